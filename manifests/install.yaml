@@ -239,6 +239,7 @@ spec:
               app.kubernetes.io/name: fieldwarden
 ---
 # A shell: the server applies the CA, the rules and the conditions under its own field manager.
+# It also adds handed-back.fieldwarden.io, a copy of the first entry that fails closed (see replicas.failOpen).
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -256,7 +257,7 @@ webhooks:
         namespace: "fieldwarden"
         path: /mutate/replicas
     failurePolicy: Ignore
-    timeoutSeconds: 3
+    timeoutSeconds: 1
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
     namespaceSelector:
@@ -271,7 +272,7 @@ webhooks:
         namespace: "fieldwarden"
         path: /mutate/references
     failurePolicy: Ignore
-    timeoutSeconds: 3
+    timeoutSeconds: 1
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
     namespaceSelector:
@@ -286,7 +287,7 @@ webhooks:
         namespace: "fieldwarden"
         path: /mutate/keys
     failurePolicy: Ignore
-    timeoutSeconds: 3
+    timeoutSeconds: 1
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
     namespaceSelector:
@@ -328,7 +329,7 @@ webhooks:
         namespace: "fieldwarden"
         path: /validate/fail-open-keys
     failurePolicy: Ignore
-    timeoutSeconds: 3
+    timeoutSeconds: 1
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
     namespaceSelector:

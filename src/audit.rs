@@ -1,14 +1,16 @@
 //! Walks the stored objects and runs the guards on each, one page at a time.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use crate::{
     cluster::{
         discovery,
-        installation::Installation,
         lookups::{Depth, LookupError, Lookups, read_page},
     },
-    facts::{Caches, Facts, Query},
+    facts::{Caches, Facts, Installation, Query},
     guards::{self, Case, Finding, Inspection, Route},
     kinds::{Catalog, Kind, Resource, WORKLOADS},
     policy::{Mode, Policy},
@@ -26,7 +28,6 @@ pub struct Audit<'a> {
     pub lookups: &'a Lookups,
     /// All namespaces and the cluster scope, if none.
     pub namespace: Option<&'a str>,
-    /// The namespaces that it excludes are passed over.
     pub installation: &'a Installation,
     pub inspection: Inspection,
 }
@@ -45,6 +46,8 @@ pub struct Summary {
     pub gaps: BTreeSet<String>,
     /// Resources that the policy names and the cluster does not have.
     pub unserved: Vec<String>,
+    /// The `apiVersion` and `kind` of the owners that judged objects name, with the namespaces where they do.
+    pub owner_kinds: BTreeMap<(String, String), BTreeSet<String>>,
 }
 
 impl Audit<'_> {
@@ -65,9 +68,6 @@ impl Audit<'_> {
             catalog.kinds().filter(|kind| !kind.counts.is_empty()).map(|kind| kind.resource.clone()).collect();
         if self.inspection == Inspection::HandedBackCounts {
             return resources;
-        }
-        if self.policy.effective(document.replicas.mode) == Mode::Off {
-            resources.clear();
         }
         let has_own_keys =
             self.policy.all_sites().iter().filter(|(_, sites)| sites.iter().any(|site| site.place.is_own_metadata()));
@@ -95,7 +95,8 @@ impl Audit<'_> {
         } else {
             discovery::resolve(&self.lookups.client, &resource.to_string()).await?
         };
-        let Some(kind) = kind else {
+        // Discovery also takes a singular or a version, which no webhook rule matches.
+        let Some(kind) = kind.filter(|kind| kind.resource == *resource) else {
             summary.unserved.push(resource.to_string());
             return Ok(());
         };
@@ -125,6 +126,26 @@ impl Audit<'_> {
         }
     }
 
+    fn note_owner_kinds(&self, objects: &[Write<'_>], summary: &mut Summary) {
+        // References are users' text, so their variety needs a bound.
+        const MAX_KINDS: usize = 500;
+        let section = &self.policy.document.controller_refs;
+        let is_judged = |object: &&Write<'_>| {
+            self.policy.effective(section.mode) != Mode::Off
+                && section.resources.contains(&object.resource)
+                && !self.policy.exempts_namespace(&object.namespace)
+                && !self.installation.excludes(&object.namespace)
+        };
+        for object in objects.iter().filter(is_judged) {
+            for reference in object.new.references() {
+                let kind = (reference.api_version, reference.kind);
+                if summary.owner_kinds.len() < MAX_KINDS || summary.owner_kinds.contains_key(&kind) {
+                    summary.owner_kinds.entry(kind).or_default().insert(object.home().into());
+                }
+            }
+        }
+    }
+
     async fn inspect<'o>(
         &self,
         kind: &'o Kind,
@@ -134,13 +155,15 @@ impl Audit<'_> {
         summary: &mut Summary,
     ) {
         let stored = objects.into_iter().map(|object| Write::stored(kind, object));
-        let writes: Vec<Write<'_>> = stored.filter(|write| !self.installation.excludes(&write.namespace)).collect();
+        let writes: Vec<Write<'_>> =
+            stored.filter(|write| !self.installation.always_excludes(&write.namespace)).collect();
+        self.note_owner_kinds(&writes, summary);
         // A list is ordered by namespace, so what was learnt of one is of no use after it.
         for group in writes.chunk_by(|a, b| a.home() == b.home()) {
             facts.retain(|query| matches!(query, Query::Workloads { namespace, .. } if namespace == group[0].home()));
             let guards = |facts: &Facts<'_>| -> Vec<Vec<Finding>> {
                 let case = |write| Case { policy: self.policy, write, facts, route: Route::Mutate };
-                group.iter().map(|write| guards::inspect(case(write), self.inspection)).collect()
+                group.iter().map(|write| guards::inspect(case(write), self.inspection, self.installation)).collect()
             };
             let (findings, errors) = self.lookups.settle(facts, LOOKUP_DEADLINE, guards).await;
             for error in errors {

@@ -109,6 +109,11 @@ impl Catalog {
     pub fn is_custom(&self, resource: &Resource) -> bool {
         self.get(resource).is_some_and(|kind| kind.custom)
     }
+
+    /// Without a cluster, or before its CRD is seen, a kind's group has to tell.
+    pub fn is_custom_kind(&self, group: &str, kind: &str) -> bool {
+        self.find(group, kind).map_or_else(|| group.contains('.') && !group.ends_with(".k8s.io"), |kind| kind.custom)
+    }
 }
 
 /// The garbage collector also accepts a kind in lower case.

@@ -3,19 +3,32 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use arc_swap::ArcSwapOption;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tracing::{error, info, warn};
 
 use crate::{
     facts::Caches,
     metrics::Metrics,
     policy::{Policy, Problem},
+    registration,
     review::printable,
     tls::{Certificates, Pair},
 };
 
 /// The name of the Service, the policy ConfigMap, both webhook configurations and our field manager.
 pub const NAME: &str = "fieldwarden";
+
+/// What follows when counts that were handed back are no longer held.
+pub const EXPOSED: &str = "counts that were handed back are exposed, and the next deploy resets them without a 409; \
+    `fieldwarden audit -A` lists them as replicas/exposed, and `fieldwarden repair -A --release` ends that";
+
+/// Whether the webhook configurations match the policy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Registration {
+    Pending,
+    Done,
+    Refused,
+}
 
 pub struct Live {
     /// The last good policy.
@@ -29,6 +42,9 @@ pub struct Live {
     pub has_scaled_objects: AtomicBool,
     /// Told of each change that the registration depends on.
     pub changed: watch::Sender<()>,
+    pub registration: watch::Sender<Registration>,
+    /// Asks for an audit ahead of its time.
+    pub audit_wanted: Notify,
     pub metrics: Arc<Metrics>,
 }
 
@@ -43,6 +59,8 @@ impl Live {
             has_autoscalers: AtomicBool::new(!has_cluster),
             has_scaled_objects: AtomicBool::new(!has_cluster),
             changed: watch::Sender::new(()),
+            registration: watch::Sender::new(Registration::Pending),
+            audit_wanted: Notify::new(),
             metrics: Arc::new(metrics),
         }
     }
@@ -65,8 +83,13 @@ impl Live {
         self.announce();
     }
 
+    pub fn set_registration(&self, state: Registration) {
+        self.metrics.registered.set((state == Registration::Done).into());
+        self.registration.send_replace(state);
+    }
+
     fn announce(&self) {
-        self.metrics.registered.set(0);
+        self.set_registration(Registration::Pending);
         self.changed.send_replace(());
     }
 
@@ -75,11 +98,18 @@ impl Live {
         self.metrics.policy_valid.set(policy.is_ok().into());
         match policy {
             Ok(policy) => {
-                for Problem { line, field, message, .. } in &policy.warnings {
+                for Problem { line, field, message, .. } in policy.warnings.iter().chain(&registration::caveat(&policy))
+                {
                     warn!(source, line, field, "policy warning: {}", printable(message));
                 }
                 let mode = policy.document.mode;
-                self.policy.store(Some(Arc::new(policy)));
+                let policy = Arc::new(policy);
+                if let Some(cause) =
+                    self.policy.swap(Some(policy.clone())).and_then(|old| policy.exposes_counts_of(&old))
+                {
+                    warn!(source, "{}: {EXPOSED}", printable(&cause));
+                    self.audit_wanted.notify_one();
+                }
                 self.announce();
                 info!(source, ?mode, "policy loaded");
             }

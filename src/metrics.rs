@@ -1,7 +1,7 @@
 //! What `/metrics` shows. No label takes a value that a client can choose.
 
 use prometheus::{
-    Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
     core::Collector,
 };
 
@@ -24,6 +24,7 @@ pub struct Metrics {
     pub certificate_expiry: Gauge,
     pub audit_findings: IntGaugeVec,
     pub audit_gaps: IntGauge,
+    pub dropped_log_lines: IntCounter,
 }
 
 impl Metrics {
@@ -69,6 +70,10 @@ impl Metrics {
             audit_gaps: listed(
                 &registry,
                 IntGauge::new("audit_gaps", "How many things the latest audit could not read.")?,
+            )?,
+            dropped_log_lines: listed(
+                &registry,
+                IntCounter::new("log_lines_dropped_total", "Log lines that were lost because nothing read them.")?,
             )?,
             registry,
         };

@@ -10,9 +10,12 @@ exempt:
 
 replicas:
   mode: enforce
-  appliers: [helm, helm-controller, kubectl, kubectl-client-side-apply, kubectl-replace,
-             "argocd-*", kustomize-controller, "pulumi-kubernetes*"]
-  handBackTo: [helm, kubectl, "pulumi-kubernetes*"]
+  # Most policies need only extraAppliers: the two other lists replace the defaults.
+  extraAppliers: [ci]
+  appliers: [helm, kubectl, fleetagent, "pulumi-kubernetes*", "argocd-*", helm-controller, kustomize-controller,
+             kubectl-client-side-apply, kubectl-replace, "terraform-provider-helm*", pulumi-resource-kubernetes]
+  handBackTo: [helm, kubectl, fleetagent, "pulumi-kubernetes*", ci]
+  failOpen: false
   handBackWhen: held
   hold:
     - resources: [machinedeployments.cluster.x-k8s.io]
@@ -25,6 +28,7 @@ controllerRefs:
   checks:
     multiple: enforce
     takeover: enforce
+    handOver: warn
     danglingOwner: enforce
     release: warn
     badAdoption: warn

@@ -8,8 +8,9 @@ use super::{
     Error,
     output::{BAD, BOLD, NOTABLE, Output, StoredFinding, counted},
     session::{Connection, Session},
+    unreadable_owners,
 };
-use crate::guards::Inspection;
+use crate::{cluster::discovery, guards::Inspection};
 
 /// Find what is already wrong in a cluster. Changes nothing, and needs no install
 #[derive(clap::Args)]
@@ -27,12 +28,15 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report<'s> {
     policy: &'s str,
     objects: usize,
     findings: Vec<StoredFinding>,
     unread: &'s BTreeSet<String>,
     unserved: &'s [String],
+    policy_warnings: Vec<String>,
+    unreadable_owners: unreadable_owners::Report,
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
@@ -47,12 +51,15 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         findings,
         unread: &session.summary.gaps,
         unserved: &session.summary.unserved,
+        policy_warnings: policy_warnings(&session).await?,
+        unreadable_owners: unreadable_owners::find(&session).await,
     };
 
     arguments.output.print(&report, |report, text| {
         text.findings(&report.findings);
         text.list("Not read, so not known to be clean", BAD, report.unread);
-        text.list("In the policy, but not in this cluster", NOTABLE, report.unserved);
+        text.list("Policy warnings", NOTABLE, &report.policy_warnings);
+        report.unreadable_owners.describe(text);
         let repair = match report.findings.iter().filter(|finding| finding.repairable).count() {
             0 => String::new(),
             repairable => format!(" `fieldwarden repair` can mend {repairable}."),
@@ -69,4 +76,12 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         );
     })?;
     Ok(session.exit_code(!report.findings.is_empty()))
+}
+
+/// What `check` warns of, and the resource names that only a cluster can show to be wrong.
+async fn policy_warnings(session: &Session) -> Result<Vec<String>, Error> {
+    let named = session.policy.document.named_resources().into_iter().map(|(_, resource)| resource);
+    let catalog = session.caches.catalog.load_full();
+    let misnamed = discovery::misnamed(&session.lookups.client, &catalog, named.collect::<BTreeSet<_>>()).await?;
+    Ok(session.policy.warnings.iter().map(ToString::to_string).chain(misnamed).collect())
 }

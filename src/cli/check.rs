@@ -9,7 +9,10 @@ use super::{
     Error, exit_code, input,
     output::{BAD, GOOD, NOTABLE, Output, PLAIN, Text, counted},
 };
-use crate::policy::{Policy, Problem, decode_text};
+use crate::{
+    policy::{Policy, Problem, decode_text},
+    registration,
+};
 
 /// Validate a policy, bare or inside its ConfigMap
 #[derive(clap::Args)]
@@ -27,36 +30,42 @@ pub struct Arguments {
     output: Output,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Report {
     valid: bool,
     errors: Vec<Problem>,
     warnings: Vec<Problem>,
+    notes: Vec<Problem>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let name = input::name_of(&arguments.file);
     let source = decode_text(&input::bytes(&arguments.file)?);
-    let (report, summary) = match source.clone().and_then(|source| Policy::parse(&source)) {
-        Ok(Policy { document, warnings, .. }) => {
+    let policy = source.clone().and_then(|source| Policy::parse(&source));
+    let (report, summary) = match policy.and_then(|policy| registration::obstacle(&policy).map_or(Ok(policy), Err)) {
+        Ok(policy) => {
+            let caveat = registration::caveat(&policy);
+            let Policy { document, mut warnings, notes, .. } = policy;
+            warnings.extend(caveat);
             let mode = format!("{:?}", document.mode).to_lowercase();
             let rules =
                 [counted(document.protect.len(), "protect rule"), counted(document.migrate.len(), "migrate rule")];
             (
-                Report { valid: true, errors: Vec::new(), warnings },
+                Report { valid: true, errors: Vec::new(), warnings, notes },
                 Some(format!("The policy is valid: mode {mode}, {}.", rules.join(", "))),
             )
         }
-        Err(problem) => (Report { valid: false, errors: vec![problem], warnings: Vec::new() }, None),
+        Err(problem) => (Report { errors: vec![problem], ..Report::default() }, None),
     };
     let source = source.unwrap_or_default();
     arguments.output.print(&report, |report, text| {
-        let errors = report.errors.iter().map(|problem| (problem, "error", BAD));
-        for (problem, severity, style) in
-            errors.chain(report.warnings.iter().map(|problem| (problem, "warning", NOTABLE)))
-        {
-            text.line(style, format!("{severity}: {name}: {problem}"));
-            quote_line(text, style, &source, problem);
+        let sections =
+            [(&report.errors, "error", BAD), (&report.warnings, "warning", NOTABLE), (&report.notes, "note", PLAIN)];
+        for (problems, severity, style) in sections {
+            for problem in problems {
+                text.line(style, format!("{severity}: {name}: {problem}"));
+                quote_line(text, style, &source, problem);
+            }
         }
         if let Some(summary) = summary {
             text.line(GOOD, summary);

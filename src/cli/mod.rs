@@ -9,6 +9,7 @@ mod repair;
 mod review;
 mod serve;
 mod session;
+mod unreadable_owners;
 
 use std::{io::Write, process::ExitCode};
 

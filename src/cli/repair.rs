@@ -96,11 +96,8 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         items.append(&mut of_object);
     }
 
-    let hands_back = items
-        .iter()
-        .any(|item| item.finding.repairable && item.finding.check == guards::Check::COUNT_CONFLICT.to_string());
-    let caution = (hands_back && session.installation.is_registered == Some(false))
-        .then_some("fieldwarden is not installed. Until it is, a deploy resets a count that was handed back.");
+    let caution = (session.installation.is_registered == Some(false) && !arguments.release)
+        .then_some("fieldwarden is not installed, so no count is handed back.");
     let report = Report { items, caution, unread: &session.summary.gaps };
     let count = |status| report.items.iter().filter(|item| item.status == status).count();
     arguments.output.print(&report, |report, text| {
@@ -188,7 +185,7 @@ async fn mend(
 fn patch_for(session: &Session, inspection: Inspection, object: &Write<'_>) -> Option<String> {
     let case =
         Case { policy: &session.policy, write: object, facts: &Facts::new(&session.caches), route: Route::Mutate };
-    let findings = guards::inspect(case, inspection);
+    let findings = guards::inspect(case, inspection, &session.installation);
     let operations = json_patch(findings.iter().flat_map(Finding::edits), &object.new, &object.old);
     // Writing these is how a JSON patch makes them preconditions that fail with a 409.
     let preconditions = ["uid", "resourceVersion"].map(|field| {

@@ -13,8 +13,7 @@ use super::{
     output::{BAD, GOOD, NOTABLE, Output, PLAIN, Text},
 };
 use crate::{
-    cluster::installation::Installation,
-    facts::{Autoscaler, AutoscalerKind, Caches, Facts, Target},
+    facts::{AtZero, Autoscaler, AutoscalerKind, Caches, Facts, Installation, Query, Target},
     guards::{self, Case, Route, Verdict},
     kinds::{Catalog, Resource, split_api_version, usual_plural},
     review::Write,
@@ -92,7 +91,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         let hpa = Autoscaler {
             kind: AutoscalerKind::HorizontalPodAutoscaler,
             name: write.name.as_ref().into(),
-            scales_to_zero: false,
+            at_zero: AtZero::SwitchesOff,
+            has_scaled: true,
         };
         caches.autoscalers.insert(
             &write.namespace,
@@ -104,7 +104,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let findings = guards::judge(Case { policy: &policy, write: &write, facts: &facts, route: Route::Mutate });
     let Verdict { response, outcomes } = Verdict::new(&policy, &write, &findings);
 
-    let mut skipped_lookups: Vec<String> = facts.take_questions().iter().map(ToString::to_string).collect();
+    let questions = facts.take_questions().into_iter().filter(|query| !matches!(query, Query::Autoscalers { .. }));
+    let mut skipped_lookups: Vec<String> = questions.map(|query| query.to_string()).collect();
     if facts.was_asked_for_an_autoscaler() && !arguments.autoscaled {
         skipped_lookups.push("whether an autoscaler targets it (--autoscaled assumes so)".into());
     }

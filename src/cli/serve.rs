@@ -8,7 +8,8 @@ use tracing_subscriber::prelude::*;
 use super::Error;
 use crate::{
     cluster,
-    server::{self, CertificateFiles, Settings},
+    metrics::Metrics,
+    server::{self, CertificateFiles, Clients, Log, Settings},
 };
 
 /// Run the admission webhook
@@ -90,7 +91,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Error> {
                 .into(),
         );
     }
-    start_logging(arguments.log_format, arguments.log_level);
+    let metrics = Metrics::new()?;
+    let log = Log::to_stderr(metrics.dropped_log_lines.clone())?;
+    start_logging(log.clone(), arguments.log_format, arguments.log_level);
     let pair = arguments.tls_cert.zip(arguments.tls_key);
     let settings = Settings {
         namespace: arguments.namespace,
@@ -104,22 +107,29 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Error> {
     };
     // More threads only cost memory: two answer far more reviews than any API server sends.
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(2));
-    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(async {
-        let client = if arguments.no_cluster {
-            None
-        } else {
-            Some(cluster::connect(arguments.kubeconfig.as_deref(), None).await?)
-        };
-        server::run(settings, client).await?;
-        Ok(ExitCode::SUCCESS)
-    })
+    let result =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(async {
+            let clients = if arguments.no_cluster {
+                None
+            } else {
+                let config = cluster::locate(arguments.kubeconfig.as_deref(), None).await?;
+                Some(Clients {
+                    watchful: cluster::watchful_client(config.clone())?,
+                    patient: cluster::patient_client(config)?,
+                })
+            };
+            server::run(settings, metrics, clients).await?;
+            Ok(ExitCode::SUCCESS)
+        });
+    log.finish();
+    result
 }
 
-fn start_logging(format: Option<LogFormat>, level: tracing::Level) {
+fn start_logging(log: Log, format: Option<LogFormat>, level: tracing::Level) {
     // Libraries are left out, because kube logs a response that it cannot parse, and we read a Secret.
     let filter = tracing_subscriber::filter::Targets::new().with_target("fieldwarden", level);
     let is_terminal = std::io::stderr().is_terminal();
-    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = tracing_subscriber::fmt::layer().with_writer(log).with_target(false);
     let registry = tracing_subscriber::registry().with(filter);
     match format.unwrap_or(if is_terminal { LogFormat::Text } else { LogFormat::Json }) {
         LogFormat::Json => registry.with(layer.json().flatten_event(true)).init(),

@@ -13,12 +13,11 @@ use super::{Error, InvalidPolicy, input};
 use crate::{
     audit::{Audit, Observer, Summary},
     cluster::{
-        self, autoscalers, catalog,
-        installation::Installation,
+        self, autoscalers, catalog, installation,
         lookups::{Depth, LookupError, Lookups},
         policy_map,
     },
-    facts::{AutoscalerKind, Caches},
+    facts::{AutoscalerKind, Caches, Installation},
     guards::{Finding, Inspection},
     kinds::{Kind, Resource},
     live::NAME,
@@ -64,8 +63,9 @@ impl Session {
             .as_deref()
             .map(|path| input::policy(path).map(|policy| (policy, input::name_of(path))))
             .transpose()?;
-        let client = cluster::connect(connection.kubeconfig.as_deref(), connection.context.as_deref()).await?;
-        let installation = Installation::read(&client)
+        let config = cluster::locate(connection.kubeconfig.as_deref(), connection.context.as_deref()).await?;
+        let client = cluster::patient_client(config)?;
+        let installation = installation::read(&client)
             .await
             .map_err(|error| format!("cannot reach the cluster: {}", cluster::describe(&error)))?;
         let mut session = Self {
@@ -80,7 +80,10 @@ impl Session {
             summary: Summary::default(),
         };
         match from_file {
-            Some(given) => (session.policy, session.policy_source) = given,
+            Some(given) => {
+                (session.policy, session.policy_source) = given;
+                session.read_running_policy().await;
+            }
             None => session.read_policy().await?,
         }
         session.fill_caches().await;
@@ -90,8 +93,9 @@ impl Session {
     async fn read_policy(&mut self) -> Result<(), Error> {
         let namespace = &self.installation.namespace;
         let source = format!("ConfigMap {namespace}/{NAME}");
-        match Api::<ConfigMap>::namespaced(self.lookups.client.clone(), namespace).get_opt(NAME).await {
+        match self.policy_map().await {
             Ok(Some(config_map)) => {
+                self.installation.has_policy_map = true;
                 self.policy = policy_map::policy_in(Some(&config_map))
                     .map_err(|problem| InvalidPolicy(source.clone(), problem))?;
                 self.policy_source = source;
@@ -103,6 +107,19 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    async fn policy_map(&self) -> kube::Result<Option<ConfigMap>> {
+        Api::namespaced(self.lookups.client.clone(), &self.installation.namespace).get_opt(NAME).await
+    }
+
+    /// A policy file says what to look for, but only the cluster's policy holds a count. Where that
+    /// cannot be read, the file is taken to be what the server runs.
+    async fn read_running_policy(&mut self) {
+        if let Ok(Some(config_map)) = self.policy_map().await {
+            self.installation.has_policy_map = true;
+            self.installation.running_policy = policy_map::policy_in(Some(&config_map)).ok();
+        }
     }
 
     async fn fill_caches(&mut self) {
@@ -128,7 +145,9 @@ impl Session {
         keep: impl Fn(&Kind, &Write<'_>, Vec<Finding>) -> T,
     ) -> Result<Vec<T>, Error> {
         if let Some(namespace) = &self.namespace {
-            if self.installation.excludes(namespace) {
+            let is_release =
+                inspection == Inspection::HandedBackCounts && !self.installation.always_excludes(namespace);
+            if self.installation.excludes(namespace) && !is_release {
                 return Err(format!(
                     "the webhook is never called for namespace {namespace}, so nothing there is guarded"
                 )
@@ -155,9 +174,8 @@ impl Session {
         let mut collector = Collector { keep, kept: Vec::new() };
         let summary = audit.run(&mut collector).await;
         show_progress("");
-        self.summary.objects = summary.objects;
-        self.summary.unserved = summary.unserved;
-        self.summary.gaps.extend(summary.gaps);
+        let earlier_gaps = std::mem::replace(&mut self.summary, summary).gaps;
+        self.summary.gaps.extend(earlier_gaps);
         Ok(collector.kept)
     }
 

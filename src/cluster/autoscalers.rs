@@ -7,16 +7,16 @@ use kube::{
     Api, Client, ResourceExt,
     runtime::watcher::{Config, Event},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use tokio::sync::watch::Receiver;
 
 use super::{
-    api_resource,
+    api_resource, status_of,
     watch::{Slim, follow, list_all},
 };
 use crate::{
-    facts::{Autoscaler, AutoscalerKind, Autoscalers, Target},
-    kinds::{Catalog, Kind, split_api_version},
+    facts::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target},
+    kinds::{Catalog, Kind, Resource, split_api_version},
     live::Live,
 };
 
@@ -46,7 +46,31 @@ pub fn resource_of(kind: AutoscalerKind, catalog: &Catalog) -> Option<Kind> {
     }
 }
 
-fn record(index: &Autoscalers, kind: AutoscalerKind, object: Slim<Spec>) {
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Option<Vec<Condition>>,
+    #[serde(alias = "lastActiveTime")]
+    last_scale_time: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+impl Status {
+    /// Whether an HPA with `minReplicas: 0` would raise a count of zero. Up to Kubernetes 1.35 it does
+    /// whenever it has metrics. Later ones only wake what they put to sleep, and report that.
+    fn would_wake(&self) -> bool {
+        let condition = |name: &str| self.conditions.iter().flatten().find(|condition| condition.r#type == name);
+        condition("ScaledToZero").or_else(|| condition("ScalingActive")).is_some_and(|found| found.status == "True")
+    }
+}
+
+fn record(index: &Autoscalers, kind: AutoscalerKind, object: Slim<Spec, Status>) {
     let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
     let Some(Spec { scale_target_ref: mut target, min_replicas }) =
         object.spec.filter(|_| object.metadata.deletion_timestamp.is_none())
@@ -59,7 +83,14 @@ fn record(index: &Autoscalers, kind: AutoscalerKind, object: Slim<Spec>) {
             *field = keda_default.into();
         }
     }
-    let autoscaler = Autoscaler { kind, name: name.into(), scales_to_zero: is_keda || min_replicas == Some(0) };
+    let status = object.status.unwrap_or_default();
+    let at_zero = match min_replicas {
+        _ if is_keda => AtZero::Wakes,
+        Some(0) if status.would_wake() => AtZero::Wakes,
+        Some(0) => AtZero::Sleeps,
+        _ => AtZero::SwitchesOff,
+    };
+    let autoscaler = Autoscaler { kind, name: name.into(), at_zero, has_scaled: status.last_scale_time.is_some() };
     index.insert(
         &namespace,
         autoscaler,
@@ -75,11 +106,34 @@ pub async fn read(
     namespace: Option<&str>,
     index: &Autoscalers,
 ) -> kube::Result<()> {
-    let api: Api<Slim<Spec>> = match namespace {
+    let api: Api<Slim<Spec, Status>> = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &api_resource(resource)),
         None => Api::all_with(client.clone(), &api_resource(resource)),
     };
     list_all(&api, PAGE_SIZE, |object| record(index, kind, object)).await
+}
+
+/// The autoscalers of one namespace, from the API server and not from the watch.
+pub async fn read_live(client: &Client, catalog: &Catalog, namespace: &str) -> kube::Result<Autoscalers> {
+    let index = Autoscalers::default();
+    let read_all = async |kind: AutoscalerKind| {
+        let known = resource_of(kind, catalog);
+        // The catalog comes from a watch too, so KEDA may be installed although it is not there.
+        let guess = || {
+            Kind::discovered(Resource::new("keda.sh", "scaledobjects"), "ScaledObject".into(), "v1alpha1".into(), true)
+        };
+        match read(client, kind, &known.clone().unwrap_or_else(guess), Some(namespace), &index).await {
+            Err(error) if status_of(&error) == Some(404) || (known.is_none() && status_of(&error) == Some(403)) => {
+                Ok(())
+            }
+            result => result,
+        }
+    };
+    // Nothing can autoscale a cluster-scoped object.
+    if !namespace.is_empty() {
+        futures::try_join!(read_all(AutoscalerKind::HorizontalPodAutoscaler), read_all(AutoscalerKind::ScaledObject))?;
+    }
+    Ok(index)
 }
 
 pub async fn watch_hpas(live: &Live, client: Client) {
@@ -112,7 +166,7 @@ pub async fn watch_scaled_objects(live: &Live, client: Client, mut installed: Re
 }
 
 async fn watch(live: &Live, client: Client, kind: AutoscalerKind, resource: &Kind, filled: &AtomicBool) {
-    let api: Api<Slim<Spec>> = Api::all_with(client, &api_resource(resource));
+    let api: Api<Slim<Spec, Status>> = Api::all_with(client, &api_resource(resource));
     let mut events = pin!(follow(live, api, Config::default().page_size(PAGE_SIZE), "autoscalers"));
     let index = &live.caches.autoscalers;
     // The old entries go on serving while a fresh list comes in.

@@ -1,19 +1,30 @@
 //! Resolves type names as kubectl does.
 
-use kube::Client;
+use kube::{Client, core::discovery::v2::APIGroupDiscovery};
 
 use super::lookups::LookupError;
-use crate::kinds::{Kind, Resource};
+use crate::kinds::{Catalog, Kind, Resource};
 
 /// The resource that `name` means: a plural, singular, kind or short name, then perhaps a version,
-/// then perhaps a group. The API server lists its groups best first.
+/// then perhaps a group.
 pub async fn resolve(client: &Client, name: &str) -> Result<Option<Kind>, LookupError> {
+    find(&read_groups(client).await?, name)
+}
+
+/// The API server lists its groups best first.
+async fn read_groups(client: &Client) -> kube::Result<Vec<APIGroupDiscovery>> {
+    Ok([client.list_core_api_versions_aggregated().await?.items, client.list_api_groups_aggregated().await?.items]
+        .concat())
+}
+
+fn find(groups: &[APIGroupDiscovery], name: &str) -> Result<Option<Kind>, LookupError> {
     let name = name.to_lowercase();
     let (word, qualifier) = name.split_once('.').unwrap_or((&name, ""));
-    let groups =
-        [client.list_core_api_versions_aggregated().await?.items, client.list_api_groups_aggregated().await?.items]
-            .concat();
-    for listed in groups {
+    let is_named = |group: &&APIGroupDiscovery| {
+        let name = group.metadata.as_ref().and_then(|metadata| metadata.name.as_deref());
+        qualifier.is_empty() || qualifier.ends_with(name.unwrap_or_default())
+    };
+    for listed in groups.iter().filter(is_named).cloned() {
         let group = listed.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
         for served in listed.versions {
             let version = served.version.unwrap_or_default();
@@ -39,4 +50,24 @@ pub async fn resolve(client: &Client, name: &str) -> Result<Option<Kind>, Lookup
         }
     }
     Ok(None)
+}
+
+/// For each of `resources` that the cluster knows by another name or not at all, why its rules do nothing.
+pub async fn misnamed(
+    client: &Client,
+    catalog: &Catalog,
+    resources: impl IntoIterator<Item = &Resource>,
+) -> Result<Vec<String>, LookupError> {
+    let unknown: Vec<&Resource> = resources.into_iter().filter(|resource| catalog.get(resource).is_none()).collect();
+    let groups = if unknown.is_empty() { Vec::new() } else { read_groups(client).await? };
+    let cause = |resource: &Resource| match find(&groups, &resource.to_string()) {
+        Ok(Some(kind)) if kind.resource != *resource => Some(format!(
+            "rules on {resource} do nothing, because only a plural name without a version is matched; write {}",
+            kind.resource
+        )),
+        Ok(None) => Some(format!("rules on {resource} do nothing for now, because this cluster does not serve it")),
+        // An API that is down may well serve it.
+        Ok(Some(_)) | Err(_) => None,
+    };
+    Ok(unknown.into_iter().filter_map(cause).collect())
 }

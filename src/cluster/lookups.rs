@@ -15,7 +15,7 @@ use kube::{
 use tokio::{sync::Semaphore, time::Instant};
 use tracing::warn;
 
-use super::{api_resource, describe, status_of};
+use super::{api_resource, autoscalers, describe, status_of};
 use crate::{
     facts::{Answer, Facts, Metadata, ObjectKey, Query, Workload},
     json::{Json, Reader},
@@ -64,6 +64,8 @@ type Permission = (&'static str, Resource);
 pub struct Lookups {
     pub client: Client,
     in_flight: Semaphore,
+    /// Apart from the others, because a deploy fails if its count cannot be confirmed.
+    confirming: Semaphore,
     /// When each permission was last refused in a namespace.
     refusals: Mutex<HashMap<Permission, HashMap<String, Instant>>>,
     last_failure_logged: Mutex<Option<Instant>>,
@@ -105,6 +107,7 @@ impl Lookups {
         Self {
             client,
             in_flight: Semaphore::new(max_in_flight),
+            confirming: Semaphore::new(max_in_flight),
             refusals: Mutex::default(),
             last_failure_logged: Mutex::default(),
             metrics,
@@ -133,8 +136,12 @@ impl Lookups {
     }
 
     async fn answer(&self, catalog: &Catalog, query: &Query) -> Result<Answer, LookupError> {
-        let _permit = self.in_flight.acquire().await;
+        let limit = if matches!(query, Query::Autoscalers { .. }) { &self.confirming } else { &self.in_flight };
+        let _permit = limit.acquire().await;
         match query {
+            Query::Autoscalers { namespace } => {
+                Ok(Answer::Autoscalers(Arc::new(autoscalers::read_live(&self.client, catalog, namespace).await?)))
+            }
             Query::Metadata(key) => self.get(catalog, key, Depth::Metadata).await,
             Query::Workload(key) => self.get(catalog, key, Depth::Whole).await,
             Query::Workloads { resource, namespace } => {
@@ -154,8 +161,7 @@ impl Lookups {
     }
 
     async fn get(&self, catalog: &Catalog, key: &ObjectKey, depth: Depth) -> Result<Answer, LookupError> {
-        let known = catalog.find(split_api_version(&key.api_version).0, &key.kind).cloned();
-        let Some(kind) = (if known.is_some() { known } else { self.discover(key).await? }) else {
+        let Some(kind) = self.kind_named(catalog, &key.api_version, &key.kind).await? else {
             return Ok(Answer::NotServed);
         };
         if kind.namespaced && key.namespace.is_empty() {
@@ -258,9 +264,16 @@ impl Lookups {
 
     /// Asks the API server about a kind that the catalog lacks: a newer or aggregated one, or one
     /// that was defined a moment ago.
-    async fn discover(&self, key: &ObjectKey) -> Result<Option<Kind>, LookupError> {
-        let kinds = self.kinds_in(&key.api_version).await?;
-        Ok(kinds.into_iter().find(|kind| is_spelling_of(&kind.name, &key.kind)))
+    pub async fn kind_named(
+        &self,
+        catalog: &Catalog,
+        api_version: &str,
+        name: &str,
+    ) -> Result<Option<Kind>, LookupError> {
+        if let Some(known) = catalog.find(split_api_version(api_version).0, name) {
+            return Ok(Some(known.clone()));
+        }
+        Ok(self.kinds_in(api_version).await?.into_iter().find(|kind| is_spelling_of(&kind.name, name)))
     }
 
     /// What one API version serves, which is nothing if there is no such version.

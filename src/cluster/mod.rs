@@ -1,9 +1,11 @@
 //! Everything that talks to the API server.
 
+pub mod access;
 pub mod autoscalers;
 pub mod catalog;
 pub mod discovery;
 pub mod events;
+mod hooks;
 pub mod installation;
 pub mod lookups;
 pub mod policy_map;
@@ -29,15 +31,29 @@ pub enum ConnectError {
 }
 
 /// Finds the cluster as kubectl does, and from the pod's ServiceAccount where there is no kubeconfig.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, ConnectError> {
+pub async fn locate(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, ConnectError> {
     let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-    let mut config = match kubeconfig {
+    Ok(match kubeconfig {
         Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
         None if context.is_some() => Config::from_kubeconfig(&options).await?,
         None => Config::infer().await?,
-    };
-    // A connection that died silently must not hang a task for ever. A quiet watch ends sooner.
-    config.read_timeout = Some(Duration::from_secs(330));
+    })
+}
+
+/// For lists and commands, where the API server may take its whole minute.
+pub fn patient_client(config: Config) -> Result<Client, ConnectError> {
+    client(config, Duration::from_secs(330))
+}
+
+/// For watches and lookups. It gives up on any connection, idle ones too, that stays silent for
+/// longer than a healthy watch can.
+pub fn watchful_client(config: Config) -> Result<Client, ConnectError> {
+    client(config, watch::MAX_SILENCE)
+}
+
+fn client(config: Config, max_silence: Duration) -> Result<Client, ConnectError> {
+    let mut config = config;
+    (config.read_timeout, config.reset_reader_on_write) = (Some(max_silence), true);
     Ok(Client::try_from(config)?)
 }
 

@@ -17,6 +17,12 @@ use crate::live::Live;
 /// The first and the longest wait after a failure. A policy edit must not wait long behind it.
 const RETRY: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(4));
 
+/// The API server ends each watch after this many seconds, and it is resumed where it was. That is
+/// the only heartbeat that a watch of a quiet resource has.
+const LIFETIME_SECONDS: u32 = 15;
+/// Under the lifetime plus 5 s, after which kube would reconnect without reporting the failure.
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(LIFETIME_SECONDS as u64 + 4);
+
 /// The events of a watch that retries by itself. Failures are counted and logged.
 pub(super) fn follow<K>(
     live: &Live,
@@ -27,26 +33,29 @@ pub(super) fn follow<K>(
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    futures::stream::unfold((watcher(api, config).boxed(), RETRY.0), move |(mut events, mut wait)| async move {
-        loop {
-            let cause = match events.next().await? {
-                // This comes before each attempt to list, so it is no sign of success.
-                Ok(Event::Init) => return Some((Event::Init, (events, wait))),
-                Ok(event) => return Some((event, (events, RETRY.0))),
-                // The watch expired, which is routine; a fresh list follows.
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
-                Err(
-                    watcher::Error::InitialListFailed(error)
-                    | watcher::Error::WatchStartFailed(error)
-                    | watcher::Error::WatchFailed(error),
-                ) => super::describe(&error),
-                Err(error) => error.to_string(),
-            };
-            live.sync_failed("watch", &format!("watch {what}"), &cause);
-            tokio::time::sleep(wait).await;
-            wait = (wait * 2).min(RETRY.1);
-        }
-    })
+    futures::stream::unfold(
+        (watcher(api, config.timeout(LIFETIME_SECONDS)).boxed(), RETRY.0),
+        move |(mut events, mut wait)| async move {
+            loop {
+                let cause = match events.next().await? {
+                    // This comes before each attempt to list, so it is no sign of success.
+                    Ok(Event::Init) => return Some((Event::Init, (events, wait))),
+                    Ok(event) => return Some((event, (events, RETRY.0))),
+                    // The watch expired, which is routine; a fresh list follows.
+                    Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
+                    Err(
+                        watcher::Error::InitialListFailed(error)
+                        | watcher::Error::WatchStartFailed(error)
+                        | watcher::Error::WatchFailed(error),
+                    ) => super::describe(&error),
+                    Err(error) => error.to_string(),
+                };
+                live.sync_failed("watch", &format!("watch {what}"), &cause);
+                tokio::time::sleep(wait).await;
+                wait = (wait * 2).min(RETRY.1);
+            }
+        },
+    )
 }
 
 /// The state of the one object called `name`: at the start, and after each change.

@@ -11,22 +11,31 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::{describe, status_of, watch::follow_one};
+use super::{
+    describe,
+    events::{Events, Notice},
+    hooks::{self, Part},
+    status_of,
+    watch::follow_one,
+};
 use crate::{
-    live::{Live, NAME},
-    registration::{self, CONDITION_NAME, Entry},
+    live::{Live, NAME, Registration},
+    registration::{self, Entry},
+    review::printable,
 };
 
 const PATIENCE: Duration = Duration::from_mins(1);
 const HEALING_PAUSE: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
+/// A new policy is tried at once, and one that was refused only this often.
+const RETRY_REFUSED: Duration = Duration::from_secs(15);
 
 /// What this replica wants registered.
 #[derive(PartialEq)]
@@ -35,7 +44,7 @@ struct Wanted {
     ca_bundle: Option<String>,
 }
 
-pub async fn maintain(live: &Live, client: Client) {
+pub async fn maintain(live: &Live, client: Client, events: Events) {
     let mut shells = [
         Shell::new(&client, ApiResource::erase::<MutatingWebhookConfiguration>(&()), true),
         Shell::new(&client, ApiResource::erase::<ValidatingWebhookConfiguration>(&()), false),
@@ -55,7 +64,7 @@ pub async fn maintain(live: &Live, client: Client) {
                 if next != wanted {
                     wanted = next;
                     for shell in &mut shells {
-                        shell.owes_write = true;
+                        (shell.owes_write, shell.refusal) = (true, None);
                     }
                 }
             }
@@ -63,13 +72,17 @@ pub async fn maintain(live: &Live, client: Client) {
         }
         for shell in &mut shells {
             if let Some(wanted) = &wanted {
-                shell.reconcile(live, wanted).await;
+                shell.reconcile(live, &events, wanted).await;
             }
         }
         let is_current = wanted.is_some() && !changes.has_changed().unwrap_or(true);
-        live.metrics.registered.set(
-            (is_current && shells.iter().all(|shell| shell.stored.is_some() && shell.differs_since.is_none())).into(),
-        );
+        live.set_registration(if shells.iter().any(|shell| shell.refusal.is_some()) {
+            Registration::Refused
+        } else if is_current && shells.iter().all(|shell| shell.stored.is_some() && shell.differs_since.is_none()) {
+            Registration::Done
+        } else {
+            Registration::Pending
+        });
     }
 }
 
@@ -90,6 +103,12 @@ struct Shell {
     stored: Option<DynamicObject>,
     owes_write: bool,
     differs_since: Option<Instant>,
+    refusal: Option<Refusal>,
+}
+
+struct Refusal {
+    cause: String,
+    at: Instant,
 }
 
 impl Shell {
@@ -101,6 +120,7 @@ impl Shell {
             stored: None,
             owes_write: true,
             differs_since: None,
+            refusal: None,
         }
     }
 
@@ -111,26 +131,21 @@ impl Shell {
         self.stored = state;
     }
 
-    async fn reconcile(&mut self, live: &Live, wanted: &Wanted) {
+    async fn reconcile(&mut self, live: &Live, events: &Events, wanted: &Wanted) {
         let Some(stored) = &self.stored else { return };
-        let hooks = stored.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
-        // An entry that is not in the shell has been switched off.
         let entries = wanted.entries.iter().filter(|entry| entry.mutating == self.mutating);
-        let pairs: Vec<(&Entry, &Value)> =
-            entries.filter_map(|entry| Some((entry, hooks.iter().find(|hook| hook["name"] == entry.name)?))).collect();
-        let ca_bundle = wanted.ca_bundle.as_deref();
-        let differing: Vec<_> = pairs.iter().filter(|(entry, hook)| !agrees(entry, hook, ca_bundle)).collect();
-        if differing.is_empty() {
-            (self.owes_write, self.differs_since) = (false, None);
+        let parts: Vec<Part> =
+            entries.filter_map(|entry| Part::of(entry, hooks_in(stored), wanted.ca_bundle.as_deref())).collect();
+        let differences: Vec<Difference> = parts.iter().filter_map(|part| difference(stored, &parts, part)).collect();
+        if differences.is_empty() {
+            (self.owes_write, self.differs_since, self.refusal) = (false, None, None);
             return;
         }
         // While the newest policy is rejected, replicas may each keep another good one for ever.
         let is_overdue = self.differs_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
             && live.metrics.policy_valid.get() == 1;
-        if !self.owes_write
-            && !is_overdue
-            && differing.iter().all(|(entry, hook)| is_siblings_work(stored, entry, hook, ca_bundle))
-        {
+        let is_due = self.owes_write || is_overdue || differences.contains(&Difference::Other);
+        if !is_due || self.refusal.as_ref().is_some_and(|refusal| refusal.at.elapsed() < RETRY_REFUSED) {
             return;
         }
 
@@ -138,8 +153,9 @@ impl Shell {
             "apiVersion": self.resource.api_version,
             "kind": self.resource.kind,
             "metadata": {"name": NAME, "uid": stored.metadata.uid, "resourceVersion": stored.metadata.resource_version},
-            "webhooks": pairs.iter().map(|(entry, _)| our_part(entry, ca_bundle)).collect::<Vec<_>>(),
+            "webhooks": parts.iter().map(Part::to_json).collect::<Vec<_>>(),
         });
+        let action = format!("update {} {NAME}", self.resource.kind);
         match self.api.patch(NAME, &PatchParams::apply(NAME).force(), &Patch::Apply(applied)).await {
             Ok(stored) => {
                 info!("{} {NAME} is registered", self.resource.kind);
@@ -147,52 +163,90 @@ impl Shell {
                 if !self.owes_write {
                     tokio::time::sleep(HEALING_PAUSE).await;
                 }
-                (self.stored, self.owes_write, self.differs_since) = (Some(stored), false, None);
+                (self.stored, self.owes_write, self.differs_since, self.refusal) = (Some(stored), false, None, None);
             }
             // The watch is about to bring the newer version.
             Err(error) if status_of(&error) == Some(409) => {}
-            Err(error) => {
-                live.sync_failed("registration", &format!("update {} {NAME}", self.resource.kind), &describe(&error));
+            Err(error) if is_refusal(&error) => {
+                let cause = shorten(&describe(&error));
+                if self.refusal.as_ref().is_some_and(|refusal| refusal.cause == cause) {
+                    live.metrics.sync_errors.with_label_values(&["registration"]).inc();
+                } else {
+                    live.sync_failed("registration", &action, &cause);
+                }
+                events.post(Notice {
+                    object: stored.object_ref(&self.resource),
+                    reason: "RegistrationRefused",
+                    is_warning: true,
+                    message: printable(&format!(
+                        "The policy is not registered, so the previous rules stay in force: {cause}"
+                    )),
+                });
+                self.refusal = Some(Refusal { cause, at: Instant::now() });
             }
+            Err(error) => live.sync_failed("registration", &action, &shorten(&describe(&error))),
         }
     }
 }
 
-fn our_part(entry: &Entry, ca_bundle: Option<&str>) -> Value {
-    // Even an empty list of rules is applied, so that owning it shows a replica's hand.
-    let mut hook = json!({"name": entry.name, "rules": entry.rules});
-    if let Some(expression) = &entry.condition {
-        hook["matchConditions"] = json!([{"name": CONDITION_NAME, "expression": expression}]);
+/// Whose doing it is that an entry is not as this replica wants it.
+#[derive(PartialEq)]
+enum Difference {
+    Sibling,
+    Other,
+}
+
+fn difference(stored: &DynamicObject, all: &[Part], part: &Part) -> Option<Difference> {
+    let Some(hook) = hooks::named(hooks_in(stored), part.name) else {
+        // An older replica drops the entry that the server adds, and then registers its model differently too.
+        let model = all.iter().find(|other| Some(other.name) == part.modelled_on);
+        return model.and_then(|model| difference(stored, all, model)).or(Some(Difference::Other));
+    };
+    if !part.has_inherited_settings(hook) {
+        return Some(Difference::Other);
     }
-    if let Some(ca_bundle) = ca_bundle {
-        hook["clientConfig"] = json!({"caBundle": ca_bundle});
-    }
-    hook
-}
-
-fn rules_in(hook: &Value) -> &[Value] {
-    hook["rules"].as_array().map_or(&[], Vec::as_slice)
-}
-
-fn agrees(entry: &Entry, hook: &Value, ca_bundle: Option<&str>) -> bool {
-    let condition = hook["matchConditions"]
-        .as_array()
-        .and_then(|all| all.iter().find(|condition| condition["name"] == CONDITION_NAME));
-    rules_in(hook) == entry.rules
-        && condition.and_then(|condition| condition["expression"].as_str()) == entry.condition.as_deref()
-        && ca_bundle.is_none_or(|ca_bundle| hook["clientConfig"]["caBundle"] == ca_bundle)
-}
-
-/// Whether our field manager still owns all that it should. Anyone else's edit takes that away.
-fn is_siblings_work(stored: &DynamicObject, entry: &Entry, hook: &Value, ca_bundle: Option<&str>) -> bool {
     let mut entries = stored.metadata.managed_fields.iter().flatten();
     let ours =
         entries.find(|entry| entry.manager.as_deref() == Some(NAME) && entry.operation.as_deref() == Some("Apply"));
-    let Some(fields) = ours.and_then(|entry| entry.fields_v1.as_ref()) else { return false };
-    let item = |name: &str| format!("k:{}", json!({"name": name}));
-    let owned = &fields.0["f:webhooks"][item(entry.name)];
-    let needs_condition = entry.condition.is_some() && !rules_in(hook).is_empty();
-    owned["f:rules"].is_object()
-        && (ca_bundle.is_none() || owned["f:clientConfig"]["f:caBundle"].is_object())
-        && (!needs_condition || owned["f:matchConditions"][item(CONDITION_NAME)]["f:expression"].is_object())
+    let is_still_ours =
+        ours.and_then(|entry| entry.fields_v1.as_ref()).is_some_and(|fields| part.is_owned_in(&fields.0, hook));
+    (!part.has_own_settings(hook)).then_some(if is_still_ours { Difference::Sibling } else { Difference::Other })
+}
+
+fn hooks_in(configuration: &DynamicObject) -> &[Value] {
+    configuration.data["webhooks"].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// An answer that the same request would get again. etcd's refusal of a large object is a 500.
+fn is_refusal(error: &kube::Error) -> bool {
+    matches!(status_of(error), Some(400 | 403 | 413 | 422 | 500))
+}
+
+/// The API server quotes a whole expression before it says what is wrong with it.
+fn shorten(message: &str) -> String {
+    const MAX_QUOTED: usize = 80;
+    const MAX_BYTES: usize = 400;
+    let first_line = message.lines().next().unwrap_or_default().replace("\\\"", "'");
+    let is_long_quotation = |index: usize, piece: &str| index % 2 == 1 && piece.len() > MAX_QUOTED;
+    let pieces = first_line
+        .split('"')
+        .enumerate()
+        .map(|(index, piece)| if is_long_quotation(index, piece) { "..." } else { piece });
+    let mut short = pieces.collect::<Vec<_>>().join("\"");
+    short.truncate(short.floor_char_boundary(MAX_BYTES));
+    short
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_keeps_its_cause_and_loses_the_expression() {
+        let expression = "'a \\\"b\\\"' && ".repeat(9000);
+        let message = format!(
+            "X \"fieldwarden\" is invalid: Invalid value: \"{expression}\": compilation failed\n | {expression}"
+        );
+        assert_eq!(shorten(&message), "X \"fieldwarden\" is invalid: Invalid value: \"...\": compilation failed");
+    }
 }

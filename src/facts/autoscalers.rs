@@ -21,14 +21,34 @@ impl Target {
     pub fn new(namespace: &str, group: &str, kind: &str, name: &str) -> Self {
         Self([namespace, group, kind, name].join("/").into())
     }
+
+    pub fn namespace(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().0
+    }
+
+    /// Kubernetes also resolves a kind that is all in lower case. The other parts have no capitals.
+    fn spellings(&self) -> [Self; 2] {
+        [self.clone(), Self(self.0.to_ascii_lowercase().into())]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Autoscaler {
     pub kind: AutoscalerKind,
     pub name: Box<str>,
-    /// A plain HPA is switched off by a count of zero; this one sets and leaves zero itself.
-    pub scales_to_zero: bool,
+    pub at_zero: AtZero,
+    /// Whether its status shows that it has ever set the count.
+    pub has_scaled: bool,
+}
+
+/// What an autoscaler does with a workload whose count is zero, in order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum AtZero {
+    Wakes,
+    /// It may scale to zero, but as things stand it would leave the workload there.
+    Sleeps,
+    /// Zero is how users switch a plain HPA off.
+    SwitchesOff,
 }
 
 impl fmt::Display for Autoscaler {
@@ -51,12 +71,8 @@ struct Index {
 impl Autoscalers {
     pub fn of(&self, target: &Target) -> Option<Autoscaler> {
         let index = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        index
-            .by_target
-            .get(target)?
-            .iter()
-            .min_by_key(|autoscaler| (!autoscaler.scales_to_zero, autoscaler.kind))
-            .cloned()
+        let found = target.spellings().into_iter().filter_map(|spelling| index.by_target.get(&spelling)).flatten();
+        found.min_by_key(|autoscaler| (autoscaler.at_zero, autoscaler.kind)).cloned()
     }
 
     pub fn insert(&self, namespace: &str, autoscaler: Autoscaler, target: Target) {

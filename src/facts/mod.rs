@@ -4,6 +4,7 @@
 //! as unknown and is noted; whoever runs the guards answers the notes and runs them again.
 
 mod autoscalers;
+mod installation;
 mod objects;
 
 use std::{
@@ -14,7 +15,8 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-pub use autoscalers::{Autoscaler, AutoscalerKind, Autoscalers, Target};
+pub use autoscalers::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target};
+pub use installation::{Installation, Unguarded};
 pub use objects::{Metadata, Workload};
 
 use crate::kinds::{Catalog, Resource};
@@ -47,6 +49,7 @@ pub enum Query {
     Metadata(ObjectKey),
     Workload(ObjectKey),
     Workloads { resource: Resource, namespace: String },
+    Autoscalers { namespace: String },
 }
 
 impl fmt::Display for Query {
@@ -55,6 +58,7 @@ impl fmt::Display for Query {
             Self::Metadata(key) => write!(f, "the metadata of {} {:?}", key.kind, key.name),
             Self::Workload(key) => write!(f, "the selector of {} {:?}", key.kind, key.name),
             Self::Workloads { resource, namespace } => write!(f, "the {resource} in namespace {namespace:?}"),
+            Self::Autoscalers { namespace } => write!(f, "the autoscalers in namespace {namespace:?}"),
         }
     }
 }
@@ -63,6 +67,7 @@ impl fmt::Display for Query {
 pub enum Answer {
     Found(Arc<Metadata>),
     Workloads(Arc<[Workload]>),
+    Autoscalers(Arc<Autoscalers>),
     Missing,
     /// No API serves the kind.
     NotServed,
@@ -71,6 +76,9 @@ pub enum Answer {
     /// Not asked, forbidden or failed.
     Unknown,
 }
+
+/// A live read was tried, and gave no answer.
+pub struct LookupFailed;
 
 /// The facts for one review.
 pub struct Facts<'c> {
@@ -95,6 +103,17 @@ impl<'c> Facts<'c> {
     pub fn autoscaler_of(&self, target: &Target) -> Option<Autoscaler> {
         self.asked_for_autoscaler.set(true);
         self.autoscalers.of(target)
+    }
+
+    /// Asks the API server and not the cache. With no cluster to ask, there is no autoscaler.
+    pub fn live_autoscaler_of(&self, target: &Target) -> Result<Option<Autoscaler>, LookupFailed> {
+        let query = Query::Autoscalers { namespace: target.namespace().into() };
+        let was_tried = self.answers.contains_key(&query);
+        match self.ask(query) {
+            Answer::Autoscalers(listed) => Ok(listed.of(target)),
+            _ if was_tried => Err(LookupFailed),
+            _ => Ok(None),
+        }
     }
 
     pub fn was_asked_for_an_autoscaler(&self) -> bool {

@@ -115,6 +115,12 @@ impl<'a> Entry<'a> {
         self.fields == other.fields || node(self) == node(other)
     }
 
+    /// The fields directly under `path` that this entry owns, wholly or in part.
+    pub fn fields_under(&self, path: &FieldPath) -> impl Iterator<Item = String> {
+        let members = self.fields.and_then(|fields| path.node_in(fields)).map(Json::members).unwrap_or_default();
+        members.into_iter().filter_map(|(step, _)| step.strip_prefix("f:").map(String::from))
+    }
+
     /// The keys that this entry owns in the map at `path`.
     pub fn keys_under(&self, path: &FieldPath) -> Vec<Cow<'a, str>> {
         self.fields.map(|fields| path.children_in(fields)).unwrap_or_default()

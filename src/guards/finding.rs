@@ -20,10 +20,12 @@ impl Check {
     pub const HANDED_BACK: Self = Self::new("replicas", "handedBack");
     pub const SCALER_RECORDED: Self = Self::new("replicas", "scalerRecorded");
     pub const UNLISTED_MANAGER: Self = Self::new("replicas", "unlistedManager");
+    pub const UNCONFIRMED: Self = Self::new("replicas", "unconfirmed");
     pub const UNKNOWN_ANNOTATION: Self = Self::new("replicas", "unknownAnnotation");
 
     pub const MULTIPLE: Self = Self::new("controllerRefs", "multiple");
     pub const TAKEOVER: Self = Self::new("controllerRefs", "takeover");
+    pub const HAND_OVER: Self = Self::new("controllerRefs", "handOver");
     pub const DANGLING_OWNER: Self = Self::new("controllerRefs", "danglingOwner");
     pub const RELEASE: Self = Self::new("controllerRefs", "release");
     pub const BAD_ADOPTION: Self = Self::new("controllerRefs", "badAdoption");
@@ -38,11 +40,13 @@ impl Check {
     pub const LEGACY_ENTRY: Self = Self::new("migration", "legacyEntry");
 
     pub const COUNT_CONFLICT: Self = Self::new("replicas", "conflict");
+    pub const COUNT_EXPOSED: Self = Self::new("replicas", "exposed");
     pub const COUNT_RELEASED: Self = Self::new("replicas", "released");
     pub const WRONG_OWNER: Self = Self::new("protectedKeys", "wrongOwner");
 
     /// What an audit can find.
-    pub const OF_STORED: [Self; 7] = [
+    pub const OF_STORED: [Self; 8] = [
+        Self::COUNT_EXPOSED,
         Self::COUNT_CONFLICT,
         Self::DANGLING_OWNER,
         Self::SCOPE,
@@ -53,15 +57,17 @@ impl Check {
     ];
 
     /// What a review can find.
-    pub const OF_WRITES: [Self; 18] = [
+    pub const OF_WRITES: [Self; 20] = [
         Self::HELD,
         Self::KEPT,
         Self::HANDED_BACK,
         Self::SCALER_RECORDED,
         Self::UNLISTED_MANAGER,
+        Self::UNCONFIRMED,
         Self::UNKNOWN_ANNOTATION,
         Self::MULTIPLE,
         Self::TAKEOVER,
+        Self::HAND_OVER,
         Self::DANGLING_OWNER,
         Self::RELEASE,
         Self::BAD_ADOPTION,

@@ -13,7 +13,7 @@ pub use finding::{Check, Finding, Remedy};
 pub use verdict::{Action, Outcome, Verdict};
 
 use crate::{
-    facts::Facts,
+    facts::{Facts, Installation},
     fields::{Entry, FieldPath, Manager},
     policy::{Mode, Policy},
     review::{Edit, Operation, Write},
@@ -110,25 +110,33 @@ pub enum Inspection {
     HandedBackCounts,
 }
 
-pub fn inspect(case: Case<'_, '_>, inspection: Inspection) -> Vec<Finding> {
+pub fn inspect(case: Case<'_, '_>, inspection: Inspection, installation: &Installation) -> Vec<Finding> {
     let Case { policy, write, .. } = case;
-    let mut findings = Vec::new();
-    if write.new.is_terminating() {
-        return findings;
+    if write.new.is_terminating() || installation.always_excludes(&write.namespace) {
+        return Vec::new();
     }
+    let count = replicas::stored::Count::of(case);
     if inspection == Inspection::HandedBackCounts {
-        return Vec::from_iter(replicas::stored::release(case));
+        return Vec::from_iter(count.and_then(|count| count.release()));
     }
-    if policy.exempts(&write.namespace, &write.user) {
-        return findings;
+    let mut findings = Vec::new();
+    if !policy.exempts_namespace(&write.namespace) && !installation.excludes(&write.namespace) {
+        findings.extend(count.iter().flat_map(|count| count.conflicts(installation)));
+        if inspection == Inspection::Everything {
+            controller_refs::inspect(case, &mut findings);
+        }
+        protected_keys::stored::inspect(case, &mut findings);
+        migration::inspect(case, &mut findings);
     }
-    findings.extend(replicas::stored::conflict(case));
-    if inspection == Inspection::Everything {
-        controller_refs::inspect(case, &mut findings);
-    }
-    protected_keys::stored::inspect(case, &mut findings);
-    migration::inspect(case, &mut findings);
     findings.retain(|finding| policy.effective(finding.mode) != Mode::Off);
+    for finding in findings.iter_mut().filter(|finding| policy.effective(finding.mode) != Mode::Enforce) {
+        if matches!(finding.remedy, Remedy::Mend { .. }) {
+            finding.remedy = Remedy::Tell;
+            finding.advice = "fieldwarden repair mends that once the mode is enforce.".into();
+        }
+    }
+    // No mode or exemption hides this one, since those are what cause it.
+    findings.extend(count.and_then(|count| count.exposure(installation)));
     findings
 }
 

@@ -7,9 +7,10 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{
     Patterns,
+    appliers::default_appliers,
     identity::{Identities, Owner, given},
     pattern::Pattern,
-    validate,
+    resources,
 };
 use crate::kinds::Resource;
 
@@ -81,41 +82,29 @@ pub struct Replicas {
     pub mode: Mode,
     /// Managers whose writes to a workload do not change a held count.
     pub appliers: Patterns,
+    /// More appliers. They are handed back to as well, unless handBackTo is given.
+    pub extra_appliers: Patterns,
     /// Appliers that apply without force, and so keep ownership of the count when it is scaled.
-    /// By default, those of helm, kubectl and pulumi-kubernetes* that are among the appliers.
+    /// By default the extraAppliers, and those of helm, kubectl, fleetagent and pulumi-kubernetes*
+    /// that are among the appliers.
     pub hand_back_to: Option<Patterns>,
     pub hand_back_when: HandBackWhen,
     /// Workloads that are held although no autoscaler targets them.
     pub hold: Vec<Hold>,
-}
-
-impl Replicas {
-    pub fn hands_back_to(&self, manager: &str) -> bool {
-        let by_default = || {
-            (matches!(manager, "helm" | "kubectl") || manager.starts_with("pulumi-kubernetes"))
-                && self.appliers.matches(manager)
-        };
-        self.hand_back_to.as_ref().map_or_else(by_default, |listed| listed.matches(manager))
-    }
+    /// Let a handBackTo applier lower a count while the webhook is down.
+    pub fail_open: bool,
 }
 
 impl Default for Replicas {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
-            appliers: Patterns::of([
-                "helm",
-                "helm-controller",
-                "kubectl",
-                "kubectl-client-side-apply",
-                "kubectl-replace",
-                "argocd-*",
-                "kustomize-controller",
-                "pulumi-kubernetes*",
-            ]),
+            appliers: default_appliers(),
+            extra_appliers: Patterns::default(),
             hand_back_to: None,
             hand_back_when: HandBackWhen::Held,
             hold: Vec::new(),
+            fail_open: false,
         }
     }
 }
@@ -185,9 +174,12 @@ pub struct Checks {
     pub multiple: Mode,
     /// One write replaces a living controller.
     pub takeover: Mode,
+    /// An operator moves its own object to another of its kinds, or to a Pod. By default warn, or
+    /// the mode of takeover if that is weaker.
+    pub hand_over: Option<Mode>,
     /// A new reference names an owner that is not there.
     pub dangling_owner: Mode,
-    /// A living controller's reference is removed.
+    /// The reference to a living controller, or another manager's reference to a living owner, is removed.
     pub release: Mode,
     /// The owner or the object is terminating, or the owner's selector does not match.
     pub bad_adoption: Mode,
@@ -204,6 +196,7 @@ impl Default for Checks {
         Self {
             multiple: Mode::Enforce,
             takeover: Mode::Enforce,
+            hand_over: None,
             dangling_owner: Mode::Enforce,
             release: Mode::Warn,
             bad_adoption: Mode::Warn,
@@ -299,7 +292,7 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserial
 
 impl<'de> Deserialize<'de> for Resource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        validate::resource(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+        resources::resolve(&String::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::{Document, Mode, Patterns, ProtectRule, pattern::PatternIndex};
 use crate::kinds::Resource;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum KeyKind {
     Label,
     Annotation,
@@ -36,7 +36,7 @@ impl ProtectRule {
 }
 
 /// A map of labels or annotations in an object, or its list of taints.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub kind: KeyKind,
     /// The list whose items each hold such a map, or empty if the object itself does.

@@ -158,3 +158,43 @@ fn warns_of_owners_without_an_identity_and_of_rules_that_cannot_match() {
         );
     }
 }
+
+#[test]
+fn extra_appliers_join_the_defaults_and_are_handed_back_to_unless_that_list_is_given() {
+    for (body, handed_back) in [("", [true, true, false]), (", handBackTo: [helm]", [false, true, false])] {
+        let replicas = parse(&format!("replicas: {{extraAppliers: [\"ci-*\"]{body}}}")).unwrap().document.replicas;
+        let managers = ["ci-7", "helm", "argocd-controller"];
+        assert!(managers.iter().all(|manager| replicas.is_applier(manager)));
+        assert_eq!(managers.map(|manager| replicas.hands_back_to(manager)), handed_back);
+    }
+    parse("replicas: {extraAppliers: [ci], handBackTo: [ci]}").unwrap();
+}
+
+#[test]
+fn a_resource_name_that_would_match_nothing_loads_with_its_cause() {
+    let rule = |resource: &str| format!("migrate: [{{name: m, resources: [{resource}], from: [a], to: b}}]\n");
+    for (resource, cause) in [
+        ("certificate.cert-manager.io", "did you mean `certificates.cert-manager.io`?"),
+        ("ingress.networking.k8s.io", "did you mean `ingresses.networking.k8s.io`?"),
+        ("mutatingwebhookconfigurations", "calls no webhook"),
+        ("validatingadmissionpolicybindings.admissionregistration.k8s.io", "calls no webhook"),
+    ] {
+        let found = warnings(&rule(resource));
+        assert!(
+            matches!(&found[..], [only] if only.contains("migrate[0].resources[0]") && only.contains(cause)),
+            "{found:?}"
+        );
+    }
+    let versioned = parse(&rule("realms.v1.login.example.com")).unwrap();
+    assert!(versioned.warnings.is_empty() && versioned.notes[0].message.contains("write `realms.login.example.com`"));
+}
+
+#[test]
+fn exemptions_that_do_not_fit_the_conditions_are_a_warning() {
+    let exempting = |count: usize| {
+        let names: Vec<String> = (0..count).map(|index| format!("n{index:0>60}")).collect();
+        crate::registration::caveat(&parse(&format!("exempt: {{namespaces: [{}]}}", names.join(","))).unwrap())
+    };
+    assert_eq!(exempting(5000), None);
+    assert!(exempting(7000).unwrap().message.contains("do not apply while it is down"));
+}

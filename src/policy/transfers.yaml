@@ -63,3 +63,14 @@
   to: "*.kubevirt.io"
   by:
     - serviceAccounts: [kubevirt/kubevirt-controller]
+
+# fluxcd/flagger: CreatePrimaryConfigs makes the Canary that was promoted last the controller of a shared
+# ConfigMap or Secret. Flagger is installed beside its mesh or ingress; these are the namespaces in its guides.
+- resources: [configmaps, secrets]
+  from: Canary.flagger.app
+  to: Canary.flagger.app
+  by:
+    - serviceAccounts:
+        [flagger-system/flagger, flagger/flagger, apisix/flagger, appmesh-system/flagger, gloo-system/flagger,
+         ingress-nginx/flagger, istio-system/flagger, kong-mesh-system/flagger, kuma-system/flagger, linkerd/flagger,
+         projectcontour/flagger, traefik/flagger]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Document, KeyKind, Patterns, ProtectRule, pattern::Pattern, problem::nearest};
+use super::{Document, KeyKind, Patterns, ProtectRule, pattern::Pattern, resources};
 use crate::kinds::{Catalog, Resource};
 
 /// A problem that has not been given its line yet.
@@ -15,60 +15,13 @@ fn flaw(field: String, message: impl Into<String>) -> Flaw {
     Flaw { field, message: message.into() }
 }
 
-/// Being called for these would put us in the path of leader election and of every log of a failure.
-const NEVER_GUARDED: [&str; 3] = ["leases.coordination.k8s.io", "events", "events.events.k8s.io"];
-
-/// Resolves a resource name. One that no API server could serve is refused, because a rule on it
-/// would silently protect nothing.
-pub(super) fn resource(name: &str) -> Result<Resource, String> {
-    static BUILT_IN: std::sync::LazyLock<Catalog> = std::sync::LazyLock::new(Catalog::built_in);
-    if name.contains(['*', '?']) {
-        return Err(format!(
-            "`{name}` is a pattern, but resources are listed one by one so that the webhook is called for no others"
-        ));
-    }
-    if name.contains('/') {
-        return Err(format!(
-            "`{name}` is not a resource; write plural.group, such as deployments.apps, which covers its subresources too"
-        ));
-    }
-    let written = Resource::named(name);
-    let is_label =
-        |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    let is_version = |part: &str| {
-        part.strip_prefix('v').is_some_and(|rest| {
-            rest.starts_with(|c: char| c.is_ascii_digit())
-                && ["", "alpha", "beta"].contains(&rest.trim_matches(|c: char| c.is_ascii_digit()))
-        })
-    };
-    // A custom resource's group always has a dot in it.
-    let may_be_custom = written.group.contains('.')
-        && name.split('.').all(is_label)
-        && !written.group.split('.').next().is_some_and(is_version);
-    let known = BUILT_IN.kinds().map(|kind| &kind.resource).find(|known| **known == written || known.plural == name);
-
-    let resolved = known.cloned().or(may_be_custom.then_some(written)).ok_or_else(|| {
-        let names: Vec<String> = BUILT_IN.kinds().map(|kind| kind.resource.to_string()).collect();
-        let hint = nearest(name, names.iter().map(String::as_str))
-            .map(|near| format!(" (did you mean `{near}`?)"))
-            .unwrap_or_default();
-        format!("unknown resource `{name}`{hint}; write the plural in lower case and the group, without a version")
-    })?;
-    if NEVER_GUARDED.iter().any(|never| resolved.is(never)) {
-        return Err(format!(
-            "`{name}` cannot be guarded: the cluster must be able to write it while the webhook is down"
-        ));
-    }
-    Ok(resolved)
-}
-
 pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
     let replicas = &document.replicas;
     for (index, pattern) in replicas.hand_back_to.iter().flat_map(Patterns::iter).enumerate() {
-        if !replicas.appliers.iter().any(|applier| applier.covers(pattern)) {
+        if !replicas.all_appliers().any(|applier| applier.covers(pattern)) {
             let message = format!(
                 "`{pattern}` is not covered by `appliers`: it would get the count's ownership back, and its next deploy would then \
-                 reset the count unhindered. Add it to `appliers`, or remove it here"
+                 reset the count unhindered. Add it to `extraAppliers`, or remove it here"
             );
             return Err(flaw(format!("replicas.handBackTo[{index}]"), message));
         }
@@ -104,7 +57,7 @@ fn unique_names<'a>(section: &str, names: impl Iterator<Item = &'a str>) -> Resu
 
 pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
     let catalog = Catalog::built_in();
-    let mut flaws = Vec::new();
+    let mut flaws = about_resources(document, resources::warning);
     let mut never = |field: String, why: String| flaws.push(flaw(field, format!("this can never match: {why}")));
 
     for (index, hold) in document.replicas.hold.iter().enumerate() {
@@ -142,6 +95,15 @@ pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
         }
     }
     flaws
+}
+
+pub(super) fn notes(document: &Document) -> Vec<Flaw> {
+    about_resources(document, resources::note)
+}
+
+fn about_resources(document: &Document, remark: fn(&Resource) -> Option<String>) -> Vec<Flaw> {
+    let named = document.named_resources().into_iter();
+    named.filter_map(|(field, resource)| Some(flaw(field, remark(resource)?))).collect()
 }
 
 /// The fields of a rule that no write can ever match, each with the reason.

@@ -16,7 +16,7 @@ use crate::{
     json::{Json, Reader},
     kinds::Catalog,
     policy::{Policy, decode_text},
-    registration,
+    registration::{self, Condition},
     review::Write,
 };
 
@@ -101,10 +101,10 @@ pub fn field_set(input: &[u8]) {
 pub fn policy(file: &[u8]) {
     match decode_text(file).and_then(|text| Policy::parse(&text)) {
         Ok(policy) => {
-            let conditions =
-                registration::entries(&policy, &Catalog::built_in()).into_iter().filter_map(|entry| entry.condition);
-            for condition in conditions {
-                assert!(condition.is_ascii() && !condition.contains(char::is_control) && condition.len() < 100_000);
+            let entries = registration::entries(&policy, &Catalog::built_in());
+            for Condition { expression, .. } in entries.into_iter().flat_map(|entry| entry.conditions) {
+                assert!(expression.is_ascii() && !expression.contains(char::is_control));
+                assert!(expression.len() <= 100_000 || registration::obstacle(&policy).is_some());
             }
         }
         Err(problem) => assert!(!problem.message.is_empty()),

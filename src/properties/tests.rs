@@ -184,7 +184,8 @@ fn a_policy_of_any_size_can_be_registered() {
             "apiVersion: fieldwarden.io/v1\nkind: Policy\nprotect:\n{}",
             (0..count).map(rule).collect::<Vec<_>>().concat()
         );
-        assert_eq!(Policy::parse(&file).unwrap().document.protect.len(), count);
+        let parsed = Policy::parse(&file).unwrap();
+        assert_eq!((parsed.document.protect.len(), registration::obstacle(&parsed)), (count, None));
         policy(file.as_bytes());
     }
 }

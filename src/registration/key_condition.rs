@@ -1,4 +1,5 @@
-//! The condition that narrows a validating entry to writes which change a protected key.
+//! The condition that narrows an entry to writes which change a protected key, and on the mutating
+//! side also to those which change who owns one or which a `migrate` rule acts on.
 //!
 //! Under `failurePolicy: Fail`, a condition that errs or costs too much fails the write even while
 //! the webhook is healthy. So this one checks types before it relies on them, and calls the webhook
@@ -10,11 +11,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cel::{self, GROUPS, RESOURCE, USERNAME, with};
+use super::cel::{self, GROUPS, MANAGER, MAX_EXPRESSION, NOTHING, RESOURCE, longest_subject, whole_line, with};
 use crate::{
     guards::{Route, protected_keys::route_covers},
     kinds::Resource,
-    policy::{Identities, KeyKind, Pattern, Place, Policy, SERVER_SET, Site},
+    policy::{KeyKind, Mode, Pattern, Place, Policy, SERVER_SET, Site},
     review::KUBELET_GROUP,
 };
 
@@ -23,17 +24,14 @@ const MAX_KEYS: usize = 4000;
 const MAX_CHANGED_KEYS: usize = 64;
 /// Lists are compared item by item with each other.
 const MAX_ITEMS: usize = 100;
-const MAX_TAINT_KEY: usize = 400;
-/// CEL refuses an expression of more than 100,000 characters.
-const MAX_ROWS_LENGTH: usize = 70_000;
+/// No valid key is longer, but taints in a custom resource and keys in managedFields are not validated.
+const MAX_KEY_LENGTH: usize = 400;
 
 /// Shares of the 1,000,000 that one expression may cost.
 const KEY_BUDGET: usize = 350_000;
 const OWNER_BUDGET: usize = 120_000;
-const EXEMPT_BUDGET: usize = 60_000;
 
 const ANYTHING: &str = "";
-const NOTHING: &str = r"[^\s\S]";
 
 /// A site that the route judges, and what its lines start with.
 struct Covered<'p> {
@@ -67,29 +65,76 @@ pub(super) fn build(policy: &Policy, route: Route) -> String {
         .map(|at| format!("{}:'{}'", cel::string(&cel::resource_key(at.resource)), at.resource_number))
         .collect();
     let resource_number = format!("{{{}}}[?{RESOURCE}].orValue('')", Vec::from_iter(numbers).join(","));
-    let body = changes_a_key(&places, &covered, &matches_a_rule(policy, route, &covered));
-    let body = with("r", &resource_number, &with("old", "oldObject == null ? dyn({}) : oldObject", &body));
+    let is_judged = if route.mutates() {
+        format!("!{}", cel::is_built_in())
+    } else {
+        format!("!{} && !('{KUBELET_GROUP}' in {GROUPS})", cel::is_built_in())
+    };
+    let migrates = if route.mutates() { may_migrate(policy) } else { None };
+    let with_matcher = |matches: &str| {
+        let body = with("r", &resource_number, &changes_a_key(route, &places, &covered, matches));
+        let body = with("old", "oldObject == null ? dyn({}) : oldObject", &body);
+        let tests: Vec<String> = migrates.iter().cloned().chain((!covered.is_empty()).then_some(body)).collect();
+        format!("{is_judged} && ({})", if tests.is_empty() { "false".into() } else { tests.join(" || ") })
+    };
+    // A policy too large to spell out is first widened to all namespaces and writers, then to all keys.
+    let mut exact_first = rule_matchers(policy, route, &covered).into_iter().map(|matches| with_matcher(&matches));
+    exact_first
+        .find(|condition| condition.len() <= MAX_EXPRESSION)
+        .unwrap_or_else(|| with_matcher("lines.trim() != ''"))
+}
 
-    let exempt = &policy.document.exempt;
-    let exempt_namespace = whole_line(exempt.namespaces.iter().map(Pattern::to_regex));
-    let exempt_writer = identities_regex(exempt.identities.iter());
-    let is_exempt = format!(
-        "(ns != '' && ns.matches({})) || (size(who) <= {} && who.matches({}))",
-        cel::string(&exempt_namespace),
-        longest_subject(EXEMPT_BUDGET, [&exempt_writer]),
-        cel::string(&exempt_writer),
+/// A write that may be by a migration's applier, to an object that has an entry to migrate.
+fn may_migrate(policy: &Policy) -> Option<String> {
+    const MAX_LENGTH: usize = 1000;
+    let rules: Vec<_> =
+        policy.document.migrate.iter().filter(|rule| policy.effective(rule.mode) != Mode::Off).collect();
+    let regex = |patterns: BTreeSet<String>| {
+        Some(cel::string(&whole_line(patterns))).filter(|regex| regex.len() <= MAX_LENGTH).unwrap_or("''".into())
+    };
+    let to = regex(rules.iter().map(|rule| rule.to.to_regex()).collect());
+    let from = regex(rules.iter().flat_map(|rule| rule.from.iter()).map(Pattern::to_regex).collect());
+    let resources: BTreeSet<String> = rules.iter().flat_map(|rule| &rule.resources).map(cel::resource_key).collect();
+    let has_legacy_entry = with(
+        "entries",
+        &entries_of("object"),
+        &format!(
+            "size(entries) > {MAX_ITEMS} || entries.exists(e, e.operation == 'Update' && e.?manager.orValue('').matches({from}))"
+        ),
     );
-    let namespace =
-        format!("{RESOURCE} == '/namespaces' ? object.metadata.?name.orValue('') : request.?namespace.orValue('')");
-    let who = format!(r"(['u:' + {USERNAME}] + {GROUPS}.map(g, 'g:' + g)).map(n, n.replace('\n', '\t')).join('\n')");
-    let body = with("ns", &namespace, &with("who", &who, &format!("!({is_exempt}) && {body}")));
-    format!("!{} && !('{KUBELET_GROUP}' in {GROUPS}) && {body}", cel::is_built_in())
+    (!resources.is_empty()).then(|| {
+        format!(
+            "({RESOURCE} in {} && ({MANAGER} == '' || {MANAGER}.matches({to})) && {has_legacy_entry})",
+            cel::list(resources)
+        )
+    })
+}
+
+fn entries_of(object: &str) -> String {
+    format!("{object}.?metadata.?managedFields.orValue([])")
+}
+
+/// For each entry whose claims on the map at `place` differ, the claims that it has or had.
+fn changed_claims(place: &Place, tag: &str) -> String {
+    let steps: Vec<String> = place.path.iter().map(|step| format!("[?'f:{step}']")).collect();
+    let claims = format!("e.?fieldsV1{}.orValue({{}})", steps.concat());
+    let identity =
+        ["manager", "operation", "subresource", "apiVersion"].map(|field| format!("dyn(e.?{field}.orValue(''))"));
+    let sides = format!("[{}, {}]", entries_of("object"), entries_of("old"));
+    let differing = "(c[0].filter(e, !(e in c[1])) + c[1].filter(e, !(e in c[0])))";
+    format!(
+        "[{sides}.map(side, side.map(e, [dyn({claims}), {}]))].map(c, {differing}.map(e, [{tag}, e[0], dyn({{}})]))[0]",
+        identity.join(", ")
+    )
 }
 
 /// Binds `lines` to the changed keys and tests `matches`, unless there is too much to look at.
-fn changes_a_key(places: &BTreeSet<&Place>, covered: &[Covered<'_>], matches: &str) -> String {
+fn changes_a_key(route: Route, places: &BTreeSet<&Place>, covered: &[Covered<'_>], matches: &str) -> String {
     // Each of `maps` is [tag, new map, old map].
-    let (mut maps, mut too_long, mut taints) = (vec!["[]".to_owned()], String::new(), None);
+    let (mut maps, mut too_long, mut taints) = (vec!["dyn([])".to_owned()], String::new(), None);
+    if route.mutates() {
+        too_long = format!("size({}) + size({}) > 2 * {MAX_ITEMS} || ", entries_of("object"), entries_of("old"));
+    }
     for (number, place) in places.iter().enumerate() {
         let here = covered.iter().filter(|at| at.place_number == number).map(|at| at.resource_number.to_string());
         let is_here = format!("r in {}", cel::list(here));
@@ -99,6 +144,9 @@ fn changes_a_key(places: &BTreeSet<&Place>, covered: &[Covered<'_>], matches: &s
             taints = Some((is_here, tag));
         } else if place.list.is_empty() {
             maps.push(format!("({is_here} ? [[{tag}, {}, {}]] : [])", map_in("object"), map_in("old")));
+            if route.mutates() && place.is_own_metadata() {
+                maps.push(format!("({is_here} ? {} : [])", changed_claims(place, &tag)));
+            }
         } else {
             // All keys of a claim template that differs count as changed.
             let [new, old] = ["object", "old"].map(|root| format!("{}.orValue([])", select(root, &place.list)));
@@ -117,12 +165,16 @@ fn changes_a_key(places: &BTreeSet<&Place>, covered: &[Covered<'_>], matches: &s
         let differing = "(taints[0].filter(t, !(t in taints[1])) + taints[1].filter(t, !(t in taints[0])))";
         changed = format!(r"{changed} + [{differing}.map(t, {tag} + t[0].replace('\n', '\t'))]");
     }
-    let lines = format!(r"changed.map(c, c{}.join('\n')).join('\n')", without_server_set(covered));
+    let lines = format!(r"changed.map(c, c{}.join('\n')).join('\n')", without_server_set(route, covered));
     let count = "changed.map(c, size(c)).sum()";
+    let has_long_key = format!("changed.exists(c, c.exists(l, size(l) > {MAX_KEY_LENGTH}))");
     let mut body = with(
         "changed",
         &changed,
-        &format!("{count} > 0 && ({count} > {MAX_CHANGED_KEYS} || {})", with("lines", &lines, matches)),
+        &format!(
+            "{count} > 0 && ({count} > {MAX_CHANGED_KEYS} || {has_long_key} || {})",
+            with("lines", &lines, matches)
+        ),
     );
     if let Some((is_here, _)) = &taints {
         body = with_taints(is_here, &body);
@@ -145,7 +197,7 @@ fn with_taints(is_here: &str, body: &str) -> String {
     let parsed = with(
         "taints",
         &format!("lists.map(l, l.map(t, {triple}))"),
-        &format!("taints.exists(l, l.exists(t, size(t[0]) > {MAX_TAINT_KEY})) || {body}"),
+        &format!("taints.exists(l, l.exists(t, size(t[0]) > {MAX_KEY_LENGTH})) || {body}"),
     );
     let differing = with(
         "lists",
@@ -160,11 +212,14 @@ fn select(root: &str, path: &[&str]) -> String {
 }
 
 /// A filter that drops the lines of keys which the API server sets, if a rule covers any.
-fn without_server_set(covered: &[Covered<'_>]) -> String {
+fn without_server_set(route: Route, covered: &[Covered<'_>]) -> String {
     let (mut on_create, mut always) = (Keys::default(), Keys::default());
     for (at, set) in covered.iter().flat_map(|at| SERVER_SET.iter().map(move |set| (at, set))) {
         let is_relevant = |key: &&&str| {
-            set.kind == at.site.place.kind && set.applies_to(at.resource) && !at.site.rules_for(key).is_empty()
+            set.kind == at.site.place.kind
+                && set.applies_to(at.resource)
+                && !(set.late && route.mutates())
+                && !at.site.rules_for(key).is_empty()
         };
         for key in set.keys.iter().filter(is_relevant).map(|key| Pattern::new(key)) {
             on_create.add(&key, at);
@@ -178,14 +233,13 @@ fn without_server_set(covered: &[Covered<'_>]) -> String {
     }
     format!(
         ".filter(l, !l.matches(request.operation == 'CREATE' ? {} : {}))",
-        cel::string(&on_create.regex()),
-        cel::string(&always.regex())
+        cel::string(&on_create.regex(route)),
+        cel::string(&always.regex(route))
     )
 }
 
-/// Tests `lines` against the rules. A policy too large to spell out is first widened to all
-/// namespaces and writers, then to all keys.
-fn matches_a_rule(policy: &Policy, route: Route, covered: &[Covered<'_>]) -> String {
+/// Two tests of `lines` against the rules: an exact one, and one that ignores namespaces and owners.
+fn rule_matchers(policy: &Policy, route: Route, covered: &[Covered<'_>]) -> [String; 2] {
     let (mut exact, mut merged) = (BTreeMap::<[String; 2], Keys>::new(), Keys::default());
     for (at, rule) in
         covered.iter().flat_map(|at| at.site.rules.iter().map(move |&rule| (at, &policy.document.protect[rule])))
@@ -197,7 +251,7 @@ fn matches_a_rule(policy: &Policy, route: Route, covered: &[Covered<'_>]) -> Str
         let namespaces =
             if is_everywhere { ANYTHING.into() } else { whole_line(rule.namespaces.iter().map(Pattern::to_regex)) };
         let proven = rule.owners.iter().filter(|owner| owner.managers.is_none()).flat_map(|owner| &owner.identities);
-        let keys = exact.entry([namespaces, identities_regex(proven)]).or_default();
+        let keys = exact.entry([namespaces, whole_line(cel::writer_patterns(proven))]).or_default();
         for pattern in rule.patterns(at.site.place.kind).iter() {
             keys.add(pattern, at);
             merged.add(pattern, at);
@@ -205,19 +259,20 @@ fn matches_a_rule(policy: &Policy, route: Route, covered: &[Covered<'_>]) -> Str
     }
 
     let exact: Vec<[String; 3]> =
-        exact.into_iter().map(|([namespaces, owners], keys)| [keys.regex(), namespaces, owners]).collect();
-    for rows in [exact, vec![[merged.regex(), ANYTHING.into(), NOTHING.into()]]] {
+        exact.into_iter().map(|([namespaces, owners], keys)| [keys.regex(route), namespaces, owners]).collect();
+    [exact, vec![[merged.regex(route), ANYTHING.into(), NOTHING.into()]]].map(|rows| {
         let table = rows.iter().map(cel::list).collect::<Vec<_>>().join(",");
-        if table.len() <= MAX_ROWS_LENGTH {
-            let longest_lines = longest_subject(KEY_BUDGET, rows.iter().map(|row| &row[0]));
-            let longest_who = longest_subject(OWNER_BUDGET, rows.iter().map(|row| &row[2]));
-            let applies = format!(
-                "lines.matches(row[0]) && ns.matches(row[1]) && (size(who) > {longest_who} || !who.matches(row[2]))"
-            );
-            return format!("size(lines) > {longest_lines} || [{table}].exists(row, {applies})");
-        }
-    }
-    "lines.trim() != ''".into()
+        let longest_lines = longest_subject(KEY_BUDGET, rows.iter().map(|row| &row[0]));
+        let longest_who = longest_subject(OWNER_BUDGET, rows.iter().map(|row| &row[2]));
+        let applies = format!(
+            "lines.matches(row[0]) && ns.matches(row[1]) && (size(who) > {longest_who} || !who.matches(row[2]))"
+        );
+        let applies = format!("[{table}].exists(row, {applies})");
+        format!(
+            "size(lines) > {longest_lines} || {}",
+            with("ns", &cel::namespace(), &with("who", &cel::writer(), &applies))
+        )
+    })
 }
 
 /// Key patterns as regular expressions, each with the tags of the sites where it applies.
@@ -229,31 +284,13 @@ impl Keys {
         self.0.entry(pattern.to_regex()).or_default().insert(at.tag());
     }
 
-    fn regex(&self) -> String {
+    fn regex(&self, route: Route) -> String {
+        // Claims come from FieldsV1, which spells a key with this prefix.
+        let claim = if route.mutates() { "(?:f:)?" } else { "" };
         let mut by_tags: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for (pattern, tags) in &self.0 {
             by_tags.entry(tags.iter().map(String::as_str).collect::<Vec<_>>().join("|")).or_default().push(pattern);
         }
-        whole_line(by_tags.into_iter().map(|(tags, patterns)| format!("(?:{tags}) (?:{})", patterns.join("|"))))
+        whole_line(by_tags.into_iter().map(|(tags, patterns)| format!("(?:{tags}) {claim}(?:{})", patterns.join("|"))))
     }
-}
-
-/// Matches a line of `who`.
-fn identities_regex<'p>(all: impl Iterator<Item = &'p Identities>) -> String {
-    whole_line(all.flat_map(|identities| {
-        let users = identities.usernames().map(|user| format!("u:{}", user.to_regex()));
-        users.chain(identities.groups.iter().map(|group| format!("g:{}", group.to_regex())))
-    }))
-}
-
-fn whole_line(alternatives: impl Iterator<Item = String>) -> String {
-    let alternatives: Vec<String> = alternatives.collect();
-    if alternatives.is_empty() { NOTHING.into() } else { format!("(?m)^(?:{})$", alternatives.join("|")) }
-}
-
-/// The longest text that can be matched against all `regexes` within `budget`. CEL charges a tenth
-/// of the text's length times a quarter of the expression's, each rounded up.
-fn longest_subject<'r>(budget: usize, regexes: impl IntoIterator<Item = &'r String>) -> usize {
-    let weight: usize = regexes.into_iter().map(|regex| regex.len().div_ceil(4)).sum();
-    (budget / weight.max(1)).saturating_sub(1) * 10
 }

@@ -1,10 +1,14 @@
 //! For which writes the API server calls each webhook entry, derived from the policy.
 
 mod cel;
+mod count_condition;
+mod exemptions;
 mod key_condition;
+mod limits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use limits::{caveat, obstacle};
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,16 +17,12 @@ use crate::{
     policy::{Mode, Policy},
 };
 
-/// The entries of the shipped shells.
-const ENTRIES: [(&str, Route); 5] = [
-    ("replicas.fieldwarden.io", Route::MutateReplicas),
-    ("references.fieldwarden.io", Route::MutateReferences),
-    ("keys.fieldwarden.io", Route::MutateKeys),
-    ("enforced-keys.fieldwarden.io", Route::ValidateKeys),
-    ("fail-open-keys.fieldwarden.io", Route::ValidateFailOpenKeys),
-];
+pub const REPLICAS_ENTRY: &str = "replicas.fieldwarden.io";
+const HANDED_BACK_ENTRY: &str = "handed-back.fieldwarden.io";
+const ENFORCED_KEYS_ENTRY: &str = "enforced-keys.fieldwarden.io";
 
-pub const CONDITION_NAME: &str = "fieldwarden.io/relevant";
+/// Conditions with other names are the user's own.
+pub const CONDITION_PREFIX: &str = "fieldwarden.io/";
 
 /// The part of one webhook entry that the server owns.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,23 +30,70 @@ pub struct Entry {
     pub name: &'static str,
     pub mutating: bool,
     pub rules: Vec<Value>,
-    /// A CEL expression.
-    pub condition: Option<String>,
+    /// The webhook is called if all of them hold.
+    pub conditions: Vec<Condition>,
+    /// For an entry that fails closed and that the server adds itself, the shipped one whose
+    /// settings it takes. Were it shipped, an upgrade could come without it, and a rollback of the
+    /// manifests would fail on the half of it that the server owns.
+    pub modelled_on: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub name: String,
+    /// In CEL.
+    pub expression: String,
+}
+
+impl Condition {
+    pub fn new(name: &str, expression: String) -> Self {
+        Self { name: format!("{CONDITION_PREFIX}{name}"), expression }
+    }
+}
+
+impl Entry {
+    /// How long a condition may be before a cluster's own kinds are added to it.
+    fn room(&self) -> usize {
+        let has_counts = [REPLICAS_ENTRY, HANDED_BACK_ENTRY].contains(&self.name);
+        cel::MAX_EXPRESSION - if has_counts { count_condition::MAX_TABLE_LENGTH + 1000 } else { 0 }
+    }
 }
 
 pub fn entries(policy: &Policy, catalog: &Catalog) -> Vec<Entry> {
-    let entry = |(name, route): (&'static str, Route)| {
-        let (calls, condition) = match route {
-            // A condition costs the API server nearly as much as the call that it might save.
-            Route::MutateReplicas => (replica_calls(policy, catalog), None),
-            Route::MutateReferences => reference_calls(policy),
-            Route::MutateKeys => (key_calls(policy, route), Some(format!("!{}", cel::is_built_in()))),
-            _ => (key_calls(policy, route), Some(key_condition::build(policy, route))),
-        };
+    let entry = |name: &'static str, mutating: bool, calls: Calls, relevant: String| {
         let rules = calls.into_rules();
-        Entry { name, mutating: route.mutates(), condition: condition.filter(|_| !rules.is_empty()), rules }
+        let mut conditions = Vec::new();
+        if !rules.is_empty() {
+            conditions.push(Condition::new("relevant", relevant));
+            conditions
+                .extend(exemptions::build(policy, [HANDED_BACK_ENTRY, ENFORCED_KEYS_ENTRY].contains(&name)).conditions);
+        }
+        Entry { name, mutating, rules, conditions, modelled_on: (name == HANDED_BACK_ENTRY).then_some(REPLICAS_ENTRY) }
     };
-    ENTRIES.map(entry).into()
+    let keys = |name, route: Route| {
+        entry(name, route.mutates(), key_calls(policy, route), key_condition::build(policy, route))
+    };
+    let is_on = policy.replicas_mode() != Mode::Off;
+    let fails_closed = policy.replicas_mode() == Mode::Enforce && !policy.document.replicas.fail_open;
+    let (reference_calls, changes_references) = reference_calls(policy);
+    vec![
+        entry(
+            REPLICAS_ENTRY,
+            true,
+            count_calls(catalog, is_on, WRITE, &["scale"]),
+            count_condition::any_other(policy, catalog, fails_closed),
+        ),
+        entry("references.fieldwarden.io", true, reference_calls, changes_references),
+        keys("keys.fieldwarden.io", Route::MutateKeys),
+        entry(
+            HANDED_BACK_ENTRY,
+            true,
+            count_calls(catalog, fails_closed, UPDATE, &[]),
+            count_condition::lowering(policy, catalog),
+        ),
+        keys(ENFORCED_KEYS_ENTRY, Route::ValidateKeys),
+        keys("fail-open-keys.fieldwarden.io", Route::ValidateFailOpenKeys),
+    ]
 }
 
 /// Resources and subresources, by operations and group.
@@ -54,6 +101,7 @@ pub fn entries(policy: &Policy, catalog: &Catalog) -> Vec<Entry> {
 struct Calls(BTreeMap<(&'static [&'static str], String), BTreeSet<String>>);
 
 const CREATE: &[&str] = &["CREATE"];
+const UPDATE: &[&str] = &["UPDATE"];
 const WRITE: &[&str] = &["CREATE", "UPDATE"];
 
 impl Calls {
@@ -70,17 +118,15 @@ impl Calls {
     }
 }
 
-fn replica_calls(policy: &Policy, catalog: &Catalog) -> Calls {
+fn count_calls(catalog: &Catalog, is_on: bool, operations: &'static [&'static str], subresources: &[&str]) -> Calls {
     let mut calls = Calls::default();
-    if policy.effective(policy.document.replicas.mode) != Mode::Off {
-        for kind in catalog.kinds().filter(|kind| !kind.counts.is_empty()) {
-            calls.add(WRITE, &kind.resource, &["scale"]);
-        }
+    for kind in catalog.kinds().filter(|kind| is_on && !kind.counts.is_empty()) {
+        calls.add(operations, &kind.resource, subresources);
     }
     calls
 }
 
-fn reference_calls(policy: &Policy) -> (Calls, Option<String>) {
+fn reference_calls(policy: &Policy) -> (Calls, String) {
     let is_on = |check: Check| controller_refs::mode_of(policy, check) != Mode::Off;
     let mut calls = Calls::default();
     let references = |object: &str| format!("{object}.?metadata.?ownerReferences.orValue([])");
@@ -98,9 +144,12 @@ fn reference_calls(policy: &Policy) -> (Calls, Option<String>) {
             calls.add(CREATE, workload, &[]);
         }
         let names = cel::list(workloads.iter().map(cel::resource_key));
-        relevant = format!("(request.operation == 'CREATE' && {} in {names}) || {relevant}", cel::RESOURCE);
+        // Any other Job is given a selector that is its alone.
+        let may_overlap = format!("({} != 'batch/jobs' || object.?spec.?manualSelector.orValue(false))", cel::RESOURCE);
+        relevant =
+            format!("(request.operation == 'CREATE' && {} in {names} && {may_overlap}) || {relevant}", cel::RESOURCE);
     }
-    (calls, Some(format!("!{} && ({relevant})", cel::is_built_in())))
+    (calls, format!("!{} && ({relevant})", cel::is_built_in()))
 }
 
 fn key_calls(policy: &Policy, route: Route) -> Calls {
@@ -125,11 +174,11 @@ fn key_calls(policy: &Policy, route: Route) -> Calls {
     calls
 }
 
-/// The subresources through which metadata can change. Naming one that does not exist is harmless.
+/// The subresources through which metadata, or who owns it, can change. Naming one that does not exist is harmless.
 fn metadata_subresources(resource: &Resource) -> &'static [&'static str] {
     match resource.to_string().as_str() {
         "namespaces" => &["status", "finalize"],
-        "pods" => &["status", "binding"],
+        "pods" => &["status", "binding", "resize", "ephemeralcontainers"],
         "certificatesigningrequests.certificates.k8s.io" => &["status", "approval"],
         "bindings" | "configmaps" | "secrets" | "controllerrevisions.apps" => &[],
         _ => &["status"],

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The fields of `metadata` that are kept.
-const METADATA: [&str; 10] = [
+const METADATA: [&str; 11] = [
     "labels",
     "annotations",
     "ownerReferences",
@@ -19,6 +19,7 @@ const METADATA: [&str; 10] = [
     "generateName",
     "namespace",
     "uid",
+    "generation",
     "deletionTimestamp",
 ];
 

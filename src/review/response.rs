@@ -16,6 +16,8 @@ const ALL_WARNINGS_LIMIT: usize = 4000;
 pub enum Denial {
     Forbidden,
     Invalid,
+    /// Clients built on client-go, such as kubectl and Helm, try again by themselves.
+    Unavailable,
 }
 
 /// What to tell the API server about one write.
@@ -42,19 +44,14 @@ impl Response {
         match &self.denial {
             None => json.push_str(r#","allowed":true"#),
             Some((denial, message)) => {
-                let (code, reason) = match denial {
-                    Denial::Forbidden => ("403", "Forbidden"),
-                    Denial::Invalid => ("422", "Invalid"),
+                let status = match denial {
+                    Denial::Forbidden => r#""code":403,"reason":"Forbidden""#,
+                    Denial::Invalid => r#""code":422,"reason":"Invalid""#,
+                    Denial::Unavailable => {
+                        r#""code":503,"reason":"ServiceUnavailable","details":{"retryAfterSeconds":1}"#
+                    }
                 };
-                json.extend([
-                    r#","allowed":false,"status":{"code":"#,
-                    code,
-                    r#","reason":""#,
-                    reason,
-                    r#"","message":"#,
-                    &quote(message),
-                    "}",
-                ]);
+                json.extend([r#","allowed":false,"status":{"#, status, r#","message":"#, &quote(message), "}"]);
             }
         }
         if let Some(patch) = self.patch_text() {

@@ -12,8 +12,10 @@ pub const KUBE_SYSTEM_ACCOUNT: &str = "system:serviceaccount:kube-system:";
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const KUBELET_GROUP: &str = "system:nodes";
 
-/// The controller manager without per-controller accounts, and the API server's own controllers.
-pub const BUILT_IN_USERS: [&str; 2] = ["system:kube-controller-manager", "system:apiserver"];
+/// The controller manager without per-controller accounts, the scheduler, and the API server's own
+/// controllers. Only names that no tenant can get belong here: Kubernetes reserves `system:`, while
+/// a plain username or an add-on's namespace is anyone's on a cluster without that add-on.
+pub const BUILT_IN_USERS: [&str; 3] = ["system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"];
 
 /// The accounts in `kube-system` that the controller manager runs its controllers under. Other
 /// accounts there belong to add-ons, and are judged like anyone else.

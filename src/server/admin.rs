@@ -11,6 +11,7 @@ use axum::{
 };
 
 use super::Shared;
+use crate::live::Registration;
 
 pub fn router(shared: Arc<Shared>) -> Router {
     // Liveness asks nothing of the API server: a restart would lose the caches and mend nothing.
@@ -25,6 +26,10 @@ async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
     match shared.live.missing() {
         _ if shared.is_stopping.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
         Some(need) => (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {need}\n")),
+        // Turning unready would fail the writes that the previous registration still sends here.
+        None if *shared.live.registration.borrow() == Registration::Refused => {
+            (StatusCode::OK, "serving, but the API server refused the registration; see the log\n".into())
+        }
         None => (StatusCode::OK, "ok\n".into()),
     }
 }

@@ -9,7 +9,7 @@ use axum::{
     Router,
     body::Body,
     http::{
-        HeaderValue, StatusCode,
+        HeaderValue, StatusCode, Uri,
         header::{CONNECTION, CONTENT_TYPE},
     },
     response::{IntoResponse, Response},
@@ -29,8 +29,15 @@ use crate::{
     review::Write,
 };
 
-/// Half of the shipped webhook timeout, for all the lookups of one review together.
-const LOOKUP_DEADLINE: Duration = Duration::from_millis(1500);
+/// How long the lookups of one review may take together: three fifths of the entry's timeout, which
+/// the API server sends as `?timeout=1s`. The rest is for the network and the answer.
+fn lookup_time(uri: &Uri) -> Duration {
+    const WITHOUT_TIMEOUT: Duration = Duration::from_millis(1500);
+    const LONGEST_TIMEOUT_SECONDS: u64 = 30;
+    let mut parameters = uri.query().unwrap_or_default().split('&');
+    let seconds = parameters.find_map(|pair| pair.strip_prefix("timeout=")?.strip_suffix('s')?.parse::<u64>().ok());
+    seconds.map_or(WITHOUT_TIMEOUT, |seconds| Duration::from_secs(seconds.min(LONGEST_TIMEOUT_SECONDS)) * 3 / 5)
+}
 
 #[derive(Clone, Copy)]
 enum Ending {
@@ -62,16 +69,19 @@ pub fn router(shared: &Arc<Shared>) -> Router {
             requests: ENDINGS.map(|ending| metrics.requests.with_label_values(&[route.path(), ending])),
             duration: metrics.duration.with_label_values(&[route.path()]),
         });
-        router.route(route.path(), post(move |body: Body| async move { endpoint.handle(body).await }))
+        router.route(
+            route.path(),
+            post(move |uri: Uri, body: Body| async move { endpoint.handle(body, lookup_time(&uri)).await }),
+        )
     })
 }
 
 impl Endpoint {
-    async fn handle(&self, body: Body) -> Response {
+    async fn handle(&self, body: Body, lookup_time: Duration) -> Response {
         let (ending, mut response) = match self.shared.bodies.read(body).await {
             Ok(body) => {
                 let _timer = self.duration.start_timer();
-                self.answer(&body.bytes).await
+                self.answer(&body.bytes, lookup_time).await
             }
             Err(error @ BodyError::TooLarge) => refuse(Ending::TooLarge, error.status(), error),
             Err(error @ BodyError::Busy) => refuse(Ending::Unavailable, error.status(), error),
@@ -85,7 +95,7 @@ impl Endpoint {
         response
     }
 
-    async fn answer(&self, body: &[u8]) -> (Ending, Response) {
+    async fn answer(&self, body: &[u8], lookup_time: Duration) -> (Ending, Response) {
         let write = match work(body, || Write::parse(body)) {
             Ok(write) => write,
             Err(error) => return refuse(Ending::Malformed, StatusCode::BAD_REQUEST, error),
@@ -94,7 +104,7 @@ impl Endpoint {
         let Some(policy) = self.shared.live.policy.load_full() else {
             return refuse(Ending::Unavailable, StatusCode::SERVICE_UNAVAILABLE, "there is no valid policy yet");
         };
-        let verdict = self.judge(&policy, &write, body).await;
+        let verdict = self.judge(&policy, &write, body, lookup_time).await;
         report::outcomes(&self.shared, &write, &verdict.outcomes);
         let ending = match &verdict.response {
             response if response.denial.is_some() => Ending::Denied,
@@ -108,11 +118,11 @@ impl Endpoint {
         )
     }
 
-    async fn judge(&self, policy: &Policy, write: &Write<'_>, body: &[u8]) -> Verdict {
+    async fn judge(&self, policy: &Policy, write: &Write<'_>, body: &[u8], lookup_time: Duration) -> Verdict {
         let mut facts = Facts::new(&self.shared.live.caches);
         let guards = |facts: &Facts<'_>| work(body, || guards::judge(Case { policy, write, facts, route: self.route }));
         let findings = match &self.shared.lookups {
-            Some(lookups) => lookups.settle(&mut facts, LOOKUP_DEADLINE, guards).await.0,
+            Some(lookups) => lookups.settle(&mut facts, lookup_time, guards).await.0,
             None => guards(&facts),
         };
         work(body, || Verdict::new(policy, write, &findings))

@@ -1,20 +1,25 @@
 //! The periodic audit behind `fieldwarden_audit_findings`.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::Client;
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::{
     audit::{Audit, Observer},
-    cluster::{describe, installation::Installation, lookups::Lookups},
+    cluster::{describe, discovery, installation, lookups::Lookups},
     guards::{Check, Finding, Inspection},
     kinds::Kind,
-    live::Live,
-    review::Write,
+    live::{EXPOSED, Live, Registration},
+    review::{Write, printable},
 };
 
 const RETRY: Duration = Duration::from_secs(30);
+const WAIT_FOR_REGISTRATION: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Tally(HashMap<Check, i64>);
@@ -32,6 +37,10 @@ pub async fn repeat(live: &Live, client: Client, interval: Duration) {
     let lookups = Lookups::patient(client);
     let _ = live.changed.subscribe().wait_for(|()| live.missing().is_none()).await;
     loop {
+        // What is about to be registered must not be reported as unguarded.
+        let mut registration = live.registration.subscribe();
+        let _ = tokio::time::timeout(WAIT_FOR_REGISTRATION, registration.wait_for(|now| *now != Registration::Pending))
+            .await;
         let pause = match once(live, &lookups).await {
             Ok(()) => interval,
             Err(error) => {
@@ -39,13 +48,30 @@ pub async fn repeat(live: &Live, client: Client, interval: Duration) {
                 interval.min(RETRY)
             }
         };
-        tokio::time::sleep(pause).await;
+        let _ = tokio::time::timeout(pause, live.audit_wanted.notified()).await;
+    }
+}
+
+/// Logs, for each new policy, the resources that this cluster does not know by those names.
+pub async fn check_resource_names(live: &Live, client: Client) {
+    let (mut changes, mut checked) = (live.changed.subscribe(), None);
+    while changes.changed().await.is_ok() {
+        let policy = live.policy.load_full().filter(|_| live.missing().is_none());
+        let Some(policy) = policy.filter(|policy| checked.as_ref().is_none_or(|old| !Arc::ptr_eq(old, policy))) else {
+            continue;
+        };
+        let named: BTreeSet<_> = policy.document.named_resources().into_iter().map(|(_, resource)| resource).collect();
+        match discovery::misnamed(&client, &live.caches.catalog.load_full(), named).await {
+            Ok(causes) => causes.iter().for_each(|cause| warn!("the policy's {}", printable(cause))),
+            Err(error) => live.sync_failed("audit", "check the policy's resource names", &error),
+        }
+        checked = Some(policy);
     }
 }
 
 async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
     let Some(policy) = live.policy.load_full() else { return Ok(()) };
-    let installation = &Installation::read(&lookups.client).await?;
+    let installation = &installation::read(&lookups.client).await?;
     let audit = Audit {
         policy: &policy,
         caches: &live.caches,
@@ -63,6 +89,9 @@ async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
             .set(tally.0.get(&check).copied().unwrap_or(0));
     }
     live.metrics.audit_gaps.set(summary.gaps.len().try_into().unwrap_or(i64::MAX));
+    if let Some(workloads) = tally.0.get(&Check::COUNT_EXPOSED) {
+        warn!(workloads, "{EXPOSED}");
+    }
     info!(objects = summary.objects, findings = tally.0.values().sum::<i64>(), gaps = ?summary.gaps, unserved = ?summary.unserved, "audit finished");
     Ok(())
 }

@@ -6,6 +6,7 @@ mod audits;
 mod body;
 mod files;
 mod listen;
+mod logging;
 mod report;
 
 use std::{
@@ -21,6 +22,7 @@ use std::{
 pub use files::CertificateFiles;
 use futures::future::BoxFuture;
 use kube::Client;
+pub use logging::Log;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
@@ -47,14 +49,17 @@ pub struct Settings {
     pub shutdown_delay: Duration,
 }
 
+pub struct Clients {
+    pub watchful: Client,
+    pub patient: Client,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, std::io::Error),
     #[error(transparent)]
     Certificate(#[from] files::CertificateError),
-    #[error(transparent)]
-    Metrics(#[from] prometheus::Error),
     #[error(transparent)]
     Tls(#[from] rustls::Error),
     #[error(transparent)]
@@ -73,9 +78,10 @@ struct Shared {
 }
 
 /// Serves until SIGTERM or SIGINT.
-pub async fn run(settings: Settings, client: Option<Client>) -> Result<(), Error> {
+pub async fn run(settings: Settings, metrics: Metrics, clients: Option<Clients>) -> Result<(), Error> {
+    let client = clients.as_ref().map(|clients| clients.watchful.clone());
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let live = Arc::new(Live::new(Metrics::new()?, client.is_some()));
+    let live = Arc::new(Live::new(metrics, client.is_some()));
     let (events, write_events) = client.clone().map(|client| Events::new(client, live.metrics.clone())).unzip();
     let lookups = client.clone().map(|client| Lookups::urgent(client, live.metrics.clone()));
     let shared = Arc::new(Shared {
@@ -93,9 +99,9 @@ pub async fn run(settings: Settings, client: Option<Client>) -> Result<(), Error
     if let Some(path) = &settings.policy_file {
         tasks.push(Box::pin(files::follow_policy(&live, path)));
     }
-    if let (Some(client), Some(events), Some(write_events)) = (&client, &shared.events, write_events) {
+    if let (Some(clients), Some(events), Some(write_events)) = (&clients, &shared.events, write_events) {
         tasks.push(Box::pin(write_events));
-        tasks.extend(cluster_tasks(&live, client, events, &settings));
+        tasks.extend(cluster_tasks(&live, clients, events, &settings));
     }
 
     let handle = axum_server::Handle::new();
@@ -129,7 +135,7 @@ pub async fn run(settings: Settings, client: Option<Client>) -> Result<(), Error
 
 fn cluster_tasks<'a>(
     live: &'a Live,
-    client: &Client,
+    Clients { watchful: client, patient }: &Clients,
     events: &Events,
     settings: &'a Settings,
 ) -> Vec<BoxFuture<'a, ()>> {
@@ -142,10 +148,11 @@ fn cluster_tasks<'a>(
         Box::pin(cluster::catalog::watch(live, client.clone(), on_catalog)),
         Box::pin(cluster::autoscalers::watch_hpas(live, client.clone())),
         Box::pin(cluster::autoscalers::watch_scaled_objects(live, client.clone(), keda_changes)),
-        Box::pin(cluster::webhooks::maintain(live, client.clone())),
+        Box::pin(cluster::webhooks::maintain(live, client.clone(), events.clone())),
+        Box::pin(audits::check_resource_names(live, patient.clone())),
     ];
     if !settings.audit_interval.is_zero() {
-        tasks.push(Box::pin(audits::repeat(live, client.clone(), settings.audit_interval)));
+        tasks.push(Box::pin(audits::repeat(live, patient.clone(), settings.audit_interval)));
     }
     if settings.policy_file.is_none() {
         tasks.push(Box::pin(cluster::policy_map::watch(live, client.clone(), namespace, events.clone())));

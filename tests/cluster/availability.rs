@@ -1,12 +1,8 @@
 //! Restarts, outages and replicas that disagree.
 
 use std::{
-    fs, io,
-    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
+    fs,
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     thread,
 };
 
@@ -15,52 +11,11 @@ use serde_json::{Value, json};
 use crate::{
     planes::{Exclusive, define, exclusive},
     support::{
-        Connection, Install, Object, Server, dev_pair,
+        Connection, Install, Object, Proxy, Server, dev_pair,
         objects::{config_map, crd, deployment, hpa, named, secret},
         policy, review_of, scratch_dir, wait_until,
     },
 };
-
-/// Stands in for a Service: each new connection goes to the current backend, and stays there.
-pub struct Balancer {
-    pub port: u16,
-    backend: Arc<Mutex<SocketAddr>>,
-    connections: Arc<Mutex<Vec<TcpStream>>>,
-}
-
-impl Balancer {
-    pub fn start(server: &Server) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let balancer = Self {
-            port: listener.local_addr().unwrap().port(),
-            backend: Arc::new(Mutex::new(server.address)),
-            connections: Arc::default(),
-        };
-        let (backend, connections) = (balancer.backend.clone(), balancer.connections.clone());
-        thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(*backend.lock().unwrap()) else { continue };
-                connections.lock().unwrap().push(client.try_clone().unwrap());
-                for (from, to) in [(&client, &server), (&server, &client)] {
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    to.set_nodelay(true).unwrap();
-                    thread::spawn(move || drop((io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both))));
-                }
-            }
-        });
-        balancer
-    }
-
-    /// Closes every connection, and returns when the API server has closed its end.
-    fn hang_up(&self) {
-        for connection in self.connections.lock().unwrap().drain(..) {
-            let _ = connection.shutdown(Shutdown::Write);
-            while connection.peek(&mut [0]).is_ok_and(|waiting| waiting > 0) {
-                thread::yield_now();
-            }
-        }
-    }
-}
 
 /// Runs `disturb` while writes go on that only a working webhook denies. `between` follows each.
 fn with_writes(plane: &Exclusive, between: impl Fn() + Sync, disturb: impl FnOnce(&dyn Fn())) {
@@ -91,7 +46,7 @@ fn with_writes(plane: &Exclusive, between: impl Fn() + Sync, disturb: impl FnOnc
 }
 
 /// Each write makes a new TLS handshake.
-pub fn under_steady_writes(plane: &Exclusive, balancer: &Balancer, disturb: impl FnOnce()) {
+pub fn under_steady_writes(plane: &Exclusive, balancer: &Proxy, disturb: impl FnOnce()) {
     let between = || {
         balancer.hang_up();
         // Paces the load, which runs for the better part of a minute.
@@ -111,7 +66,7 @@ fn a_rolling_restart_under_steady_writes_fails_none() {
         server
     };
     let mut old = start();
-    let balancer = Balancer::start(&old);
+    let balancer = Proxy::start(old.address);
     install.route_to(balancer.port);
     install.wait_for_registration(&old);
 
@@ -125,7 +80,7 @@ fn a_rolling_restart_under_steady_writes_fails_none() {
                 wait_until("it to be unready", || old.probe("/readyz") == (503, "stopping\n".into()));
                 // Endpoints learn of that late.
                 let_some_pass();
-                *balancer.backend.lock().unwrap() = new.address;
+                balancer.switch_to(new.address);
                 wait_until("it to exit", || old.process.exit_status().is_some());
                 assert!(old.process.exit_status().unwrap().success());
                 assert!(new.metric("admission_requests_total", &["denied"]) > 0);

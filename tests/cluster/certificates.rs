@@ -16,7 +16,7 @@ fn stored(plane: &Exclusive) -> Value {
 }
 
 fn published(plane: &Exclusive) -> Vec<Value> {
-    ["replicas", "references", "keys", "enforced-keys", "fail-open-keys"]
+    ["replicas", "references", "keys", "handed-back", "enforced-keys", "fail-open-keys"]
         .map(|name| plane.install().entry(name)["clientConfig"]["caBundle"].clone())
         .into()
 }
@@ -43,7 +43,7 @@ fn replicas_that_start_at_once_end_with_one_ca() {
         String::from_utf8(STANDARD.decode(bundle.as_str().unwrap()).unwrap()).unwrap().matches("BEGIN").count(),
         1
     );
-    assert_eq!(published(&plane), vec![bundle; 5]);
+    assert_eq!(published(&plane), vec![bundle; 6]);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn the_certificate_and_the_ca_rotate_without_a_failed_call() {
     let first_expiry = server.metric("certificate_expiry_timestamp_seconds", &[]);
 
     // A kept connection would hide a certificate that nobody trusts.
-    let balancer = crate::availability::Balancer::start(&server);
+    let balancer = crate::support::Proxy::start(server.address);
     install.route_to(balancer.port);
     plane.settle_webhooks();
     let mut certificates = HashSet::new();
@@ -130,7 +130,7 @@ fn with_files_an_injected_bundle_is_left_alone_unless_a_ca_is_given() {
     };
 
     let server = start(&["--tls-ca=ca.crt"]);
-    assert_eq!(published(&plane), vec![ca.clone(); 5]);
+    assert_eq!(published(&plane), vec![ca.clone(); 6]);
     assert!(is_guarded());
     drop(server);
 
@@ -143,6 +143,6 @@ fn with_files_an_injected_bundle_is_left_alone_unless_a_ca_is_given() {
     }
     let server = start(&[]);
     install.set_policy(&server, "replicas: {mode: off}");
-    assert_eq!(published(&plane), vec![injected; 5]);
+    assert_eq!(published(&plane), vec![injected; 6]);
     assert!(is_guarded() && !plane.home().exists(&secret("fieldwarden-tls")));
 }

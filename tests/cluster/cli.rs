@@ -19,11 +19,11 @@ migrate:
   - {name: agent, resources: [configmaps], from: [old-agent], to: new-agent}
 ";
 
-fn fieldwarden(plane: &ControlPlane, arguments: &str) -> Output {
+pub fn fieldwarden(plane: &ControlPlane, arguments: &str) -> Output {
     run(plane.command(binary()).args(arguments.split_whitespace()), "")
 }
 
-fn json_of(output: &Output) -> Value {
+pub fn json_of(output: &Output) -> Value {
     serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
 }
 
@@ -61,8 +61,13 @@ fn make_ownership_faults(ns: &Client) {
 }
 
 fn policy_file() -> String {
+    policy_flag(POLICY)
+}
+
+/// `--policy-file` with a file that holds `body`.
+pub fn policy_flag(body: &str) -> String {
     let path = scratch_dir().join("policy.yaml");
-    std::fs::write(&path, crate::support::policy(POLICY)).unwrap();
+    std::fs::write(&path, crate::support::policy(body)).unwrap();
     format!("--policy-file {}", path.display())
 }
 
@@ -170,16 +175,15 @@ fn repair_mends_only_managed_fields_with_the_webhook_and_without() {
             })
         };
         let (values_before, versions_before) = (values(), versions(ns));
-        let left = ["left replicas/conflict edited", "left replicas/conflict manual", "left replicas/conflict shared"]
-            .map(String::from);
-        let mended = |status: &str| {
-            [
-                "migration/legacyEntry legacy",
-                "protectedKeys/wrongOwner claimed",
-                "protectedKeys/wrongOwner repair",
-                "replicas/conflict lost",
-            ]
-            .map(|item| format!("{status} {item}"))
+        // Without the webhook, a count that was handed back would be reset by the next deploy.
+        let (unheld, handed_back) =
+            if server.is_some() { (None, Some("replicas/conflict lost")) } else { (Some("lost"), None) };
+        let left = ["edited"].into_iter().chain(unheld).chain(["manual", "shared"]);
+        let left: Vec<String> = left.map(|name| format!("left replicas/conflict {name}")).collect();
+        let mended = |status: &str| -> Vec<String> {
+            let keys =
+                ["migration/legacyEntry legacy", "protectedKeys/wrongOwner claimed", "protectedKeys/wrongOwner repair"];
+            keys.into_iter().chain(handed_back).map(|item| format!("{status} {item}")).collect()
         };
 
         assert_eq!(gist(&json_of(&repair("--dry-run"))["items"]), [&left[..], &mended("planned")].concat());
@@ -193,11 +197,14 @@ fn repair_mends_only_managed_fields_with_the_webhook_and_without() {
         );
         assert_eq!(ns.get(&config_map("legacy")).label_owners("a"), ["new-agent"]);
         let lost = ns.get(&deployment("lost"));
-        assert_eq!((&lost["spec"]["replicas"], lost.owners_of(COUNT)), (&json!(3), vec!["helm".into()]));
+        assert_eq!(
+            (&lost["spec"]["replicas"], lost.owners_of(COUNT)),
+            (&json!(3), vec![if server.is_some() { "helm" } else { "scaler (scale)" }.into()])
+        );
         assert_eq!(ns.get(&deployment("shared")).owners_of(COUNT), ["scaler (scale)"]);
 
         let repaired = versions(ns);
-        assert_eq!((gist(&json_of(&repair(""))["items"]), versions(ns)), (left.to_vec(), repaired));
+        assert_eq!((gist(&json_of(&repair(""))["items"]), versions(ns)), (left, repaired));
         server.get_or_insert_with(|| plane.install().complete(POLICY));
     }
 }
@@ -261,7 +268,7 @@ fn repair_rescues_a_helm_release_and_release_prepares_an_uninstall() {
     helm("install").ok();
     ns.autoscale(&web, 4);
     let server = plane.install().complete("mode: warn");
-    assert!(fieldwarden(&plane, &format!("repair -n {}", ns.namespace)).stdout.contains("once the mode is enforce"));
+    assert!(fieldwarden(&plane, &format!("repair -n {}", ns.namespace)).stdout.contains("mode is not enforce"));
     plane.install().set_policy(&server, "");
     helm("upgrade --set image=app:v2").fails_with("conflict");
     assert!(explain().contains("helm fails with a 409"));
@@ -336,6 +343,9 @@ fn repair_hands_back_a_custom_resources_nested_count() {
         plane,
         &objects::crd("repair.example.com", "Herd").with("/spec/versions/0/subresources", scale),
     );
+    wait_until("the registration", || {
+        crate::support::Install(plane).entry("replicas")["rules"].to_string().contains("herds/scale")
+    });
     let herd = named("repair.example.com/v1", "Herd", "h")
         .annotation("fieldwarden.io/replicas", "hold")
         .with("/spec", json!({"deep": {"size": 2}, "a": 1}));
@@ -349,4 +359,57 @@ fn repair_hands_back_a_custom_resources_nested_count() {
         (&stored["spec"]["deep"]["size"], stored.owners_of(&["spec", "deep", "size"])),
         (&json!(5), vec!["helm".into()])
     );
+}
+
+#[test]
+fn rules_that_would_do_nothing_load_and_are_named_in_the_log_and_by_audit() {
+    let plane = exclusive();
+    for (group, kind) in [("names.example.com", "Certificate"), ("v1.login.example.com", "Realm")] {
+        crate::planes::define(&plane, &objects::crd(group, kind));
+    }
+    let causes = [
+        ("certificate.names.example.com", "write certificates.names.example.com"),
+        ("certificates.v1.names.example.com", "write certificates.names.example.com"),
+        ("validatingwebhookconfigurations.admissionregistration.k8s.io", "calls no webhook"),
+        ("validatingadmissionpolicies.admissionregistration.k8s.io", "calls no webhook"),
+        ("gadgets.absent.example.com", "does not serve it"),
+    ];
+    let resources = causes.map(|(resource, _)| resource).join(", ");
+    let server = plane.install().complete(&format!(
+        "protect: [{{name: a, resources: [{resources}, realms.v1.login.example.com], labels: [a], owners: []}}]"
+    ));
+    let ns = plane.namespace("names");
+
+    let audit = fieldwarden(&plane, &format!("audit -n {}", ns.namespace)).ok().stdout;
+    for (resource, cause) in causes {
+        let is_named = |line: &str| line.contains(&format!(" {resource}")) && line.contains(cause);
+        assert!(audit.lines().any(is_named), "{resource}: {audit}");
+        wait_until(resource, || server.logged("policy").iter().any(|record| is_named(record.text("/message"))));
+    }
+    assert!(!audit.contains("realms") && server.logged("realms").is_empty());
+    ns.create(&named("v1.login.example.com/v1", "Realm", "r").label("a", "x")).denied("protectedKeys/changed", &[]);
+}
+
+#[test]
+fn audit_lists_the_owner_kinds_that_the_server_may_not_read_with_a_rule_that_grants_them() {
+    let plane = exclusive();
+    let _server = plane.install().complete("");
+    let ns = plane.namespace("owners");
+    crate::planes::define(&plane, &objects::crd("unread.example.com", "Safe"));
+    let owners = [named("unread.example.com/v1", "Safe", "safe"), config_map("readable")]
+        .map(|each| owner(&ns.create(&each).ok()));
+    ns.create(&secret("child").owned_by(&owners)).clean();
+    let audit = |flags: &str| fieldwarden(&plane, &format!("audit -n {} {flags}", ns.namespace)).ok();
+    let listed = || json_of(&audit("-o json"))["unreadableOwners"]["kinds"].as_array().unwrap().clone();
+
+    let [kind] = &listed()[..] else { panic!("{:?}", listed()) };
+    assert_eq!(kind["resource"], "safes.unread.example.com");
+    assert!(audit("").stdout.contains(&format!("- {}\n", kind.text("/rule"))));
+
+    let grant: Value = serde_saphyr::from_str(kind.text("/rule")).unwrap();
+    let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "safes")
+        .label("fieldwarden.io/aggregate-to-reader", "true");
+    ns.create(&role.clone().with("/rules", json!([grant]))).ok();
+    wait_until("the grant", || listed().is_empty());
+    ns.delete(&role).ok();
 }

@@ -13,6 +13,7 @@ mod model;
 mod planes;
 mod policy;
 mod protected_keys;
+mod registration;
 mod replicas;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,4 +1,5 @@
-//! Random writes by several managers to one held workload, checked after every step.
+//! Random writes by several managers to one held workload, checked after every step, also
+//! while the webhook is dead, hung, restarted or cut off from the API server.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     planes::exclusive,
     support::{
-        Client, Object, Reply,
+        Client, Object, Reply, Server,
         objects::{deployment, escape, hpa},
         wait_until,
     },
@@ -135,4 +136,104 @@ fn check(step: &Step, reply: &Reply, before: &Value, after: &Value, history: &st
     };
     assert_eq!(private(after), private(before), "{history}");
     assert!(after.label_owners(step.manager).len() >= before.label_owners(step.manager).len(), "{history}");
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fault {
+    Dead,
+    Hung,
+    Restarted,
+    /// Its watches go silent before the HPA is created, and its lookups get through.
+    StalledWatches,
+    /// Its lookups go unanswered too.
+    CutOff,
+}
+
+#[test]
+fn no_fault_lets_a_deploy_undo_a_hand_back_or_fails_a_write_that_should_pass() {
+    let rounds: usize =
+        std::env::var("FIELDWARDEN_TEST_STEPS").map_or(1, |steps| steps.parse::<usize>().unwrap().div_ceil(300));
+    let plane = exclusive();
+    let install = plane.install();
+    drop(install.complete(include_str!("shared-policy.yaml")));
+    let mut runner = TestRunner::deterministic();
+    let mut seen = BTreeSet::new();
+    // Steps that wait for a timeout are slow, so there are fewer of them.
+    let faults =
+        [(Fault::Dead, 60), (Fault::Hung, 8), (Fault::Restarted, 30), (Fault::StalledWatches, 20), (Fault::CutOff, 12)];
+
+    for (fault, steps) in faults.into_iter().cycle().take(rounds * faults.len()) {
+        let (mut command, network) = install.server_command_behind_proxy();
+        let mut server: Server = install.serve(&mut command);
+        let ns = plane.namespace("keys");
+        ns.by("helm").apply(&manifest().replicas(2)).ok();
+        if matches!(fault, Fault::StalledWatches | Fault::CutOff) {
+            network.silence_new_connections(fault == Fault::CutOff);
+            network.silence_open_connections();
+        }
+        ns.autoscale(&manifest(), 5);
+        ns.force_apply(&hpa(&manifest(), 1)).ok();
+        assert_eq!(ns.get(&manifest()).owners_of(&["spec", "replicas"]), ["helm"]);
+        match fault {
+            Fault::Dead => server.process.kill(),
+            Fault::Hung => server.process.signal("STOP"),
+            Fault::Restarted => {
+                server.process.kill();
+                server = install.serve(&mut command);
+            }
+            Fault::StalledWatches | Fault::CutOff => {}
+        }
+
+        // Each round starts with the deploy that a hand-back exposes.
+        let deploy = Step { manager: "helm", verb: "apply", has_keepers_identity: false, count: Some(2), key: None };
+        let random: Vec<Step> = (0..steps).map(|_| step().new_tree(&mut runner).unwrap().current()).collect();
+        let mut history = vec![format!("{fault:?}")];
+        for step in [deploy].iter().chain(&random) {
+            let before = ns.get(&manifest());
+            let reply = step.run(&ns);
+            history.push(format!("{step:?}: {} {:?}", reply.status, reply.findings()));
+            check_under(fault, step, &reply, [&before, &ns.get(&manifest())], &history.join("\n"));
+            seen.insert((fault, reply.status));
+        }
+        drop(server);
+    }
+    for expected in
+        [(Fault::Dead, 200), (Fault::Dead, 500), (Fault::Hung, 200), (Fault::Hung, 500), (Fault::CutOff, 503)]
+    {
+        assert!(seen.contains(&expected), "no step led to {expected:?}");
+    }
+}
+
+/// The classes of write that fail closed are those in docs/operations.md.
+fn check_under(fault: Fault, step: &Step, reply: &Reply, [before, after]: [&Value; 2], history: &str) {
+    if fault == Fault::Restarted {
+        return check(step, reply, before, after, history);
+    }
+    let count = |object: &Value| object["spec"]["replicas"].as_i64().unwrap();
+    let is_deploy = step.verb != "scale" && APPLIERS.contains(&step.manager);
+    // The other appliers had no 409 to lose: they force or update, and reset a count without the webhook too.
+    if is_deploy && step.manager == "helm" {
+        assert!(count(after) >= count(before), "{history}");
+    }
+    let is_down = matches!(fault, Fault::Dead | Fault::Hung);
+    // An apply that declares no count lets it fall to the default of 1.
+    let sent = step.count.or(matches!(step.verb, "apply" | "force").then_some(1));
+    let may_lower = is_deploy && step.manager == "helm" && sent.is_some_and(|sent| sent < count(before));
+    let [old_keys, new_keys] =
+        [before, after].map(|object| PROTECTED.map(|key| object.annotation_value(key).to_owned()));
+    let may_change_key = step.key.is_some()
+        || (matches!(step.verb, "apply" | "force") && old_keys.iter().any(|value| !value.is_empty()));
+    let fails_with = |cause: &str| reply.message().contains(cause);
+    let is_expected = match reply.status {
+        200 | 409 => true,
+        403 => !is_down && fails_with("protectedKeys/changed"),
+        500 if fails_with("handed-back.fieldwarden.io") => is_down && may_lower,
+        500 => is_down && may_change_key && step.verb != "scale" && fails_with("enforced-keys.fieldwarden.io"),
+        503 => !is_down && may_lower && fails_with("replicas/unconfirmed"),
+        _ => false,
+    };
+    assert!(is_expected && (step.verb != "scale" || reply.status == 200), "{reply:?}\n{history}");
+    if !(step.manager == "keeper" && step.has_keepers_identity) {
+        assert_eq!(new_keys, old_keys, "{history}");
+    }
 }

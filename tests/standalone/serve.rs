@@ -209,3 +209,35 @@ fn a_stalled_handshake_or_body_is_timed_out_and_an_idle_connection_outlasts_go_s
     assert_eq!(idle.receive().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
     assert_eq!(idle.post("/mutate", body.as_bytes()).0, 200);
 }
+
+#[test]
+fn a_log_that_nobody_reads_holds_up_neither_reviews_nor_the_shutdown() {
+    let folder = Webhook::start(RULES, &[]).folder;
+    let [address, admin] = [(); 2].map(|()| format!("127.0.0.1:{}", crate::support::free_port()));
+    let (_unread, pipe) = std::io::pipe().unwrap();
+    let mut command = Server::command(binary());
+    command.args([
+        "--no-cluster",
+        "--policy-file=policy.yaml",
+        "--tls-cert=tls.crt",
+        "--tls-key=tls.key",
+        "--shutdown-delay=0s",
+    ]);
+    command.args(["--listen", &address, "--admin-listen", &admin]).current_dir(&folder).stderr(pipe);
+    let mut child = crate::support::supervised(&mut command).spawn().unwrap();
+    let get = |path: &str| crate::support::tls_agent("").get(format!("http://{admin}{path}")).call();
+    wait_until("it to be ready", || get("/readyz").is_ok_and(|reply| reply.status() == 200));
+
+    let mut connection = Connection::open(address.parse().unwrap(), &folder.join("tls.crt")).unwrap();
+    for _ in 0..3000 {
+        assert!(connection.post("/mutate", relabelling().to_string().as_bytes()).1.contains("protectedKeys/changed"));
+    }
+
+    let metrics = get("/metrics").unwrap().body_mut().read_to_string().unwrap();
+    let dropped = metrics.lines().find_map(|line| line.strip_prefix("fieldwarden_log_lines_dropped_total "));
+    assert!(dropped.unwrap().parse::<u32>().unwrap() > 0);
+    drop(connection);
+    run(std::process::Command::new("sh").args(["-c", &format!("kill {}", child.id())]), "").ok();
+    wait_until("it to exit", || child.try_wait().unwrap().is_some());
+    assert!(child.wait().unwrap().success());
+}

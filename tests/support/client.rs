@@ -170,7 +170,10 @@ impl Client {
         let plural = if kind == "Endpoints" {
             "endpoints".into()
         } else {
-            format!("{}s", kind.to_lowercase()).replace("policys", "policies")
+            format!("{}s", kind.to_lowercase())
+                .replace("policys", "policies")
+                .replace("classs", "classes")
+                .replace("canarys", "canaries")
         };
         format!("/{root}/{api_version}/{scope}{plural}")
     }

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    net::SocketAddr,
     path::{Path, PathBuf},
     process::Command,
     sync::Mutex,
@@ -21,7 +22,8 @@ pub struct ControlPlane {
     pub admin: Client,
     pub kubeconfig: PathBuf,
     folder: PathBuf,
-    url: String,
+    pub address: SocketAddr,
+    scheduler_token: String,
     api_server_arguments: Vec<String>,
     api_server: Mutex<Process>,
     /// etcd, then the controller manager.
@@ -43,11 +45,12 @@ impl ControlPlane {
         let signer = KeyPair::generate().unwrap();
         let (public_key, private_key) =
             (file("sa.pub", &signer.public_key_pem()), file("sa.key", &signer.serialize_pem()));
-        let [admin_token, manager_token] = [(); 2].map(|()| random_token());
+        let [admin_token, manager_token, scheduler_token] = [(); 3].map(|()| random_token());
         let tokens = file(
             "tokens.csv",
             &format!(
-                "{admin_token},admin,admin,system:masters\n{manager_token},system:kube-controller-manager,manager\n"
+                "{admin_token},admin,admin,system:masters\n{manager_token},system:kube-controller-manager,manager\n\
+                 {scheduler_token},system:kube-scheduler,scheduler\n"
             ),
         );
 
@@ -84,7 +87,8 @@ impl ControlPlane {
             api_server: Mutex::new(Process::start(Command::new(api_server).args(&api_server_arguments))),
             api_server_arguments,
             folder,
-            url,
+            address: ([127, 0, 0, 1], port).into(),
+            scheduler_token,
             others: Vec::new(),
         };
         plane.kubeconfig = plane.kubeconfig_for(&admin_token);
@@ -118,6 +122,13 @@ impl ControlPlane {
         });
     }
 
+    /// Runs kube-scheduler under its real identity, until the result is dropped.
+    pub fn start_scheduler(&self) -> Process {
+        let mut command = Command::new(Tool::Scheduler.path());
+        command.arg("--kubeconfig").arg(self.kubeconfig_for(&self.scheduler_token));
+        Process::start(command.args(["--leader-elect=false", "--secure-port=0"]))
+    }
+
     /// For measurements that the controllers' own writes would disturb.
     pub fn stop_controllers(&mut self) {
         self.others.truncate(1);
@@ -138,7 +149,7 @@ impl ControlPlane {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "loopback",
-            "clusters": [{"name": "loopback", "cluster": {"server": self.url, "certificate-authority": self.folder.join("api.crt")}}],
+            "clusters": [{"name": "loopback", "cluster": {"server": format!("https://{}", self.address), "certificate-authority": self.folder.join("api.crt")}}],
             "users": [{"name": "user", "user": {"token": token}}],
             "contexts": [{"name": "loopback", "context": {"cluster": "loopback", "user": "user"}}],
         });

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{ControlPlane, Object, Server, binary, objects, wait_until};
+use super::{ControlPlane, Object, Proxy, Server, binary, objects, wait_until};
 
 const NAME: &str = "fieldwarden";
 
@@ -51,6 +51,18 @@ impl Install<'_> {
         let mut command = Server::command(binary());
         command.env("FIELDWARDEN_KUBECONFIG", self.0.kubeconfig_of_account(NAME, NAME));
         command
+    }
+
+    /// The same, with a proxy between the server and the API server.
+    pub fn server_command_behind_proxy(self) -> (Command, Proxy) {
+        let proxy = Proxy::start(self.0.address);
+        let kubeconfig = self.0.kubeconfig_of_account(NAME, NAME);
+        let direct = std::fs::read_to_string(&kubeconfig).unwrap();
+        std::fs::write(&kubeconfig, direct.replace(&self.0.address.to_string(), &format!("127.0.0.1:{}", proxy.port)))
+            .unwrap();
+        let mut command = Server::command(binary());
+        command.env("FIELDWARDEN_KUBECONFIG", kubeconfig);
+        (command, proxy)
     }
 
     /// Starts a server and sends the API server's calls to it.

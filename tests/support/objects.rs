@@ -11,6 +11,7 @@ pub const CLUSTER_SCOPED: &[&str] = &[
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
+    "StorageClass",
     "SubjectAccessReview",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
@@ -185,7 +186,7 @@ pub fn controller(stored: &Value) -> Value {
 
 /// A definition with one version, `v1`, that accepts any content.
 pub fn crd(group: &str, kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
+    let plural = format!("{}s", kind.to_lowercase()).replace("canarys", "canaries");
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
         "group": group,

@@ -30,19 +30,23 @@ fn build() -> PathBuf {
     // Naming the example too keeps the dependencies' features, so that only the binary is built.
     cargo.args(["build", "--bin", "fieldwarden", "--example", "demo", "--message-format=json"]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release")).current_dir(super::ROOT);
-    // Build scripts watch some of the variables that `cargo run` has set for this process.
-    let from_cargo_run =
-        |name: &String| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.starts_with(prefix));
-    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(from_cargo_run) {
-        cargo.env_remove(name);
-    }
-    let output = super::run(&mut cargo, "").ok().stdout;
+    let output = super::run(outside_cargo_run(&mut cargo), "").ok().stdout;
     let mut artifacts = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     artifacts
         .find(|artifact| artifact["target"]["kind"][0] == "bin")
         .expect("cargo built no binary")
         .text("/executable")
         .into()
+}
+
+/// Build scripts watch some of the variables that Cargo has set for this process.
+pub fn outside_cargo_run(cargo: &mut Command) -> &mut Command {
+    let from_cargo_run =
+        |name: &String| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.starts_with(prefix));
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(from_cargo_run) {
+        cargo.env_remove(name);
+    }
+    cargo
 }
 
 /// An HTTP client that trusts one certificate and takes any status for an answer.

@@ -19,6 +19,7 @@ pub enum Tool {
     Etcd,
     ApiServer,
     ControllerManager,
+    Scheduler,
     Kubectl,
     Helm3,
     Helm4,
@@ -38,6 +39,7 @@ impl Tool {
             Self::Etcd => ("etcd", "etcd", "3.4.16".into()),
             Self::ApiServer => ("kube-apiserver", "kubernetes-server", kubernetes()),
             Self::ControllerManager => ("kube-controller-manager", "kubernetes-server", kubernetes()),
+            Self::Scheduler => ("kube-scheduler", "kubernetes-server", kubernetes()),
             Self::Kubectl => ("kubectl", "kubernetes-client", kubernetes()),
             Self::Helm3 => ("helm", "kubernetes-helm", "3.19.0".into()),
             Self::Helm4 => ("helm", "kubernetes-helm", "4.0.5".into()),
@@ -45,7 +47,9 @@ impl Tool {
     }
 
     fn on_this_machine(self) -> Option<PathBuf> {
-        if chosen_version().is_some() && matches!(self, Self::ApiServer | Self::ControllerManager | Self::Kubectl) {
+        if chosen_version().is_some()
+            && matches!(self, Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubectl)
+        {
             return None;
         }
         let (program, _, version) = self.origin();

@@ -30,7 +30,10 @@ subjects:
     {{- end }}
 {{- end }}
 
-{{/* Takes the chart's root, then the entry's name, path and failure policy. */}}
+{{/*
+Takes the chart's root, then the entry's name, path and failure policy. The API server repeats admission if the
+object changed meanwhile, so a long timeout that fails open would keep a busy object from ever being written.
+*/}}
 {{- define "fieldwarden.webhook" -}}
 {{- $root := index . 0 -}}
 - name: {{ index . 1 }}.fieldwarden.io
@@ -40,7 +43,7 @@ subjects:
       namespace: {{ $root.Release.Namespace | quote }}
       path: {{ index . 2 }}
   failurePolicy: {{ index . 3 }}
-  timeoutSeconds: 3
+  timeoutSeconds: {{ ternary 3 1 (eq (index . 3) "Fail") }}
   sideEffects: NoneOnDryRun
   admissionReviewVersions: [v1]
   namespaceSelector:

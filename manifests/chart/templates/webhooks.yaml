@@ -1,4 +1,5 @@
 # A shell: the server applies the CA, the rules and the conditions under its own field manager.
+# It also adds handed-back.fieldwarden.io, a copy of the first entry that fails closed (see replicas.failOpen).
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "fieldwarden.webhookMetadata" . }}

@@ -4,12 +4,10 @@ use serde::Serialize;
 
 use super::or_nobody;
 use crate::{
-    cluster::installation::Installation,
-    facts::Metadata,
+    facts::{Installation, Metadata},
     fields::Entry,
     guards::{Case, replicas::stored::Count, summarize as list},
     json::Json,
-    policy::Mode,
 };
 
 #[derive(Serialize)]
@@ -35,8 +33,8 @@ pub fn summarize(case: Case<'_, '_>) -> Option<Summary> {
     let count = case.write.new.at(stored.kind.count_path(&case.write.version)?).and_then(Json::read);
     let is_released = case.write.new.annotation(Metadata::REPLICAS_ANNOTATION).as_deref() == Some("release");
     let (held, reason) = match &stored.hold {
-        Some(hold) if count == Some(0) && !hold.holds_zero() => {
-            (false, format!("{hold}, which a count of 0 switches off"))
+        Some(hold) if count.is_some_and(|count| !hold.keeps(count)) => {
+            (false, format!("{hold}, which would not wake it from 0"))
         }
         Some(hold) => (true, hold.to_string()),
         None if is_released => (false, format!("is annotated {}=release", Metadata::REPLICAS_ANNOTATION)),
@@ -50,13 +48,7 @@ pub fn next_deploy(case: Case<'_, '_>, installation: &Installation) -> Vec<Strin
     let (Some(stored), Some(summary)) = (Count::of(case), summarize(case)) else { return Vec::new() };
     let Case { policy, write, .. } = case;
     let settings = &policy.document.replicas;
-    let why_not_held = if installation.is_registered == Some(false) {
-        Some("fieldwarden is not installed")
-    } else if policy.exempts(&write.namespace, &write.user) || installation.excludes(&write.namespace) {
-        Some("this namespace is not guarded")
-    } else {
-        (policy.effective(settings.mode) != Mode::Enforce).then_some("the policy's mode is not enforce")
-    };
+    let why_not_held = installation.why_counts_are_unguarded(policy, &write.resource, &write.namespace);
 
     let outcome = |applier: &Entry<'_>| {
         let name = &applier.manager.name;
@@ -75,7 +67,7 @@ pub fn next_deploy(case: Case<'_, '_>, installation: &Installation) -> Vec<Strin
         .new
         .entries()
         .iter()
-        .filter(|entry| entry.manager.subresource.is_empty() && settings.appliers.matches(&entry.manager.name));
+        .filter(|entry| entry.manager.subresource.is_empty() && settings.is_applier(&entry.manager.name));
     let outcomes: Vec<String> = appliers.map(outcome).collect();
     if outcomes.is_empty() {
         vec!["None of replicas.appliers has written it. Any other manager sets the count that it sends.".into()]

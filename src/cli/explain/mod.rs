@@ -86,8 +86,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 
     let explain = |facts: &Facts<'_>| {
         let case = Case { policy: &session.policy, write: &write, facts, route: Route::Mutate };
-        let is_guarded = !session.installation.excludes(&write.namespace);
-        let findings = if is_guarded { guards::inspect(case, Inspection::Everything) } else { Vec::new() };
+        let findings = guards::inspect(case, Inspection::Everything, &session.installation);
         Report {
             object: write.subject(),
             managers: managers::summarize(&write.new),

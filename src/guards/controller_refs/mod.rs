@@ -8,6 +8,7 @@ mod owner;
 use super::{Case, Check, Finding, Remedy};
 use crate::{
     facts::{Answer, ObjectKey, Query},
+    fields::FieldPath,
     policy::{Mode, Policy},
     review::{Denial, OwnerRef},
 };
@@ -24,6 +25,7 @@ pub(super) fn judge(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
     {
         let (old, new) = (write.old.references(), write.new.references());
         controller::judge(&mut court, &old, &new);
+        controller::judge_dropped_owners(&mut court, &old, &new);
         owner::judge(&mut court, &old, &new);
         adoption::judge(&mut court, &old, &new);
     }
@@ -47,6 +49,7 @@ pub fn mode_of(policy: &Policy, check: Check) -> Mode {
     let own = match check {
         Check::MULTIPLE => section.checks.multiple,
         Check::TAKEOVER => section.checks.takeover,
+        Check::HAND_OVER => section.checks.hand_over.unwrap_or(section.checks.takeover.min(Mode::Warn)),
         Check::DANGLING_OWNER => section.checks.dangling_owner,
         Check::RELEASE => section.checks.release,
         Check::BAD_ADOPTION => section.checks.bad_adoption,
@@ -99,6 +102,14 @@ pub fn key_of(reference: &OwnerRef, namespace: &str) -> ObjectKey {
         namespace: namespace.into(),
         name: reference.name.clone(),
     }
+}
+
+/// Bounds the reads that one write can cause. Real objects have an owner or two.
+const MAX_CHANGED_REFERENCES: usize = 32;
+const REFERENCES: [&str; 2] = ["metadata", "ownerReferences"];
+
+fn field_of(reference: &OwnerRef) -> FieldPath {
+    FieldPath::of(&REFERENCES).item("uid", &reference.uid)
 }
 
 fn controller_of(references: &[OwnerRef]) -> Option<&OwnerRef> {

@@ -2,33 +2,25 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::Court;
+use super::{Court, MAX_CHANGED_REFERENCES, REFERENCES, field_of};
 use crate::{
     facts::Answer,
-    fields::FieldPath,
     guards::{Check, Remedy, owned_path},
     policy::OnDanglingOwner,
     review::{Edit, OwnerRef},
 };
 
-const REFERENCES: [&str; 2] = ["metadata", "ownerReferences"];
-
-/// Bounds on the reads that one write can cause. Real objects have an owner or two.
-const MAX_NEW_REFERENCES: usize = 32;
+/// Bounds the reads of one walk.
 const MAX_ANCESTORS: usize = 16;
 
 pub(super) fn judge(court: &mut Court<'_, '_>, old: &[OwnerRef], new: &[OwnerRef]) {
     if ![Check::DANGLING_OWNER, Check::SCOPE, Check::CYCLE].into_iter().any(|check| court.hears(check)) {
         return;
     }
-    // The garbage collector finds an owner by kind and name, so changing those makes a new reference.
-    let known: HashSet<_> = old.iter().map(|reference| (&reference.uid, &reference.kind, &reference.name)).collect();
-    let added = new
-        .iter()
-        .enumerate()
-        .filter(|(_, reference)| !known.contains(&(&reference.uid, &reference.kind, &reference.name)));
+    let known: HashSet<_> = old.iter().map(destination).collect();
+    let added = new.iter().enumerate().filter(|(_, reference)| !known.contains(&destination(reference)));
     let write = court.case.write;
-    for (index, reference) in added.take(MAX_NEW_REFERENCES) {
+    for (index, reference) in added.take(MAX_CHANGED_REFERENCES) {
         match court.look_up(reference) {
             Answer::Found(owner) if owner.uid == reference.uid => cycle(court, reference),
             Answer::Found(owner) => {
@@ -59,9 +51,14 @@ pub(super) fn judge(court: &mut Court<'_, '_>, old: &[OwnerRef], new: &[OwnerRef
                     "Correct the reference's apiVersion and kind, or install that API first.",
                 );
             }
-            Answer::Unknown | Answer::Workloads(_) => {}
+            Answer::Unknown | Answer::Workloads(_) | Answer::Autoscalers(_) => {}
         }
     }
+}
+
+/// The garbage collector finds an owner by group, kind and name, so changing any of those makes a new reference.
+fn destination(reference: &OwnerRef) -> [&str; 4] {
+    [&reference.uid, reference.group(), &reference.kind, &reference.name]
 }
 
 fn dangling(court: &mut Court<'_, '_>, index: usize, reference: &OwnerRef, fault: &str) {
@@ -74,7 +71,7 @@ fn dangling(court: &mut Court<'_, '_>, index: usize, reference: &OwnerRef, fault
             "Name a live owner by its present UID, or drop the reference.",
         );
     }
-    let field = FieldPath::of(&REFERENCES).item("uid", &reference.uid);
+    let field = field_of(reference);
     let claims = write.new.entries().iter().map(|entry| Edit::revoke(&entry.manager, &field));
     let edits = claims.chain([Edit::RemoveItem { list: owned_path(&REFERENCES), index }]).collect();
     let remedy = if court.case.route.mutates() {

@@ -50,7 +50,8 @@ enum Offence {
 struct Breaches {
     /// By the rule's position in the policy.
     all: BTreeMap<(usize, Offence), Breach>,
-    weighed: usize,
+    /// The keys that were looked at closely: for enforced rules, and for the others.
+    weighed: [HashSet<(Place, String)>; 2],
 }
 
 impl Breaches {
@@ -58,9 +59,16 @@ impl Breaches {
     /// owner is denied beyond this many.
     const MAX_WEIGHED: usize = 128;
 
-    fn can_weigh_another(&mut self) -> bool {
-        self.weighed += 1;
-        self.weighed <= Self::MAX_WEIGHED
+    /// A key counts once however many rules cover it, and a rule that is not enforced cannot use up
+    /// the share of those that are.
+    fn can_weigh(&mut self, mode: Mode, place: &Place, key: &str) -> bool {
+        let weighed = &mut self.weighed[usize::from(mode != Mode::Enforce)];
+        let key = (place.clone(), key.to_owned());
+        if weighed.len() < Self::MAX_WEIGHED {
+            weighed.insert(key);
+            return true;
+        }
+        weighed.contains(&key)
     }
 
     fn add(&mut self, rule: usize, offence: Offence, manager: Option<&str>, deed: String, undo: Vec<Edit>) {
@@ -112,7 +120,7 @@ pub fn own_rules<'c>(case: Case<'c, '_>, kind: KeyKind, key: &str) -> Vec<&'c Pr
 }
 
 fn judge_changes(case: Case<'_, '_>, site: &Site, changes: &[Change<'_>], breaches: &mut Breaches) {
-    let (Case { write, route, .. }, place) = (case, &site.place);
+    let (Case { policy, write, route, .. }, place) = (case, &site.place);
     let manager = LazyCell::new(|| write.manager(changes.iter().find_map(|change| change.field(place)).as_ref()));
     for change in changes {
         for (position, rule) in
@@ -124,7 +132,11 @@ fn judge_changes(case: Case<'_, '_>, site: &Site, changes: &[Change<'_>], breach
             let (offence, undo) = match (is_joining, route.mutates()) {
                 (true, true) => (Offence::TaintedOnJoining, Vec::new()),
                 (true, false) => continue,
-                (false, true) if restores && breaches.can_weigh_another() && !change.is_selected_on(write, place) => {
+                (false, true)
+                    if restores
+                        && breaches.can_weigh(policy.effective(rule.mode), place, &change.key)
+                        && !change.is_selected_on(write, place) =>
+                {
                     (Offence::Restored, change.undo(write, place))
                 }
                 (false, _) => (Offence::Denied, Vec::new()),
@@ -140,6 +152,7 @@ fn is_stored(case: Case<'_, '_>, site: &Site) -> bool {
     let Case { write, facts, route, .. } = case;
     let is_reset = !site.place.is_own_metadata()
         || facts.catalog.is_custom(&write.resource)
+        || matches!(&*write.subresource, "resize" | "ephemeralcontainers")
         || (write.resource.is("deployments.apps") && site.place.kind == KeyKind::Label);
     write.subresource.is_empty() || !route.mutates() || !is_reset
 }

@@ -2,11 +2,11 @@
 
 use std::{borrow::Cow, collections::HashSet};
 
-use super::{Breaches, Offence, map_field, rules_on};
+use super::{Breaches, Offence, is_stored, map_field, rules_on};
 use crate::{
     fields::{Entry, FieldPath, Manager},
     guards::{Case, migration},
-    policy::{ProtectRule, Site},
+    policy::{Mode, ProtectRule, Site},
     review::Edit,
 };
 
@@ -17,26 +17,28 @@ pub(super) fn judge(case: Case<'_, '_>, site: &Site, changed: &HashSet<&str>, br
         return;
     }
     let map = map_field(site.place.kind);
+    let stored_next = if is_stored(case, site) { &write.new } else { &write.old };
     let (old, new) = (write.old.entries(), write.new.entries());
     let gained = claims_only_in(new, old, &map).into_iter().map(|claim| (claim, true));
     let lost = claims_only_in(old, new, &map).into_iter().map(|claim| (claim, false));
 
     for ((owner, key), is_gain) in gained.chain(lost).filter(|((_, key), _)| !changed.contains(key.as_ref())) {
         let rules = rules_on(case, site, &key);
-        // This is what `repair` does.
-        if !is_gain && rules.iter().any(|(_, rule)| rule.rules_out_manager(&owner.name)) {
-            continue;
-        }
-        for (position, rule) in rules {
-            let shift = Shift { case, rule, owner, key: &key, field: map.field(&key) };
-            if shift.is_permitted(is_gain) {
+        for &(position, rule) in &rules {
+            let mode = case.policy.effective(rule.mode);
+            // Taking a key from a wrong owner is what `repair` does. A weaker rule excuses nothing.
+            let is_repair = |(_, other): &(usize, &ProtectRule)| {
+                case.policy.effective(other.mode) >= mode && other.rules_out_manager(&owner.name)
+            };
+            let shift = Shift { case, rule, mode, owner, key: &key, field: map.field(&key) };
+            if (!is_gain && rules.iter().any(is_repair)) || shift.is_permitted(is_gain) {
                 continue;
             }
-            let offence = match (breaches.can_weigh_another(), is_gain) {
+            let offence = match (breaches.can_weigh(mode, &site.place, &key), is_gain) {
                 (false, _) => Offence::Denied,
                 _ if shift.is_explained(is_gain) => continue,
                 // A claim on a key that is not there only stands in the owner's way.
-                (true, false) if write.new.at(&site.place.path).and_then(|keys| keys.get(&key)).is_none() => continue,
+                (true, false) if stored_next.at(&site.place.path).and_then(|keys| keys.get(&key)).is_none() => continue,
                 (true, true) if shift.is_own_apply() => Offence::Claimed,
                 (true, _) => Offence::Forged,
             };
@@ -79,6 +81,7 @@ fn claims_only_in<'e, 'a>(
 struct Shift<'c, 'a> {
     case: Case<'c, 'a>,
     rule: &'c ProtectRule,
+    mode: Mode,
     owner: &'c Manager<'a>,
     key: &'c str,
     field: FieldPath,
@@ -96,12 +99,12 @@ impl Shift<'_, '_> {
     fn is_explained(&self, is_gain: bool) -> bool {
         if is_gain {
             self.is_servers_placeholder(self.owner)
-                || migration::explains_gain(self.case, self.owner, self.key, &self.field)
+                || migration::explains_gain(self.case, self.mode, self.owner, self.key, &self.field)
         } else {
             let mut heirs = self.case.write.new.owners_of(&self.field);
             (!self.owner.is_apply() && heirs.any(|heir| self.is_servers_placeholder(&heir.manager)))
                 || self.lets_go()
-                || migration::explains_loss(self.case, self.owner, self.key, &self.field)
+                || migration::explains_loss(self.case, self.mode, self.owner, self.key, &self.field)
         }
     }
 

@@ -1,5 +1,7 @@
 //! Protected keys of a stored object that the wrong manager owns.
 
+use std::cmp::Reverse;
+
 use super::{map_field, own_rules};
 use crate::{
     guards::{Case, Check, Finding, Remedy},
@@ -8,7 +10,7 @@ use crate::{
 };
 
 /// The names under which built-in controllers, which are never judged, own the keys that they copy.
-const BUILT_IN_MANAGERS: [&str; 3] = [CONTROLLER_MANAGER, "kube-apiserver", "k3s"];
+const BUILT_IN_MANAGERS: [&str; 4] = [CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver", "k3s"];
 
 pub(in crate::guards) fn inspect(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
     let write = case.write;
@@ -20,11 +22,10 @@ pub(in crate::guards) fn inspect(case: Case<'_, '_>, findings: &mut Vec<Finding>
             let map = map_field(kind);
             for key in entry.keys_under(&map) {
                 let manager = &entry.manager;
-                let Some(rule) =
-                    own_rules(case, kind, &key).into_iter().find(|rule| rule.rules_out_manager(&manager.name))
-                else {
-                    continue;
-                };
+                let broken =
+                    own_rules(case, kind, &key).into_iter().filter(|rule| rule.rules_out_manager(&manager.name));
+                // The strongest mode decides whether `repair` acts.
+                let Some(rule) = broken.min_by_key(|rule| Reverse(rule.mode)) else { continue };
                 findings.push(Finding {
                     check: Check::WRONG_OWNER,
                     mode: rule.mode,

@@ -4,11 +4,11 @@
 //! would duplicate it, and naming an applier that did not own the count would replace all of that
 //! applier's fields, so only `Apply` entries of the old Scale are ever put back.
 
-use super::{Hold, hand_back_is_on};
+use super::{Hold, hand_back, hand_back_is_on};
 use crate::{
     facts::{Answer, ObjectKey, Query},
     fields::{FieldPath, Manager},
-    guards::{Case, Check, Finding, Remedy, summarize},
+    guards::{Case, Check, Finding, Remedy},
     json::Json,
     kinds::Kind,
     review::{Edit, Object},
@@ -20,22 +20,12 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind) -> Option<Finding> {
     let Case { policy, write, facts, .. } = case;
     let settings = &policy.document.replicas;
     let field = FieldPath::of(&COUNT);
-    let old_owners = write.old.owners_of(&field).map(|entry| &entry.manager);
-    let appliers: Vec<&Manager<'_>> =
-        old_owners.filter(|owner| owner.applies_object() && settings.hands_back_to(&owner.name)).collect();
-    let owners: Vec<&Manager<'_>> = write.new.owners_of(&field).map(|entry| &entry.manager).collect();
-
     // Zero arrives as no count at all.
     let count = |scale: &Object<'_>| scale.at(&COUNT).and_then(Json::read::<i64>).unwrap_or(0);
     let (from, to) = (count(&write.old), count(&write.new));
-    let displaced = appliers.iter().filter(|applier| !owners.iter().any(|owner| owner.is(applier)));
-    let scalers = owners.iter().filter(|owner| owner.subresource == "scale" && !appliers.is_empty());
-    let edits: Vec<Edit> = displaced
-        .map(|applier| Edit::grant(applier, &field))
-        .chain(scalers.map(|scaler| Edit::revoke(scaler, &field)))
-        .collect();
-    let unrecorded = owners.is_empty() && from != to;
-    if edits.is_empty() && !unrecorded {
+    let handed_back = hand_back(case, kind, to, |_| Some(field.clone()));
+    let unrecorded = write.new.owners_of(&field).next().is_none() && from != to;
+    if handed_back.is_none() && !unrecorded {
         return None;
     }
 
@@ -57,20 +47,12 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind) -> Option<Finding> {
     let hands_back = is_by_hpa || hand_back_is_on(policy, hold.as_ref(), annotation);
     let subject = write.subject_as(&kind.name);
 
-    if hands_back && !edits.is_empty() {
-        let names = summarize(appliers);
-        return Some(Finding {
-            check: Check::HANDED_BACK,
-            mode: settings.mode,
-            problem: format!(
-                "Scaling {subject} to {to} takes its count from {names}, whose next apply would then conflict."
-            ),
-            advice: String::new(),
-            remedy: Remedy::Mend { edits, done: "Its ownership is handed back; there is nothing to do.".into() },
-        });
+    if hands_back && handed_back.is_some() {
+        return handed_back;
     }
 
-    // There, a scaler's entry would only give a later deploy or rollback a 409.
+    // Such an applier does not force. If we recorded the scaler as the count's owner, a rollback to a
+    // manifest that declares replicas would get a 409.
     let has_applier = parent.is_none_or(|parent| parent.appliers.iter().any(|applier| settings.hands_back_to(applier)));
     if !unrecorded || (hands_back && has_applier) {
         return None;

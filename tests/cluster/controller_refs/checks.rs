@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::{config_maps, custom, owner_names, set_owners, terminating};
 use crate::{
-    planes::{exclusive, namespace, shared, wait_for_events},
+    planes::{define, exclusive, namespace, shared, wait_for_events},
     support::{
         Object,
-        objects::{config_map, controller, deployment, named, owner, pod, secret, workload},
+        objects::{config_map, controller, crd, deployment, named, owner, pod, secret, workload},
         unique, wait_until,
     },
 };
@@ -132,6 +132,8 @@ fn the_built_in_transfers_pass() {
             "crossplane-system/crossplane",
         ),
         (claim, ("cdi.kubevirt.io/v1", "DataVolume"), ("kubevirt.io/v1", "VirtualMachine"), "cdi/cdi-sa"),
+        (config_map("c"), ("flagger.app/v1", "Canary"), ("flagger.app/v1", "Canary"), "flagger-system/flagger"),
+        (secret("s"), ("flagger.app/v1", "Canary"), ("flagger.app/v1", "Canary"), "istio-system/flagger"),
     ];
     for (child, from, to, account) in cases {
         let ns = namespace("refs");
@@ -150,6 +152,67 @@ fn the_built_in_transfers_pass() {
         set_owners(&ns.as_account(account), &child, &[to]).clean();
         assert_eq!(owner_names(&ns, &child), ["to"]);
     }
+}
+
+#[test]
+fn an_operator_may_hand_its_own_object_to_another_of_its_kinds_or_to_a_pod() {
+    let ns = namespace("refs");
+    let [installation, twin] =
+        ["default", "twin"].map(|name| custom(&ns, "operator.example.com/v1", "Installation", name));
+    let whisker = custom(&ns, "operator.example.com/v1", "Whisker", "default");
+    let foreign = custom(&ns, "refs.example.com/v1", "Certificate", "web");
+    let [pod, set] = [pod("pod"), workload("ReplicaSet", "set").replicas(0)].map(|each| ns.create(&each).ok());
+    // Operators name no field manager, so it has to be told from the entries.
+    let operator = ns.as_account("operators/one").by_agent("operator/v1");
+    let moves = |writer: &crate::support::Client, from: &serde_json::Value, to: &serde_json::Value| {
+        let child = operator.create(&secret(&unique("pull")).owned_by(&[controller(from)])).clean();
+        writer.update(&child.owned_by(&[controller(to)]))
+    };
+
+    for heir in [&whisker, &pod] {
+        let stored =
+            moves(&operator, &installation, heir).warned("controllerRefs/handOver", &["Installation \"default\""]);
+        assert_eq!(ns.get(&stored)["metadata"]["ownerReferences"][0]["uid"], heir["metadata"]["uid"]);
+    }
+    for reply in [
+        moves(&operator, &installation, &twin),
+        moves(&operator, &installation, &foreign),
+        moves(&operator, &set, &pod),
+        moves(&operator.by_agent("other/v1"), &installation, &whisker),
+    ] {
+        assert!(!reply.message().contains("Delete"), "{reply:?}");
+        reply.denied("controllerRefs/takeover", &["controllerRefs.transfers"]);
+    }
+}
+
+#[test]
+fn a_reference_that_is_no_controllers_cannot_be_bent_or_dropped_by_another_manager_unseen() {
+    let ns = namespace("refs");
+    let web = ns.create(&deployment("web").replicas(0)).clean();
+    define(&shared().plane, &crd("bent.example.com", "Deployment"));
+    let child = ns.by("operator").create(&secret("tls").owned_by(&[owner(&web)])).clean();
+    let rival = ns.by("rival").dry_run();
+
+    let bent = |api_version: &str| set_owners(&rival, &child, &[owner(&web).with("/apiVersion", api_version)]);
+    bent("nowhere.example.com/v1").warned("controllerRefs/scope", &["serves no such kind"]);
+    let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "bent")
+        .label("fieldwarden.io/aggregate-to-reader", "true");
+    ns.create(
+        &role.with(
+            "/rules",
+            json!([{"apiGroups": ["bent.example.com"], "resources": ["deployments"], "verbs": ["get"]}]),
+        ),
+    )
+    .ok();
+    ns.wait_for(&named("rbac.authorization.k8s.io/v1", "ClusterRole", "fieldwarden-reader"), |role| {
+        role["rules"].is_array()
+    });
+    wait_until("the lookup to be allowed", || bent("bent.example.com/v1").status == 403);
+    bent("bent.example.com/v1").denied("controllerRefs/danglingOwner", &["does not exist"]);
+
+    set_owners(&rival, &child, &[]).warned("controllerRefs/release", &["Deployment \"web\"", "set by operator"]);
+    set_owners(&ns.by("operator").dry_run(), &child, &[]).clean();
+    set_owners(&ns.by_agent("operator/v1").dry_run(), &child, &[]).clean();
 }
 
 #[test]

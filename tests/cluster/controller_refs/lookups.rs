@@ -76,7 +76,7 @@ fn a_forbidden_kind_is_not_guilty_is_remembered_and_can_be_granted_by_a_label() 
         )
         .ok();
     plane.admin.wait_for(&named("rbac.authorization.k8s.io/v1", "ClusterRole", "fieldwarden-reader"), |role| {
-        role["rules"].is_array()
+        role["rules"].to_string().contains("vaults")
     });
     drop(server);
     let _fresh: Server = install.serve(&mut install.server_command());

@@ -83,3 +83,20 @@ fn an_applier_that_declares_nothing_still_prunes_what_it_abandoned() {
 
     assert_eq!(ns.get(&config_map("c"))["metadata"]["labels"], json!({"name": "helm"}));
 }
+
+#[test]
+fn a_write_that_is_no_apply_gets_no_apply_entry() {
+    let plane = crate::planes::exclusive();
+    let rule = "migrate: [{name: m, resources: [configmaps], from: [agent, old], to: agent, abandoned: [gone]}]";
+    let _server = plane.install().complete(rule);
+    let ns = plane.namespace("migrate");
+    ns.by("old").create(&config_map("edited").label("gone", "x").label("other", "x")).clean();
+
+    for stored in [
+        ns.by("agent").create(&config_map("created").label("gone", "x")).clean(),
+        ns.by("agent").merge(&config_map("edited"), &json!({}).label("other", Value::Null)).clean(),
+        ns.by("agent").merge(&config_map("edited"), &json!({}).label("new", "x")).clean(),
+    ] {
+        assert!(!ns.get(&stored)["metadata"]["managedFields"].to_string().contains("Apply"), "{stored}");
+    }
+}

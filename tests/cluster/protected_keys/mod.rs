@@ -2,10 +2,12 @@ mod concurrency;
 mod copies;
 mod fail_closed;
 mod migration;
+mod modes;
 mod nodes;
 mod ownership;
 mod recipes;
 mod routes;
+mod subresources;
 
 use crate::support::Client;
 

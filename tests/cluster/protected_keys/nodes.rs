@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use super::{CHANGED, mallory};
 use crate::{
     planes::shared,
-    support::{Object, objects::named, unique},
+    support::{
+        Object,
+        objects::{self, named},
+        unique,
+    },
 };
 
 const LABEL: &str = "node.example.com/role";
@@ -74,4 +78,30 @@ fn a_kubelet_is_restored_never_denied_and_keeps_its_taints_on_joining() {
 
     let other = admin.as_user("system:node:other", &["system:nodes"]);
     other.merge(&node, &json!({}).label(LABEL, "control")).denied(CHANGED, &[LABEL]);
+}
+
+#[test]
+fn the_scheduler_places_a_pod_whose_claim_is_under_a_rule_on_its_annotation() {
+    const SELECTED: &str = "volume.kubernetes.io/selected-node";
+    let plane = crate::planes::exclusive();
+    let rule = "protect: [{name: volumes, resources: [persistentvolumeclaims], annotations: [\"volume.kubernetes.io/*\"], owners: []}]";
+    let _server = plane.install().complete(rule);
+    let _scheduler = plane.start_scheduler();
+    let ns = plane.namespace("scheduled");
+    // The taint keeps other tests' pods off it.
+    let node = named("v1", "Node", &ns.namespace).with("/spec/taints", json!([taint("reserved", "a", "NoSchedule")]));
+    let node = ns.create(&node.with("/status/allocatable/pods", "99")).ok();
+    let class = named("storage.k8s.io/v1", "StorageClass", &ns.namespace);
+    ns.create(&class.with("/provisioner", "example.com/disks").with("/volumeBindingMode", "WaitForFirstConsumer")).ok();
+    let spec = objects::claim_template("data")["spec"].clone().with("/storageClassName", ns.namespace.as_str());
+    let claim = ns.create(&named("v1", "PersistentVolumeClaim", "data").with("/spec", spec)).clean();
+    mallory(&ns).merge(&claim, &json!({}).annotation(SELECTED, "other")).denied(CHANGED, &[SELECTED]);
+
+    let pod = objects::pod("db")
+        .with("/spec/volumes", json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]))
+        .with("/spec/tolerations", json!([{"operator": "Exists"}]));
+    ns.create(&pod).ok();
+
+    ns.wait_for(&claim, |stored| stored.annotation_value(SELECTED) == node.name());
+    ns.delete(&node).ok();
 }

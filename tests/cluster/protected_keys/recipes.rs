@@ -40,6 +40,12 @@ fn each_recipe_loads_without_a_warning_and_does_what_it_says() {
     mallory(admin).create(&ns).denied(CHANGED, &["pod-security"]);
     admin.as_user("ada", &["platform-admins"]).create(&ns).clean();
 
+    let syncer = admin.as_account("openshift-infra/podsecurity-admission-label-syncer-controller").dry_run();
+    let ns = objects::namespace("synced").label("pod-security.kubernetes.io/warn", "restricted");
+    syncer.create(&ns).denied(CHANGED, &["pod-security"]);
+    with("Pod Security labels on OpenShift");
+    syncer.create(&ns).clean();
+
     with("Open Cluster Management add-on labels and taints");
     define(&plane, &crd("cluster.open-cluster-management.io", "ManagedCluster"));
     let cluster = named("cluster.open-cluster-management.io/v1", "ManagedCluster", "edge")
@@ -52,6 +58,12 @@ fn each_recipe_loads_without_a_warning_and_does_what_it_says() {
     let node = named("v1", "Node", &unique("node")).label("node-role.kubernetes.io/control-plane", "");
     mallory(admin).dry_run().create(&node).denied(CHANGED, &["node-role"]);
     admin.as_user("kubernetes-admin", &["kubeadm:cluster-admins"]).dry_run().create(&node).clean();
+
+    let cloud_controller = admin.as_user("k3s-cloud-controller-manager", &[]).dry_run();
+    let node = named("v1", "Node", "k3s").label("node.kubernetes.io/instance-type", "k3s");
+    with("Node labels on k3s");
+    mallory(admin).dry_run().create(&node).denied(CHANGED, &["instance-type"]);
+    cloud_controller.create(&node).clean();
 
     let ns = with("The Fleet migration");
     let fleet = admin.by("fleet-agent-namespace-metadata");

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::{HPA_CONTROLLER, count, settled, wait_for_the_next_second, wait_until_held};
 use crate::{
-    planes::{define, namespace, shared, wait_for_events},
+    planes::{namespace, shared, wait_for_events},
     support::{
         Object, eventually,
-        objects::{COUNT, crd, deployment, hpa, named, workload},
+        objects::{COUNT, deployment, hpa, named, workload},
     },
 };
 
@@ -80,17 +80,45 @@ fn an_applier_is_recognised_without_a_field_manager_option() {
 }
 
 #[test]
-fn any_other_manager_goes_through_and_is_warned() {
-    let ns = namespace("unlisted");
+fn any_other_manager_goes_through_and_only_a_deploy_tool_is_told_to_list_itself() {
+    let ns = namespace("listed");
     let web = deployment("web").replicas(2);
-    ns.create(&web).clean();
-    ns.autoscale(&web, 3);
+    ns.by("ansible").create(&web).clean();
 
-    ns.by("kubectl-edit")
-        .merge(&web, &json!({}).replicas(5))
-        .warned("replicas/unlistedManager", &["kubectl-edit", "replicas.appliers"]);
-    assert_eq!(count(&ns.get(&web)), 5);
+    for (replicas, manager) in [(5, "kubectl-edit"), (0, "kube-downscaler"), (3, "ansible")] {
+        let reply = ns.by(manager).merge(&web, &json!({}).replicas(replicas));
+        let is_advised = reply.warnings.join(" ").contains(&format!("`extraAppliers: [\"{manager}\"]`"));
+        assert_eq!(is_advised, manager == "ansible", "{reply:?}");
+        assert_eq!(count(&reply.warned("replicas/unlistedManager", &[manager])), replicas);
+    }
     ns.by("kubectl-edit").merge(&web, &json!({}).label("a", "b")).clean();
+}
+
+#[test]
+fn fleet_terraform_and_pulumi_are_appliers_by_default() {
+    for manager in ["fleetagent", "terraform-provider-helm_v3.1.1", "pulumi-resource-kubernetes"] {
+        let ns = namespace("tools");
+        let web = deployment("web").replicas(2);
+        let deploy =
+            || if manager == "fleetagent" { ns.by(manager).apply(&web) } else { ns.by(manager).merge(&web, &web) };
+        ns.by(manager).apply(&web).clean();
+        ns.autoscale(&web, 4);
+        assert_eq!(count(&deploy().warned("replicas/held", &[manager])), 4);
+    }
+}
+
+#[test]
+fn a_targets_kind_is_matched_as_the_hpa_controller_matches_it() {
+    for (kind, works) in [("deployment", true), ("DEPLOYMENT", false), ("deployments", false)] {
+        let ns = namespace("spelling");
+        let web = deployment("web").replicas(2);
+        ns.by("helm").apply(&web).clean();
+        let autoscaler = ns.create(&hpa(&web, 4).with("/spec/scaleTargetRef/kind", kind)).ok();
+        let outcome = if works { "SucceededRescale" } else { "FailedGetScale" };
+        ns.wait_for(&autoscaler, |stored| stored["status"].to_string().contains(outcome) || count(&ns.get(&web)) == 4);
+
+        assert_eq!(count(&ns.by("helm").apply(&web.replicas(3)).ok()), if works { 4 } else { 3 }, "{kind}");
+    }
 }
 
 #[test]
@@ -169,55 +197,6 @@ fn an_unknown_annotation_value_is_warned_of_where_it_matters() {
     ns.by("helm").apply(&web.clone().image("app:v2")).clean();
     ns.by("helm").apply(&web.clone().replicas(3)).warned("replicas/unknownAnnotation", &[]);
     assert_eq!(count(&ns.get(&web)), 3);
-}
-
-#[test]
-fn zero_switches_a_plain_hpa_off_and_on() {
-    let ns = namespace("zero");
-    let (helm, web) = (ns.by("helm"), deployment("web"));
-    helm.apply(&web.clone().replicas(2)).clean();
-    ns.autoscale(&web, 3);
-
-    for wanted in [0, 5] {
-        helm.apply(&web.clone().replicas(wanted)).clean();
-        assert_eq!(count(&ns.get(&web)), wanted);
-    }
-}
-
-#[test]
-fn a_sleeping_workload_is_not_woken() {
-    let scaled_objects = crd("keda.sh", "ScaledObject").with("/spec/versions/0/name", "v1alpha1");
-    define(&shared().plane, &scaled_objects);
-    let web = deployment("web");
-    let metric = json!([{"type": "External", "external": {"metric": {"name": "queue"}, "target": {"type": "Value", "value": "1"}}}]);
-    let holders = [
-        (Some(hpa(&web, 0).with("/spec/metrics", metric)), web.clone(), "HorizontalPodAutoscaler"),
-        // Paused, so without an HPA, and relying on KEDA's default kind.
-        (
-            Some(named("keda.sh/v1alpha1", "ScaledObject", "queue").with("/spec/scaleTargetRef/name", "web")),
-            web.clone(),
-            "ScaledObject \"queue\"",
-        ),
-        (None, web.clone().annotation(ANNOTATION, "hold"), "is annotated"),
-    ];
-    for (autoscaler, web, reason) in holders {
-        let ns = namespace("sleep");
-        let manifest = web.clone().replicas(2);
-        ns.by("helm").apply(&manifest).clean();
-        if let Some(autoscaler) = &autoscaler {
-            ns.create(autoscaler).ok();
-        }
-        wait_until_held(&ns, &web.clone().replicas(0), true);
-        ns.by("keda").scale(&web, 0).warned("replicas/handedBack", &[]);
-
-        ns.by("helm").apply(&manifest.clone().image("app:v2")).warned("replicas/held", &[reason, "held at 0"]);
-        assert_eq!((count(&ns.get(&web)), ns.get(&web).stored_image()), (0, "app:v2"));
-
-        if let Some(autoscaler) = autoscaler {
-            ns.delete(&autoscaler).ok();
-            wait_until_held(&ns, &manifest, false);
-        }
-    }
 }
 
 #[test]

@@ -1,7 +1,10 @@
 mod custom;
+mod exposure;
 mod holds;
+mod outages;
 mod scale;
 mod tools;
+mod zero;
 
 use serde_json::Value;
 

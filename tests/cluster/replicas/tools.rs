@@ -69,6 +69,22 @@ fn helm_3_keeps_the_autoscaled_count() {
 }
 
 #[test]
+fn a_hand_edit_of_a_held_count_is_stored_and_costs_helm_4_no_conflict() {
+    let ns = namespace("edited");
+    let web = deployment("web");
+    tool(&ns, Tool::Helm4, &format!("install {CHART}"), "");
+    ns.autoscale(&web, 4);
+
+    let mut edit = shared().plane.command(&Tool::Kubectl.path());
+    edit.env("KUBE_EDITOR", "sed -i.bak 's/replicas: 4/replicas: 6/'").env("SHELL", "sh");
+    let output = crate::support::run(edit.args(["edit", "deployment/web", "-n", &ns.namespace]), "").ok();
+    assert!(output.stderr.contains("replicas/handedBack") && !output.stderr.contains("extraAppliers"), "{output:?}");
+    assert_eq!((count(&ns.get(&web)), ns.get(&web).owners_of(COUNT)), (6, vec!["helm".into()]));
+
+    deploys(&ns, "app:v2", || tool(&ns, Tool::Helm4, &format!("upgrade {CHART} --set image=app:v2"), ""));
+}
+
+#[test]
 fn without_an_hpa_the_charts_count_applies() {
     let ns = namespace("helm");
     tool(&ns, Tool::Helm4, &format!("install {CHART}"), "");

@@ -1,0 +1,79 @@
+//! The kinds of owner that stored objects name and the server may not read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{
+    output::{NOTABLE, PLAIN, Text},
+    session::Session,
+};
+use crate::{
+    cluster::{access, describe},
+    json::quote,
+    kinds::Resource,
+};
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    kinds: Vec<Unreadable>,
+    /// Why the server's permissions are not known.
+    unknown: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Unreadable {
+    resource: String,
+    /// The RBAC rule that grants it, in YAML.
+    rule: String,
+}
+
+pub async fn find(session: &Session) -> Report {
+    let mut report = Report::default();
+    // Without an install the account has no permissions at all, which says nothing.
+    if session.installation.is_registered == Some(false) {
+        return report;
+    }
+    let catalog = session.caches.catalog.load_full();
+    let mut in_use: BTreeMap<Resource, BTreeSet<String>> = BTreeMap::new();
+    for ((api_version, name), namespaces) in &session.summary.owner_kinds {
+        // A kind that is not served, or cannot be resolved, is among the audit's own findings and gaps.
+        if let Ok(Some(kind)) = session.lookups.kind_named(&catalog, api_version, name).await {
+            in_use.entry(kind.resource).or_default().extend(namespaces.iter().filter(|_| kind.namespaced).cloned());
+        }
+    }
+    for (resource, namespaces) in in_use {
+        match access::server_may_get(&session.lookups.client, &session.installation.namespace, &resource, &namespaces)
+            .await
+        {
+            Ok(true) => {}
+            Ok(false) => report.kinds.push(Unreadable {
+                rule: format!(
+                    "{{apiGroups: [{}], resources: [{}], verbs: [get]}}",
+                    quote(&resource.group),
+                    quote(&resource.plural)
+                ),
+                resource: resource.to_string(),
+            }),
+            Err(error) => {
+                report.unknown = Some(describe(&error));
+                break;
+            }
+        }
+    }
+    report
+}
+
+impl Report {
+    pub fn describe(&self, text: &mut Text) {
+        if !self.kinds.is_empty() {
+            text.heading("Owners that the server may not read, so danglingOwner is off for them");
+            text.line(PLAIN, "  Add these to the chart's rbac.extraRules, or to a ClusterRole labelled fieldwarden.io/aggregate-to-reader=true:");
+        }
+        for Unreadable { resource, rule } in &self.kinds {
+            let caution = if resource == "secrets" { "  # lets it read every Secret's data too" } else { "" };
+            text.line(NOTABLE, format!("  - {rule}{caution}"));
+        }
+        text.list("Not known: which owners the server may read", NOTABLE, &self.unknown);
+    }
+}

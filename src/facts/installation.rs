@@ -1,0 +1,86 @@
+//! Whether fieldwarden is installed in a cluster, and what it is called for.
+
+use std::{collections::BTreeSet, fmt};
+
+use crate::{
+    kinds::Resource,
+    live::NAME,
+    policy::{Mode, Policy},
+};
+
+pub struct Installation {
+    /// Whether the webhook configuration exists. Unknown to someone who may not read it.
+    pub is_registered: Option<bool>,
+    /// Whether the policy ConfigMap exists, which it still does after the off switch.
+    pub has_policy_map: bool,
+    pub namespace: String,
+    /// Namespaces for which the webhook is never called.
+    pub excluded: Vec<String>,
+    /// The resources whose counts the webhook is called for.
+    pub counted: BTreeSet<Resource>,
+    /// The cluster's policy, where a command was told to use another.
+    pub running_policy: Option<Policy>,
+}
+
+impl Default for Installation {
+    /// As the shipped manifests make it.
+    fn default() -> Self {
+        Self {
+            is_registered: None,
+            has_policy_map: false,
+            namespace: NAME.into(),
+            excluded: vec!["kube-system".into(), NAME.into()],
+            counted: BTreeSet::new(),
+            running_policy: None,
+        }
+    }
+}
+
+/// Why the webhook would not hold a count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unguarded {
+    NotInstalled,
+    Namespace,
+    Mode,
+    NotRegistered,
+}
+
+impl fmt::Display for Unguarded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotInstalled => "fieldwarden is not installed",
+            Self::Namespace => "this namespace is not guarded",
+            Self::Mode => "the policy's mode is not enforce",
+            Self::NotRegistered => "no fieldwarden server has registered for this kind",
+        })
+    }
+}
+
+impl Installation {
+    pub fn excludes(&self, namespace: &str) -> bool {
+        self.excluded.iter().any(|excluded| excluded == namespace)
+    }
+
+    /// Other exclusions may be recent, and so hide counts that were handed back before.
+    pub fn always_excludes(&self, namespace: &str) -> bool {
+        self.excludes(namespace) && (namespace == "kube-system" || namespace == self.namespace)
+    }
+
+    /// `given`, and the cluster's policy if that is another.
+    pub fn policies<'p>(&'p self, given: &'p Policy) -> impl Iterator<Item = &'p Policy> {
+        std::iter::once(given).chain(&self.running_policy)
+    }
+
+    pub fn why_counts_are_unguarded(&self, policy: &Policy, resource: &Resource, namespace: &str) -> Option<Unguarded> {
+        let mut policies = self.policies(policy);
+        if self.is_registered == Some(false) {
+            Some(Unguarded::NotInstalled)
+        } else if self.excludes(namespace) || policies.any(|policy| policy.exempts_namespace(namespace)) {
+            Some(Unguarded::Namespace)
+        } else if self.policies(policy).any(|policy| policy.replicas_mode() != Mode::Enforce) {
+            Some(Unguarded::Mode)
+        } else {
+            (self.is_registered == Some(true) && !self.counted.contains(resource)).then_some(Unguarded::NotRegistered)
+        }
+    }
+}

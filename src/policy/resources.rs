@@ -1,0 +1,98 @@
+//! The resources that a policy names, and the mistakes in a name that would silently guard nothing.
+
+use std::sync::LazyLock;
+
+use super::{Document, problem::nearest};
+use crate::kinds::{Catalog, Resource, usual_plural};
+
+static BUILT_IN: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
+
+/// Being called for these would put us in the path of leader election and of every log of a failure.
+const NEVER_GUARDED: [&str; 3] = ["leases.coordination.k8s.io", "events", "events.events.k8s.io"];
+/// The API server calls no webhook for anything in this group, so that no webhook can lock itself in.
+const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
+
+/// Resolves a resource name, and refuses one that no API server could serve.
+pub(super) fn resolve(name: &str) -> Result<Resource, String> {
+    if name.contains(['*', '?']) {
+        return Err(format!(
+            "`{name}` is a pattern, but resources are listed one by one so that the webhook is called for no others"
+        ));
+    }
+    if name.contains('/') {
+        return Err(format!(
+            "`{name}` is not a resource; write plural.group, such as deployments.apps, which covers its subresources too"
+        ));
+    }
+    let written = Resource::named(name);
+    let is_label =
+        |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let has_built_in_version =
+        without_version(&written).is_some_and(|plain| BUILT_IN.kinds().any(|kind| kind.resource.group == plain.group));
+    // A custom resource's group always has a dot in it.
+    let may_be_custom = written.group.contains('.') && name.split('.').all(is_label) && !has_built_in_version;
+    let known = BUILT_IN.kinds().map(|kind| &kind.resource).find(|known| **known == written || known.plural == name);
+
+    let resolved = known.cloned().or(may_be_custom.then_some(written)).ok_or_else(|| {
+        let names: Vec<String> = BUILT_IN.kinds().map(|kind| kind.resource.to_string()).collect();
+        let hint = nearest(name, names.iter().map(String::as_str))
+            .map(|near| format!(" (did you mean `{near}`?)"))
+            .unwrap_or_default();
+        format!("unknown resource `{name}`{hint}; write the plural in lower case and the group, without a version")
+    })?;
+    if NEVER_GUARDED.iter().any(|never| resolved.is(never)) {
+        return Err(format!(
+            "`{name}` cannot be guarded: the cluster must be able to write it while the webhook is down"
+        ));
+    }
+    Ok(resolved)
+}
+
+/// The resource that is left if its group starts with what looks like a version.
+fn without_version(resource: &Resource) -> Option<Resource> {
+    let (first, group) = resource.group.split_once('.')?;
+    let number = first.strip_prefix('v').filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))?;
+    ["", "alpha", "beta"]
+        .contains(&number.trim_matches(|c: char| c.is_ascii_digit()))
+        .then(|| Resource::new(group, &resource.plural))
+}
+
+/// Why a rule on `resource` does nothing, as far as its name shows.
+pub(super) fn warning(resource: &Resource) -> Option<String> {
+    if resource.group == ADMISSION_GROUP {
+        return Some(format!(
+            "this does nothing: the API server calls no webhook for {resource}. Use RBAC to limit who may edit them"
+        ));
+    }
+    let word = &resource.plural;
+    let looks_singular = !word.ends_with('s') || ["ss", "us"].iter().any(|ending| word.ends_with(ending));
+    looks_singular.then(|| {
+        let plural = Resource::new(&resource.group, &usual_plural(word));
+        format!("`{resource}` looks singular, and only a resource's plural name is matched; did you mean `{plural}`?")
+    })
+}
+
+/// A doubt that only a cluster can settle: groups such as `v1.login.example.com` exist.
+pub(super) fn note(resource: &Resource) -> Option<String> {
+    let plain = without_version(resource)?;
+    Some(format!("`{}` is taken to be the API group. If it starts with a version, write `{plain}`", resource.group))
+}
+
+impl Document {
+    /// Each resource that the policy names, with the field that names it.
+    pub fn named_resources(&self) -> Vec<(String, &Resource)> {
+        let mut lists = vec![("controllerRefs".to_owned(), &self.controller_refs.resources)];
+        let mut add = |section: &str, all: Vec<_>| {
+            lists.extend(all.into_iter().enumerate().map(|(index, list)| (format!("{section}[{index}]"), list)));
+        };
+        add("replicas.hold", self.replicas.hold.iter().map(|hold| &hold.resources).collect());
+        add("controllerRefs.transfers", self.controller_refs.transfers.iter().map(|each| &each.resources).collect());
+        add("protect", self.protect.iter().map(|rule| &rule.resources).collect());
+        add("migrate", self.migrate.iter().map(|rule| &rule.resources).collect());
+        let mut named = Vec::new();
+        for (holder, list) in lists {
+            named.extend(list.iter().enumerate().map(|(at, resource)| (format!("{holder}.resources[{at}]"), resource)));
+        }
+        named
+    }
+}

@@ -1,0 +1,68 @@
+# A fieldwarden.io/v1 policy with every field that 0.1.0 has. Never edit this.
+apiVersion: fieldwarden.io/v1
+kind: Policy
+mode: enforce
+
+exempt:
+  namespaces: ["scratch-*"]
+  identities:
+    - groups: [incident-responders]
+
+replicas:
+  mode: enforce
+  appliers: [helm, helm-controller, kubectl, kubectl-client-side-apply, kubectl-replace,
+             "argocd-*", kustomize-controller, "pulumi-kubernetes*"]
+  handBackTo: [helm, kubectl, "pulumi-kubernetes*"]
+  handBackWhen: held
+  hold:
+    - resources: [machinedeployments.cluster.x-k8s.io]
+      namespaces: ["clusters-*"]
+
+controllerRefs:
+  mode: enforce
+  resources: [pods, replicasets.apps, controllerrevisions.apps, deployments.apps, statefulsets.apps, daemonsets.apps,
+              jobs.batch, configmaps, secrets, services, persistentvolumeclaims]
+  checks:
+    multiple: enforce
+    takeover: enforce
+    danglingOwner: enforce
+    release: warn
+    badAdoption: warn
+    scope: warn
+    cycle: warn
+    selectorOverlap: warn
+  onDanglingOwner: deny
+  transfers:
+    - resources: [secrets]
+      from: Database.db.example.com
+      to: "*.db.example.com"
+      by:
+        - serviceAccounts: ["db-system/*"]
+
+protect:
+  - name: cost-centre
+    mode: enforce
+    resources: [namespaces]
+    namespaces: ["team-*"]
+    labels: [billing.example.com/cost-centre]
+    annotations: ["billing.example.com/*"]
+    owners:
+      - managers: [billing-sync]
+        serviceAccounts: [billing/sync]
+      - groups: [finance]
+      - users: [cfo@example.com]
+    onViolation: restore
+    failOpen: true
+  - name: dedicated-nodes
+    resources: [nodes]
+    taints: ["dedicated.example.com/*"]
+    owners:
+      - groups: [platform-admins]
+
+migrate:
+  - name: provisioner
+    mode: enforce
+    resources: [namespaces]
+    from: [provisioner-v1]
+    to: provisioner
+    abandoned: ["old.example.com/*"]
