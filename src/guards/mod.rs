@@ -1,5 +1,7 @@
 //! The guards: policy, write and facts in, findings out. They have no client, clock or metrics.
 
+#[cfg(test)]
+mod cases;
 pub mod controller_refs;
 mod finding;
 mod migration;

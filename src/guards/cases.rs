@@ -1,0 +1,285 @@
+//! Runs the table of cases that each guard keeps in its `cases.yaml`. They need no cluster.
+//!
+//! An object is written short. `labels`, `annotations` and `refs` go into its metadata, and `owners`
+//! maps `manager Operation [subresource]` to the paths that this entry owns. A reference is
+//! `Kind[.group]/name`, with a `!` in front for the controller; its UID is its name.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Case, Inspection, Remedy, Route, Verdict};
+use crate::{
+    facts::{
+        Answer, AtZero, Autoscaler, AutoscalerKind, Autoscalers, Caches, Facts, Installation, Metadata, Query, Target,
+        Workload,
+    },
+    kinds::{Catalog, Kind},
+    policy::Policy,
+    review::{Object, Write, json_patch},
+};
+
+const NAMESPACE: &str = "shop";
+const NAME: &str = "web";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Row {
+    name: String,
+    #[serde(default)]
+    policy: BTreeMap<String, Value>,
+    kind: String,
+    /// The writer's username and groups.
+    #[serde(default, rename = "as")]
+    user: Vec<String>,
+    /// The field manager that the client names.
+    by: Option<String>,
+    /// A subresource.
+    via: Option<String>,
+    route: Option<String>,
+    autoscaler: Option<AutoscalerState>,
+    /// What lookups find, by reference. Without it they fail.
+    cluster: Option<BTreeMap<String, Value>>,
+    /// Makes it a case of `audit` or `release`, of the object in `old`.
+    inspect: Option<String>,
+    #[serde(default)]
+    uninstalled: bool,
+    old: Option<Value>,
+    new: Option<Value>,
+    /// Each is `action code: part of the message`.
+    #[serde(default)]
+    findings: Vec<String>,
+    /// The object after the patch, if there is one.
+    patched: Option<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum AutoscalerState {
+    Watched,
+    WakesFromZero,
+    SleepsAtZero,
+    NotYetWatched,
+    Unreadable,
+}
+
+/// Each row of `table` starts from its `defaults`.
+pub fn run(table: &str) {
+    let table: Value = serde_saphyr::from_str(table).unwrap();
+    let rows = table["cases"].as_array().unwrap();
+    assert!(!rows.is_empty());
+    for row in rows {
+        let mut fields = table["defaults"].as_object().unwrap().clone();
+        fields.extend(row.as_object().unwrap().clone());
+        serde_json::from_value::<Row>(fields.into()).unwrap().check();
+    }
+}
+
+impl Row {
+    fn check(&self) {
+        let mut document = json!(self.policy);
+        json_patch::merge(&mut document, &json!({"apiVersion": "fieldwarden.io/v1", "kind": "Policy"}));
+        let policy = Policy::parse(&document.to_string()).unwrap();
+        let kind = kind_named(&self.kind).unwrap();
+        let sent = object(NAME, self.new.as_ref().or(self.old.as_ref()).unwrap());
+        let (findings, patch) = match &self.inspect {
+            Some(inspection) => self.inspect(&policy, &kind, &sent, inspection),
+            None => self.judge(&policy, &kind, &sent),
+        };
+
+        let name = &self.name;
+        assert_eq!(findings.len(), self.findings.len(), "{name}: {findings:#?}");
+        for (found, expected) in findings.iter().zip(&self.findings) {
+            let (start, part) = expected.split_once(": ").unwrap();
+            assert!(
+                found.starts_with(&format!("{start}: ")) && found.contains(part),
+                "{name}: {found}\nis not {expected}"
+            );
+        }
+        let mut result = sent.clone();
+        let operations: json_patch::Patch = serde_json::from_str(&format!("[{}]", patch.join(","))).unwrap();
+        json_patch::patch(&mut result, &operations).unwrap();
+        let expected = self.patched.as_ref().map_or(sent, |patched| object(NAME, patched));
+        assert_eq!(values_and_owners(result), values_and_owners(expected), "{name}");
+        assert_eq!(patch.is_empty(), self.patched.is_none(), "{name}: {patch:?}");
+    }
+
+    fn judge(&self, policy: &Policy, kind: &Kind, sent: &Value) -> (Vec<String>, Vec<String>) {
+        let request = json!({
+            "uid": "1", "name": NAME, "namespace": kind.namespaced.then_some(NAMESPACE), "subResource": self.via,
+            "operation": if self.old.is_some() { "UPDATE" } else { "CREATE" },
+            "kind": {"kind": kind.name},
+            "resource": {"group": kind.resource.group, "version": kind.version, "resource": kind.resource.plural},
+            "userInfo": {"username": self.user.first().map_or("mallory", String::as_str), "groups": self.user.get(1..)},
+            "options": {"fieldManager": self.by},
+            "object": sent, "oldObject": self.old.as_ref().map(|old| object(NAME, old)),
+        });
+        let body =
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+        let write = Write::parse(body.as_bytes()).unwrap();
+        let path = self.route.as_deref().unwrap_or("/mutate");
+        let route = Route::ALL.into_iter().find(|route| route.path() == path).unwrap();
+        let findings = self.settle(kind, |facts| super::judge(Case { policy, write: &write, facts, route }));
+        let Verdict { response, outcomes } = Verdict::new(policy, &write, &findings);
+        (
+            outcomes.iter().map(|outcome| format!("{} {}", outcome.action.name(), outcome.message)).collect(),
+            response.patch,
+        )
+    }
+
+    fn inspect(&self, policy: &Policy, kind: &Kind, stored: &Value, inspection: &str) -> (Vec<String>, Vec<String>) {
+        let text = stored.to_string();
+        let write = Write::stored(kind, Object::parse(&text).unwrap());
+        let inspection = if inspection == "release" { Inspection::HandedBackCounts } else { Inspection::Everything };
+        let counted = [kind.resource.clone()].into();
+        let installation = Installation { is_registered: Some(!self.uninstalled), counted, ..Installation::default() };
+        let findings = self.settle(kind, |facts| {
+            super::inspect(Case { policy, write: &write, facts, route: Route::Mutate }, inspection, &installation)
+        });
+        let line = |finding: &super::Finding| {
+            let action = if matches!(finding.remedy, Remedy::Mend { .. }) { "repairable" } else { "reported" };
+            format!("{action} {}: {} {}", finding.check, finding.problem, finding.advice)
+        };
+        (
+            findings.iter().map(line).collect(),
+            json_patch(findings.iter().flat_map(super::Finding::edits), &write.new, &write.old),
+        )
+    }
+
+    /// Runs `guards` until the row has answered all of their questions.
+    fn settle<T>(&self, kind: &Kind, guards: impl Fn(&Facts<'_>) -> T) -> T {
+        let mut caches = Caches::default();
+        if !matches!(self.autoscaler, Some(AutoscalerState::NotYetWatched)) {
+            caches.autoscalers = self.autoscalers(kind);
+        }
+        let mut facts = Facts::new(&caches);
+        loop {
+            let result = guards(&facts);
+            let questions = facts.take_questions();
+            if questions.is_empty() {
+                return result;
+            }
+            for query in questions {
+                let answer = self.answer(kind, &query).unwrap_or(Answer::Unknown);
+                facts.learn(query, answer);
+            }
+        }
+    }
+
+    fn autoscalers(&self, kind: &Kind) -> Autoscalers {
+        let index = Autoscalers::default();
+        let at_zero = match self.autoscaler {
+            None | Some(AutoscalerState::Unreadable) => return index,
+            Some(AutoscalerState::WakesFromZero) => AtZero::Wakes,
+            Some(AutoscalerState::SleepsAtZero) => AtZero::Sleeps,
+            Some(AutoscalerState::Watched | AutoscalerState::NotYetWatched) => AtZero::SwitchesOff,
+        };
+        let hpa =
+            Autoscaler { kind: AutoscalerKind::HorizontalPodAutoscaler, name: NAME.into(), at_zero, has_scaled: false };
+        index.insert(NAMESPACE, hpa, Target::new(NAMESPACE, &kind.resource.group, &kind.name, NAME));
+        index
+    }
+
+    fn answer(&self, kind: &Kind, query: &Query) -> Option<Answer> {
+        let stored = |kind: &str| -> Option<Vec<(String, String)>> {
+            let named = self.cluster.as_ref()?.iter().filter_map(|(key, short)| Some((key.split_once('/')?, short)));
+            let of_kind = named.filter(|((its_kind, _), _)| its_kind.split('.').next() == Some(kind));
+            Some(of_kind.map(|((_, name), short)| (name.to_owned(), object(name, short).to_string())).collect())
+        };
+        let workload = |kind: &str, text: &str| Workload::of(kind, &Object::parse(text).unwrap());
+        Some(match query {
+            Query::Autoscalers { .. } if self.autoscaler == Some(AutoscalerState::Unreadable) => return None,
+            Query::Autoscalers { .. } => Answer::Autoscalers(Arc::new(self.autoscalers(kind))),
+            Query::Workloads { resource, .. } => {
+                let kind = Catalog::built_in().get(resource)?.name.clone();
+                Answer::Workloads(stored(&kind)?.iter().map(|(_, text)| workload(&kind, text)).collect())
+            }
+            Query::Metadata(key) if key.kind == "Gadget" => Answer::NotServed,
+            Query::Metadata(key) if key.namespace.is_empty() && kind_named(&key.kind)?.namespaced => Answer::Namespaced,
+            Query::Metadata(key) | Query::Workload(key) => {
+                match stored(&key.kind)?.iter().find(|(name, _)| *name == key.name) {
+                    None => Answer::Missing,
+                    Some((_, text)) if matches!(query, Query::Workload(_)) => {
+                        Answer::Workloads([workload(&key.kind, text)].into())
+                    }
+                    Some((_, text)) => Answer::Found(Arc::new(Metadata::of(&Object::parse(text).unwrap()))),
+                }
+            }
+        })
+    }
+}
+
+fn kind_named(name: &str) -> Option<Kind> {
+    Catalog::built_in().kinds().find(|kind| kind.name == name).cloned()
+}
+
+fn object(name: &str, short: &Value) -> Value {
+    let mut members = short.as_object().unwrap().clone();
+    let mut take = |key: &str| members.remove(key).unwrap_or_default();
+    let references = take("refs").as_array().map(|refs| refs.iter().map(reference).collect::<Vec<_>>());
+    let entries = take("owners").as_object().map(|owners| owners.iter().map(entry).collect::<Vec<_>>());
+    let metadata = json!({
+        "name": name, "namespace": NAMESPACE, "uid": name, "labels": take("labels"), "annotations": take("annotations"),
+        "ownerReferences": references, "managedFields": entries,
+    });
+    // Merging drops what is null.
+    let mut object = json!({});
+    json_patch::merge(&mut object, &json!({"metadata": metadata}));
+    json_patch::merge(&mut object, &members.into());
+    object
+}
+
+fn reference(short: &Value) -> Value {
+    let short = short.as_str().unwrap();
+    let (kind, name) = short.trim_start_matches('!').split_once('/').unwrap();
+    let (kind, api_version) =
+        kind.split_once('.').map_or((kind, "v1".into()), |(kind, group)| (kind, format!("{group}/v1")));
+    json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": short.starts_with('!')})
+}
+
+fn entry((who, paths): (&String, &Value)) -> Value {
+    let mut fields = json!({});
+    for path in paths.as_array().unwrap() {
+        let steps =
+            path.as_str().unwrap().split(['.', '[']).map(|step| match step.trim_end_matches(']').split_once('=') {
+                Some((key, value)) => format!("k:{}", json!({key: value})),
+                None => format!("f:{step}"),
+            });
+        *steps.fold(&mut fields, |node, step| &mut node[step]) = json!({});
+    }
+    let mut words = who.split(' ');
+    json!({"manager": words.next(), "operation": words.next(), "subresource": words.next(), "apiVersion": "v1", "fieldsV1": fields})
+}
+
+/// The order and the dates of entries are left to the tests on a real API server.
+fn values_and_owners(mut object: Value) -> (Value, BTreeSet<String>) {
+    let entries = object["metadata"].as_object_mut().unwrap().remove("managedFields").unwrap_or_default();
+    let line = |entry: &Value| {
+        ["manager", "operation", "subresource", "fieldsV1"].map(|field| entry[field].to_string()).join(" ")
+    };
+    (object, entries.as_array().into_iter().flatten().map(line).collect())
+}
+
+#[test]
+fn replicas() {
+    run(include_str!("replicas/cases.yaml"));
+}
+
+#[test]
+fn controller_refs() {
+    run(include_str!("controller_refs/cases.yaml"));
+}
+
+#[test]
+fn protected_keys() {
+    run(include_str!("protected_keys/cases.yaml"));
+}
+
+#[test]
+fn migration() {
+    run(include_str!("migration/cases.yaml"));
+}
