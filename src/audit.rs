@@ -8,13 +8,13 @@ use std::{
 use crate::{
     cluster::{
         discovery,
-        lookups::{Depth, LookupError, Lookups, read_page},
+        lookups::{LookupError, Lookups, read_page},
     },
     facts::{Caches, Facts, Installation, Query},
-    guards::{self, Case, Finding, Inspection, Route},
-    kinds::{Catalog, Kind, Resource, WORKLOADS},
-    policy::{Mode, Policy},
-    review::{Object, Write},
+    guards::{self, Depth, Finding, Inspection, StoredCase},
+    kubernetes::{Kind, Resource},
+    object::{Object, Stored},
+    policy::Policy,
 };
 
 /// For all the lookups of one page.
@@ -34,7 +34,7 @@ pub struct Audit<'a> {
 
 /// Is told what an audit finds, as it goes.
 pub trait Observer {
-    fn found(&mut self, kind: &Kind, object: &Write<'_>, findings: Vec<Finding>);
+    fn found(&mut self, kind: &Kind, object: &Stored<'_>, findings: Vec<Finding>);
 
     fn progressed(&mut self, _resource: &Resource, _objects: usize) {}
 }
@@ -54,37 +54,18 @@ impl Audit<'_> {
     pub async fn run(&self, observer: &mut impl Observer) -> Summary {
         let mut summary = Summary::default();
         let mut facts = Facts::new(self.caches);
-        for resource in self.resources(&facts.catalog) {
-            if let Err(error) = self.walk(&resource, &mut facts, observer, &mut summary).await {
+        for (resource, depth) in guards::audited(self.policy, &facts.catalog, self.inspection) {
+            if let Err(error) = self.walk(&resource, depth, &mut facts, observer, &mut summary).await {
                 summary.note(&resource, &error);
             }
         }
         summary
     }
 
-    fn resources(&self, catalog: &Catalog) -> BTreeSet<Resource> {
-        let document = &self.policy.document;
-        let mut resources: BTreeSet<Resource> =
-            catalog.kinds().filter(|kind| !kind.counts.is_empty()).map(|kind| kind.resource.clone()).collect();
-        if self.inspection == Inspection::HandedBackCounts {
-            return resources;
-        }
-        let has_own_keys =
-            self.policy.all_sites().iter().filter(|(_, sites)| sites.iter().any(|site| site.place.is_own_metadata()));
-        resources
-            .extend(has_own_keys.map(|(resource, _)| resource.clone()).filter(|resource| !resource.is("bindings")));
-        resources.extend(document.migrate.iter().flat_map(|rule| rule.resources.clone()));
-        if self.inspection == Inspection::Everything
-            && self.policy.effective(document.controller_refs.mode) != Mode::Off
-        {
-            resources.extend(document.controller_refs.resources.iter().cloned().chain(WORKLOADS.map(Resource::named)));
-        }
-        resources
-    }
-
     async fn walk(
         &self,
         resource: &Resource,
+        depth: Depth,
         facts: &mut Facts<'_>,
         observer: &mut impl Observer,
         summary: &mut Summary,
@@ -110,9 +91,6 @@ impl Audit<'_> {
             return Ok(());
         }
 
-        let needs_selector =
-            self.inspection == Inspection::Everything && WORKLOADS.iter().any(|workload| resource.is(workload));
-        let depth = if needs_selector { Depth::Whole } else { Depth::Metadata };
         let mut token = None;
         loop {
             let page = tokio::time::timeout(PAGE_TIMEOUT, self.lookups.page(&kind, self.namespace, depth, token));
@@ -126,21 +104,19 @@ impl Audit<'_> {
         }
     }
 
-    fn note_owner_kinds(&self, objects: &[Write<'_>], summary: &mut Summary) {
+    fn note_owner_kinds(&self, objects: &[Stored<'_>], summary: &mut Summary) {
         // References are users' text, so their variety needs a bound.
         const MAX_KINDS: usize = 500;
-        let section = &self.policy.document.controller_refs;
-        let is_judged = |object: &&Write<'_>| {
-            self.policy.effective(section.mode) != Mode::Off
-                && section.resources.contains(&object.resource)
-                && !self.policy.exempts_namespace(&object.namespace)
-                && !self.installation.excludes(&object.namespace)
+        let is_judged = |Stored { subject, .. }: &&Stored<'_>| {
+            self.policy.references.resources.contains(&subject.resource)
+                && !self.policy.exempts_namespace(&subject.namespace)
+                && !self.installation.excludes(&subject.namespace)
         };
-        for object in objects.iter().filter(is_judged) {
-            for reference in object.new.references() {
+        for Stored { subject, object } in objects.iter().filter(is_judged) {
+            for reference in object.references() {
                 let kind = (reference.api_version, reference.kind);
                 if summary.owner_kinds.len() < MAX_KINDS || summary.owner_kinds.contains_key(&kind) {
-                    summary.owner_kinds.entry(kind).or_default().insert(object.home().into());
+                    summary.owner_kinds.entry(kind).or_default().insert(subject.home().into());
                 }
             }
         }
@@ -154,26 +130,30 @@ impl Audit<'_> {
         observer: &mut impl Observer,
         summary: &mut Summary,
     ) {
-        let stored = objects.into_iter().map(|object| Write::stored(kind, object));
-        let writes: Vec<Write<'_>> =
-            stored.filter(|write| !self.installation.always_excludes(&write.namespace)).collect();
-        self.note_owner_kinds(&writes, summary);
+        let Self { policy, installation, inspection, .. } = *self;
+        let mut all: Vec<Stored<'_>> = objects.into_iter().map(|object| Stored::new(kind, object)).collect();
+        all.retain(|stored| !installation.always_excludes(&stored.subject.namespace));
+        self.note_owner_kinds(&all, summary);
         // A list is ordered by namespace, so what was learnt of one is of no use after it.
-        for group in writes.chunk_by(|a, b| a.home() == b.home()) {
-            facts.retain(|query| matches!(query, Query::Workloads { namespace, .. } if namespace == group[0].home()));
+        for group in all.chunk_by(|a, b| a.subject.home() == b.subject.home()) {
+            facts.retain(
+                |query| matches!(query, Query::Workloads { namespace, .. } if namespace == group[0].subject.home()),
+            );
             let guards = |facts: &Facts<'_>| -> Vec<Vec<Finding>> {
-                let case = |write| Case { policy: self.policy, write, facts, route: Route::Mutate };
-                group.iter().map(|write| guards::inspect(case(write), self.inspection, self.installation)).collect()
+                group
+                    .iter()
+                    .map(|stored| guards::inspect(StoredCase { policy, stored, facts, installation, inspection }))
+                    .collect()
             };
             let (findings, errors) = self.lookups.settle(facts, LOOKUP_DEADLINE, guards).await;
             for error in errors {
                 summary.note(&format_args!("what {} refer to", kind.resource), &error);
             }
-            for (write, findings) in group.iter().zip(findings).filter(|(_, findings)| !findings.is_empty()) {
-                observer.found(kind, write, findings);
+            for (stored, findings) in group.iter().zip(findings).filter(|(_, findings)| !findings.is_empty()) {
+                observer.found(kind, stored, findings);
             }
         }
-        summary.objects += writes.len();
+        summary.objects += all.len();
         observer.progressed(&kind.resource, summary.objects);
     }
 }

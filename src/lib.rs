@@ -4,15 +4,21 @@
 //! The product is the `fieldwarden` command. This library only offers a way to run it.
 
 mod audit;
+mod cel;
+mod change;
 mod cli;
 mod cluster;
 mod facts;
 mod fields;
+mod glob;
 mod guards;
 mod json;
-mod kinds;
+mod kubernetes;
+#[cfg(test)]
+mod layers;
 mod live;
 mod metrics;
+mod object;
 mod policy;
 #[cfg(fuzzing)]
 pub mod properties;
@@ -22,8 +28,15 @@ mod registration;
 mod review;
 mod server;
 #[cfg(test)]
+#[path = "../tests/support/mod.rs"]
+mod support;
+#[cfg(test)]
 mod testing;
+mod text;
 mod tls;
+
+/// The name of the Service, the policy ConfigMap, both webhook configurations and our field manager.
+const NAME: &str = "fieldwarden";
 
 /// Runs the command that the process's arguments name.
 #[must_use]

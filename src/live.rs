@@ -1,6 +1,9 @@
 //! The state of a running server: background tasks write it, and requests read it without waiting.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use arc_swap::ArcSwapOption;
 use tokio::sync::{Notify, watch};
@@ -11,12 +14,9 @@ use crate::{
     metrics::Metrics,
     policy::{Policy, Problem},
     registration,
-    review::printable,
+    text::printable,
     tls::{Certificates, Pair},
 };
-
-/// The name of the Service, the policy ConfigMap, both webhook configurations and our field manager.
-pub const NAME: &str = "fieldwarden";
 
 /// What follows when counts that were handed back are no longer held.
 pub const EXPOSED: &str = "counts that were handed back are exposed, and the next deploy resets them without a 409; \
@@ -33,6 +33,8 @@ pub enum Registration {
 pub struct Live {
     /// The last good policy.
     pub policy: ArcSwapOption<Policy>,
+    /// False while the newest policy is rejected or missing.
+    pub is_policy_current: AtomicBool,
     pub caches: Arc<Caches>,
     pub certificates: Arc<Certificates>,
     /// The CAs that the API server should trust, where publishing them is our job.
@@ -52,6 +54,7 @@ impl Live {
     pub fn new(metrics: Metrics, has_cluster: bool) -> Self {
         Self {
             policy: ArcSwapOption::empty(),
+            is_policy_current: AtomicBool::new(false),
             caches: Arc::default(),
             certificates: Arc::default(),
             ca_bundle: ArcSwapOption::empty(),
@@ -67,7 +70,7 @@ impl Live {
 
     /// What is still needed before writes can be judged.
     pub fn missing(&self) -> Option<&'static str> {
-        let is_set = |flag: &AtomicBool| flag.load(std::sync::atomic::Ordering::Acquire);
+        let is_set = |flag: &AtomicBool| flag.load(Ordering::Acquire);
         let needs = [
             (self.policy.load().is_some(), "a valid policy"),
             (self.certificates.is_loaded(), "a serving certificate"),
@@ -79,7 +82,7 @@ impl Live {
     }
 
     pub fn mark(&self, flag: &AtomicBool) {
-        flag.store(true, std::sync::atomic::Ordering::Release);
+        flag.store(true, Ordering::Release);
         self.announce();
     }
 
@@ -95,6 +98,7 @@ impl Live {
 
     /// Takes a new policy into use, or keeps the last good one.
     pub fn offer_policy(&self, source: &str, policy: Result<Policy, Problem>) {
+        self.is_policy_current.store(policy.is_ok(), Ordering::Release);
         self.metrics.policy_valid.set(policy.is_ok().into());
         match policy {
             Ok(policy) => {
@@ -102,7 +106,7 @@ impl Live {
                 {
                     warn!(source, line, field, "policy warning: {}", printable(message));
                 }
-                let mode = policy.document.mode;
+                let mode = policy.mode;
                 let policy = Arc::new(policy);
                 if let Some(cause) =
                     self.policy.swap(Some(policy.clone())).and_then(|old| policy.exposes_counts_of(&old))

@@ -4,8 +4,9 @@ use prometheus::{
     Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
     core::Collector,
 };
+use strum::VariantArray;
 
-use crate::guards::{Action, Check};
+use crate::guards::{Action, Check, FoundIn};
 
 /// From 25 µs, a review with nothing to find, to the webhook's timeout.
 const DURATION_BUCKETS: [f64; 13] =
@@ -78,9 +79,10 @@ impl Metrics {
             registry,
         };
         // Prometheus cannot see the first increase of a series that does not start at zero.
-        for (check, action) in Check::OF_WRITES.into_iter().flat_map(|check| Action::ALL.map(|action| (check, action)))
-        {
-            metrics.findings.with_label_values(&[check.guard, check.name, action.name()]);
+        for check in Check::all().filter(|check| matches!(check.about().found_in, FoundIn::Writes | FoundIn::Both)) {
+            for action in Action::VARIANTS {
+                metrics.findings.with_label_values(&[check.guard(), check.name(), action.name()]);
+            }
         }
         for result in ["answered", "forbidden", "failed"] {
             metrics.lookups.with_label_values(&[result]);

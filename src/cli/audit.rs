@@ -80,8 +80,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 
 /// What `check` warns of, and the resource names that only a cluster can show to be wrong.
 async fn policy_warnings(session: &Session) -> Result<Vec<String>, Error> {
-    let named = session.policy.document.named_resources().into_iter().map(|(_, resource)| resource);
     let catalog = session.caches.catalog.load_full();
-    let misnamed = discovery::misnamed(&session.lookups.client, &catalog, named.collect::<BTreeSet<_>>()).await?;
+    let misnamed = discovery::misnamed(&session.lookups.client, &catalog, &session.policy.named_resources).await?;
     Ok(session.policy.warnings.iter().map(ToString::to_string).chain(misnamed).collect())
 }

@@ -45,11 +45,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let (report, summary) = match policy.and_then(|policy| registration::obstacle(&policy).map_or(Ok(policy), Err)) {
         Ok(policy) => {
             let caveat = registration::caveat(&policy);
-            let Policy { document, mut warnings, notes, .. } = policy;
+            let Policy { mode, rule_counts: [protect, migrate], mut warnings, notes, .. } = policy;
             warnings.extend(caveat);
-            let mode = format!("{:?}", document.mode).to_lowercase();
-            let rules =
-                [counted(document.protect.len(), "protect rule"), counted(document.migrate.len(), "migrate rule")];
+            let mode = format!("{mode:?}").to_lowercase();
+            let rules = [counted(protect, "protect rule"), counted(migrate, "migrate rule")];
             (
                 Report { valid: true, errors: Vec::new(), warnings, notes },
                 Some(format!("The policy is valid: mode {mode}, {}.", rules.join(", "))),

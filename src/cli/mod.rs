@@ -15,7 +15,7 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{policy::Document, review::printable};
+use crate::{policy::Policy, text::printable};
 
 /// Keeps replica counts, controller references and protected keys with their owners
 #[derive(Parser)]
@@ -87,7 +87,7 @@ fn dispatch() -> Result<ExitCode, Error> {
         Command::Audit(arguments) => runtime()?.block_on(audit::run(&arguments)),
         Command::Repair(arguments) => runtime()?.block_on(repair::run(&arguments)),
         Command::Schema => {
-            output::print_json(&schemars::schema_for!(Document))?;
+            output::print_json(&Policy::schema())?;
             Ok(ExitCode::SUCCESS)
         }
         Command::Completions { shell } => {

@@ -6,8 +6,9 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use crate::{
-    guards::{Finding, Remedy},
-    review::printable,
+    guards::{Finding, Parties, Remedy},
+    object::Stored,
+    text::printable,
 };
 
 pub const PLAIN: Style = Style::new();
@@ -118,19 +119,22 @@ pub struct StoredFinding {
     pub resource: String,
     pub namespace: String,
     pub name: String,
+    #[serde(flatten)]
+    pub parties: Parties,
     pub message: String,
     pub repairable: bool,
 }
 
 impl StoredFinding {
-    pub fn new(object: &crate::review::Write<'_>, finding: &Finding) -> Self {
+    pub fn new(Stored { subject, .. }: &Stored<'_>, finding: &Finding) -> Self {
         Self {
             check: finding.check.to_string(),
-            resource: object.resource.to_string(),
-            namespace: object.home().into(),
-            name: object.name.to_string(),
-            message: format!("{} {}", finding.problem, finding.advice).trim_end().into(),
-            repairable: matches!(finding.remedy, Remedy::Mend { .. }),
+            resource: subject.resource.to_string(),
+            namespace: subject.home().into(),
+            name: subject.name.to_string(),
+            parties: finding.parties.clone(),
+            message: format!("{} {}", finding.words.problem, finding.words.advice).trim_end().into(),
+            repairable: matches!(finding.remedy, Remedy::Mend(_)),
         }
     }
 }

@@ -11,16 +11,13 @@ use super::{
     session::{Connection, Session},
 };
 use crate::{
-    cluster::{
-        describe,
-        lookups::{Depth, collection},
-        status_of,
-    },
+    change::json_patch,
+    cluster::{describe, lookups::collection, status_of},
     facts::Facts,
-    guards::{self, Case, Finding, Inspection, Remedy, Route},
+    guards::{self, Depth, Finding, Inspection, Remedy, StoredCase},
     json::quote,
-    kinds::Kind,
-    review::{Object, Write, json_patch},
+    kubernetes::Kind,
+    object::{Object, Stored},
 };
 
 const MAX_CONFLICTS: usize = 10;
@@ -78,8 +75,8 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             "the cluster's policy cannot be read, and repairing by another could do harm; pass --policy-file".into()
         );
     }
-    let inspection = if arguments.release { Inspection::HandedBackCounts } else { Inspection::Ownership };
-    let plan = |kind: &Kind, object: &Write<'_>, findings: Vec<Finding>| {
+    let inspection = if arguments.release { Inspection::Release } else { Inspection::Ownership };
+    let plan = |kind: &Kind, object: &Stored<'_>, findings: Vec<Finding>| {
         (kind.clone(), findings.iter().map(|finding| planned(object, finding)).collect::<Vec<_>>())
     };
     let mut items = Vec::new();
@@ -135,12 +132,15 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     Ok(session.exit_code(count(Status::Repaired) < report.items.len()))
 }
 
-fn planned(object: &Write<'_>, finding: &Finding) -> Item {
+fn planned(object: &Stored<'_>, finding: &Finding) -> Item {
     let described = StoredFinding::new(object, finding);
     match &finding.remedy {
-        Remedy::Mend { done, .. } => Item {
+        Remedy::Mend(_) => Item {
             status: Status::Planned,
-            finding: StoredFinding { message: format!("{} {done}", finding.problem), ..described },
+            finding: StoredFinding {
+                message: format!("{} {}", finding.words.problem, finding.words.done),
+                ..described
+            },
         },
         _ => Item { status: Status::Left, finding: described },
     }
@@ -157,7 +157,7 @@ async fn mend(
     let mut was_accepted = false;
     for _ in 0..=MAX_CONFLICTS {
         let Some(text) = session.lookups.object(kind, namespace, name, Depth::Metadata).await? else { return Ok(()) };
-        let Some(patch) = patch_for(session, inspection, &Write::stored(kind, Object::parse(&text)?)) else {
+        let Some(patch) = patch_for(session, inspection, &Stored::new(kind, Object::parse(&text)?)) else {
             return Ok(());
         };
         if was_accepted {
@@ -182,14 +182,13 @@ async fn mend(
     Err("the object kept changing".into())
 }
 
-fn patch_for(session: &Session, inspection: Inspection, object: &Write<'_>) -> Option<String> {
-    let case =
-        Case { policy: &session.policy, write: object, facts: &Facts::new(&session.caches), route: Route::Mutate };
-    let findings = guards::inspect(case, inspection, &session.installation);
-    let operations = json_patch(findings.iter().flat_map(Finding::edits), &object.new, &object.old);
+fn patch_for(session: &Session, inspection: Inspection, stored: &Stored<'_>) -> Option<String> {
+    let (policy, installation, facts) = (&session.policy, &session.installation, &Facts::new(&session.caches));
+    let findings = guards::inspect(StoredCase { policy, stored, facts, installation, inspection });
+    let operations = json_patch(findings.iter().flat_map(Finding::edits), &stored.object, &Object::default());
     // Writing these is how a JSON patch makes them preconditions that fail with a 409.
     let preconditions = ["uid", "resourceVersion"].map(|field| {
-        format!(r#"{{"op":"replace","path":"/metadata/{field}","value":{}}}"#, quote(&object.new.meta_text(field)))
+        format!(r#"{{"op":"replace","path":"/metadata/{field}","value":{}}}"#, quote(&stored.object.meta_text(field)))
     });
     (!operations.is_empty()).then(|| format!("[{},{}]", preconditions.join(","), operations.join(",")))
 }

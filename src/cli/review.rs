@@ -13,10 +13,10 @@ use super::{
     output::{BAD, GOOD, NOTABLE, Output, PLAIN, Text},
 };
 use crate::{
+    change::Write,
     facts::{AtZero, Autoscaler, AutoscalerKind, Caches, Facts, Installation, Query, Target},
-    guards::{self, Case, Route, Verdict},
-    kinds::{Catalog, Resource, split_api_version, usual_plural},
-    review::Write,
+    guards::{self, Case, Parties, Route, Verdict},
+    kubernetes::{Catalog, Resource, managers, split_api_version, usual_plural},
 };
 
 /// Say what would happen to a write, with no cluster
@@ -73,6 +73,8 @@ struct Report {
 struct Finding {
     check: String,
     action: &'static str,
+    #[serde(flatten)]
+    parties: Parties,
     message: String,
 }
 
@@ -87,41 +89,43 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let caches = Caches::default();
     if arguments.autoscaled {
         let catalog = caches.catalog.load();
-        let kind = catalog.get(&write.resource).map_or(&*write.kind, |kind| &kind.name);
+        let kind = catalog.get(&write.subject.resource).map_or(&*write.subject.kind, |kind| &kind.name);
         let hpa = Autoscaler {
             kind: AutoscalerKind::HorizontalPodAutoscaler,
-            name: write.name.as_ref().into(),
+            name: write.subject.name.as_ref().into(),
             at_zero: AtZero::SwitchesOff,
             has_scaled: true,
         };
         caches.autoscalers.insert(
-            &write.namespace,
+            &write.subject.namespace,
             hpa,
-            Target::new(&write.namespace, &write.resource.group, kind, &write.name),
+            Target::new(&write.subject.namespace, &write.subject.resource.group, kind, &write.subject.name),
         );
     }
     let mut facts = Facts::new(&caches);
-    let findings = guards::judge(Case { policy: &policy, write: &write, facts: &facts, route: Route::Mutate });
-    let Verdict { response, outcomes } = Verdict::new(&policy, &write, &findings);
+    let findings = guards::judge(Case { policy: &policy, write: &write, facts: &facts, route: Route::MUTATE });
+    let Verdict { response, outcomes } = Verdict::new(&write, findings);
 
     let questions = facts.take_questions().into_iter().filter(|query| !matches!(query, Query::Autoscalers { .. }));
     let mut skipped_lookups: Vec<String> = questions.map(|query| query.to_string()).collect();
     if facts.was_asked_for_an_autoscaler() && !arguments.autoscaled {
         skipped_lookups.push("whether an autoscaler targets it (--autoscaled assumes so)".into());
     }
-    if facts.catalog.get(&write.resource).is_none() {
-        skipped_lookups.push(format!("whether {} have a replica count, and where", write.resource));
+    if facts.catalog.get(&write.subject.resource).is_none() {
+        skipped_lookups.push(format!("whether {} have a replica count, and where", write.subject.resource));
     }
 
-    if facts.catalog.get(&write.resource).is_none() && write.namespace.is_empty() {
+    if facts.catalog.get(&write.subject.resource).is_none() && write.subject.namespace.is_empty() {
         skipped_lookups.push(format!(
             "whether {} are namespaced; this one is taken to be cluster-scoped (-n says otherwise)",
-            write.resource
+            write.subject.resource
         ));
     }
-    if Installation::default().excludes(&write.namespace) {
-        skipped_lookups
-            .push(format!("whether the webhook is called for namespace {}; as shipped, it is not", write.namespace));
+    if Installation::default().excludes(&write.subject.namespace) {
+        skipped_lookups.push(format!(
+            "whether the webhook is called for namespace {}; as shipped, it is not",
+            write.subject.namespace
+        ));
     }
 
     // An object that nests too deep for a `Value` still gets its verdict, without a diff.
@@ -141,6 +145,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let findings = outcomes.into_iter().map(|outcome| Finding {
         check: outcome.check.to_string(),
         action: outcome.action.name(),
+        parties: outcome.parties,
         message: outcome.message,
     });
     let report =
@@ -148,7 +153,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 
     arguments.output.print(&report, |report, text| {
         let why = if verdict == "stale" { ", so the API server answers 409" } else { "" };
-        text.line(style.bold(), format!("{}: {verdict}{why}", write.subject()));
+        text.line(style.bold(), format!("{}: {verdict}{why}", write.subject));
         text.table(report.findings.iter().map(|finding| (PLAIN, [finding.action.into(), finding.message.clone()])));
         if let Some(result) = &report.object {
             diff(text, "What fieldwarden changes in the write", &sent, result);
@@ -210,8 +215,8 @@ fn default_count(new: &mut Value, manager: Option<&str>, old: Option<&Value>) {
     let entries = old.and_then(|old| old["metadata"]["managedFields"].as_array());
     let is_update = |entry: &Value| entry["manager"].as_str() == manager && entry["operation"] == "Update";
     let leaves_no_sign = match manager {
-        Some("kubectl-replace") => true,
-        Some("kubectl-client-side-apply") => false,
+        Some(managers::REPLACE) => true,
+        Some(managers::CLIENT_SIDE_APPLY) => false,
         _ => entries.is_some_and(|entries| entries.iter().any(is_update)),
     };
     let group = split_api_version(new["apiVersion"].as_str().unwrap_or_default()).0;

@@ -11,18 +11,18 @@ use kube::Api;
 
 use super::{Error, InvalidPolicy, input};
 use crate::{
+    NAME,
     audit::{Audit, Observer, Summary},
     cluster::{
         self, autoscalers, catalog, installation,
-        lookups::{Depth, LookupError, Lookups},
+        lookups::{LookupError, Lookups},
         policy_map,
     },
     facts::{AutoscalerKind, Caches, Installation},
-    guards::{Finding, Inspection},
-    kinds::{Kind, Resource},
-    live::NAME,
+    guards::{Depth, Finding, Inspection},
+    kubernetes::{Kind, Resource},
+    object::Stored,
     policy::Policy,
-    review::Write,
 };
 
 #[derive(clap::Args)]
@@ -142,11 +142,10 @@ impl Session {
     pub async fn audit<T>(
         &mut self,
         inspection: Inspection,
-        keep: impl Fn(&Kind, &Write<'_>, Vec<Finding>) -> T,
+        keep: impl Fn(&Kind, &Stored<'_>, Vec<Finding>) -> T,
     ) -> Result<Vec<T>, Error> {
         if let Some(namespace) = &self.namespace {
-            let is_release =
-                inspection == Inspection::HandedBackCounts && !self.installation.always_excludes(namespace);
+            let is_release = inspection == Inspection::Release && !self.installation.always_excludes(namespace);
             if self.installation.excludes(namespace) && !is_release {
                 return Err(format!(
                     "the webhook is never called for namespace {namespace}, so nothing there is guarded"
@@ -201,8 +200,8 @@ struct Collector<F, T> {
     kept: Vec<T>,
 }
 
-impl<F: Fn(&Kind, &Write<'_>, Vec<Finding>) -> T, T> Observer for Collector<F, T> {
-    fn found(&mut self, kind: &Kind, object: &Write<'_>, findings: Vec<Finding>) {
+impl<F: Fn(&Kind, &Stored<'_>, Vec<Finding>) -> T, T> Observer for Collector<F, T> {
+    fn found(&mut self, kind: &Kind, object: &Stored<'_>, findings: Vec<Finding>) {
         self.kept.push((self.keep)(kind, object, findings));
     }
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cluster::{access, describe},
     json::quote,
-    kinds::Resource,
+    kubernetes::Resource,
 };
 
 #[derive(Default, Serialize)]

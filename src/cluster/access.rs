@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::{Api, Client, api::PostParams};
 
-use crate::{kinds::Resource, live::NAME};
+use crate::{NAME, kubernetes::Resource};
 
 /// Whether the server in namespace `home` may get `resource` in all of `namespaces`.
 pub async fn server_may_get(

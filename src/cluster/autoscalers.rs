@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     facts::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target},
-    kinds::{Catalog, Kind, Resource, split_api_version},
+    kubernetes::{Catalog, Kind, Resource, split_api_version},
     live::Live,
 };
 

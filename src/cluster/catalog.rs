@@ -14,7 +14,8 @@ use serde::Deserialize;
 
 use super::watch::{Slim, follow, list_all};
 use crate::{
-    kinds::{Catalog, Kind, Resource},
+    fields::Step,
+    kubernetes::{Catalog, Kind, Resource},
     live::Live,
 };
 
@@ -80,7 +81,7 @@ fn kind_of(definition: Definition) -> Option<Kind> {
     let versions = spec.versions?;
     let count = |version: &Version| {
         let path = &version.subresources.as_ref()?.scale.as_ref()?.spec_replicas_path;
-        Some((version.name.clone(), path.trim_start_matches('.').split('.').map(String::from).collect()))
+        Some((version.name.clone(), path.trim_start_matches('.').split('.').map(Step::field).collect()))
     };
     Some(Kind {
         resource: Resource::new(&spec.group, &spec.names.plural),

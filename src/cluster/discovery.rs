@@ -3,7 +3,7 @@
 use kube::{Client, core::discovery::v2::APIGroupDiscovery};
 
 use super::lookups::LookupError;
-use crate::kinds::{Catalog, Kind, Resource};
+use crate::kubernetes::{Catalog, Kind, Resource};
 
 /// The resource that `name` means: a plural, singular, kind or short name, then perhaps a version,
 /// then perhaps a group.

@@ -15,7 +15,7 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use tokio::sync::mpsc;
 
-use crate::{live::NAME, metrics::Metrics};
+use crate::{NAME, guards, metrics::Metrics};
 
 /// One Event stands for all that are like it within a window of this many seconds.
 const WINDOW_SECONDS: i64 = 600;
@@ -28,8 +28,7 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 
 pub struct Notice {
     pub object: ObjectReference,
-    pub reason: &'static str,
-    pub is_warning: bool,
+    pub event: guards::Event,
     pub message: String,
 }
 
@@ -74,13 +73,17 @@ async fn write_all(client: Client, mut notices: mpsc::Receiver<(u64, Notice)>, m
         let api: Api<Event> = Api::namespaced(client.clone(), notice.object.namespace.as_deref().unwrap_or("default"));
         notice.message.truncate(notice.message.floor_char_boundary(MAX_MESSAGE_BYTES));
         let now = Some(Time(Timestamp::now()));
+        let (event_type, reason) = match notice.event {
+            guards::Event::Normal(reason) => ("Normal", reason),
+            guards::Event::Warning(reason) => ("Warning", reason),
+        };
         let event = Event {
             // Every replica gives a notice the same name, so only the first is stored.
             metadata: ObjectMeta { name: Some(format!("{NAME}.{fingerprint:016x}")), ..ObjectMeta::default() },
             involved_object: notice.object,
-            reason: Some(notice.reason.into()),
+            reason: Some(reason.into()),
             message: Some(notice.message),
-            type_: Some(if notice.is_warning { "Warning" } else { "Normal" }.into()),
+            type_: Some(event_type.into()),
             source: Some(EventSource { component: Some(NAME.into()), host: None }),
             first_timestamp: now.clone(),
             last_timestamp: now,

@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::registration::{CONDITION_PREFIX, Condition, Entry, REPLICAS_ENTRY};
+use crate::{
+    guards::REPLICAS,
+    registration::{CONDITION_PREFIX, Condition, Entry},
+};
 
 /// A failed call fails the write at once, so unlike one that fails open it cannot hold writes up in a loop.
 const FAIL_CLOSED_TIMEOUT_SECONDS: u64 = 5;
@@ -24,9 +27,10 @@ pub fn named<'h>(hooks: &'h [Value], name: &str) -> Option<&'h Value> {
 impl Part {
     /// Nothing if the shell lacks the entry or its model, which switches it off.
     pub fn of(entry: &Entry, hooks: &[Value], ca_bundle: Option<&str>) -> Option<Self> {
-        let shell = named(hooks, entry.modelled_on.unwrap_or(entry.name))?;
+        let (name, modelled_on) = (entry.hook.entry, entry.hook.modelled_on.map(|model| model.entry));
+        let shell = named(hooks, modelled_on.unwrap_or(name))?;
         let mut conditions: Vec<Value> = entry.conditions.iter().map(condition_json).collect();
-        let inherited = entry.modelled_on.map(|_| {
+        let inherited = modelled_on.map(|_| {
             let theirs = conditions_in(shell).iter().filter(|condition| !is_ours(condition)).enumerate();
             conditions.extend(theirs.map(|(index, condition)| {
                 let expression = condition["expression"].as_str().unwrap_or_default();
@@ -35,14 +39,14 @@ impl Part {
             inherit(shell, ca_bundle.is_some())
         });
         // Even an empty list of rules is applied, so that owning it shows a replica's hand.
-        let mut own = json!({"name": entry.name, "rules": entry.rules});
+        let mut own = json!({"name": name, "rules": entry.rules});
         if !conditions.is_empty() {
             own["matchConditions"] = conditions.into();
         }
         if let Some(ca_bundle) = ca_bundle {
             own["clientConfig"] = json!({"caBundle": ca_bundle});
         }
-        Some(Self { name: entry.name, own, inherited, modelled_on: entry.modelled_on })
+        Some(Self { name, own, inherited, modelled_on })
     }
 
     pub fn to_json(&self) -> Value {
@@ -77,7 +81,7 @@ impl Part {
         let ours: Vec<&Value> = conditions_in(hook).iter().filter(|condition| is_ours(condition)).collect();
         // Older servers register the replicas entry without a condition.
         let may_have_none =
-            conditions_in(&self.own).is_empty() || rules_in(hook).is_empty() || self.name == REPLICAS_ENTRY;
+            conditions_in(&self.own).is_empty() || rules_in(hook).is_empty() || self.name == REPLICAS.entry;
         owned["f:rules"].is_object()
             && (self.own["clientConfig"].is_null() || owned["f:clientConfig"]["f:caBundle"].is_object())
             && (may_have_none || !ours.is_empty())

@@ -4,7 +4,7 @@ use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, 
 use kube::{Api, Client};
 
 use super::status_of;
-use crate::{facts::Installation, kinds::Resource, live::NAME, registration::REPLICAS_ENTRY};
+use crate::{NAME, facts::Installation, guards::REPLICAS, kubernetes::Resource};
 
 /// The shipped defaults stand in for what cannot be read.
 pub async fn read(client: &Client) -> kube::Result<Installation> {
@@ -14,7 +14,7 @@ pub async fn read(client: &Client) -> kube::Result<Installation> {
         Ok(found) => (Some(found.is_some()), found.and_then(|configuration| configuration.webhooks)),
     };
     let hooks = hooks.unwrap_or_default();
-    let replicas = hooks.iter().find(|hook| hook.name == REPLICAS_ENTRY);
+    let replicas = hooks.iter().find(|hook| hook.name == REPLICAS.entry);
     let Some(hook) = replicas.or(hooks.first()) else {
         return Ok(Installation { is_registered, ..Installation::default() });
     };

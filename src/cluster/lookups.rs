@@ -18,10 +18,12 @@ use tracing::warn;
 use super::{api_resource, autoscalers, describe, status_of};
 use crate::{
     facts::{Answer, Facts, Metadata, ObjectKey, Query, Workload},
+    guards::Depth,
     json::{Json, Reader},
-    kinds::{Catalog, Kind, Resource, is_spelling_of, split_api_version},
+    kubernetes::{Catalog, Kind, Resource, is_spelling_of, split_api_version},
     metrics::Metrics,
-    review::{Object, printable},
+    object::Object,
+    text::printable,
 };
 
 const MAX_IN_FLIGHT: usize = 16;
@@ -49,13 +51,6 @@ impl From<kube::Error> for LookupError {
     fn from(error: kube::Error) -> Self {
         Self::Failed(describe(&error))
     }
-}
-
-/// How much of an object to read.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    Metadata,
-    Whole,
 }
 
 /// A verb and a resource.
@@ -283,9 +278,9 @@ impl Lookups {
             text.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
         };
-        let listed = match (group, is_name(version)) {
-            ("", true) => self.client.list_core_api_resources(version).await,
-            (_, true) if is_name(group) => self.client.list_api_group_resources(api_version).await,
+        let listed = match group {
+            "" if is_name(version) => self.client.list_core_api_resources(version).await,
+            _ if is_name(version) && is_name(group) => self.client.list_api_group_resources(api_version).await,
             _ => return Ok(Vec::new()),
         };
         let resources = match listed {

@@ -75,7 +75,7 @@ pub fn describe(error: &kube::Error) -> String {
     if outer.contains(&inner) { outer } else { format!("{outer}: {inner}") }
 }
 
-pub fn api_resource(kind: &crate::kinds::Kind) -> kube::api::ApiResource {
+pub fn api_resource(kind: &crate::kubernetes::Kind) -> kube::api::ApiResource {
     let gvk = kube::api::GroupVersionKind::gvk(&kind.resource.group, &kind.version, &kind.name);
     kube::api::ApiResource::from_gvk_with_plural(&gvk, &kind.resource.plural)
 }

@@ -11,9 +11,11 @@ use super::{
     watch::follow_one,
 };
 use crate::{
-    live::{Live, NAME},
+    NAME,
+    guards::Event,
+    live::Live,
     policy::{CONFIG_MAP_KEY, Policy, Problem},
-    review::printable,
+    text::printable,
 };
 
 pub fn policy_in(config_map: Option<&ConfigMap>) -> Result<Policy, Problem> {
@@ -39,8 +41,7 @@ pub async fn watch(live: &Live, client: Client, namespace: &str, events: Events)
             let message = printable(&format!("The policy is rejected: {problem}"));
             events.post(Notice {
                 object: config_map.object_ref(&()),
-                reason: "PolicyRejected",
-                is_warning: true,
+                event: Event::Warning("PolicyRejected"),
                 message,
             });
         }

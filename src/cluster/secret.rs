@@ -12,7 +12,8 @@ use time::OffsetDateTime;
 
 use super::{describe, status_of, watch::follow_one};
 use crate::{
-    live::{Live, NAME},
+    NAME,
+    live::Live,
     tls::{Issuer, Material, Pair},
 };
 

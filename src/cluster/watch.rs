@@ -2,20 +2,26 @@
 
 use std::{borrow::Cow, fmt::Debug, time::Duration};
 
+use backon::ExponentialBuilder;
 use futures::{Stream, StreamExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::{
     Api, Resource,
     api::ApiResource,
     core::DynamicResourceScope,
-    runtime::watcher::{self, Event, watcher},
+    runtime::watcher::{self, Event, ExponentialBackoff, watcher},
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 use crate::live::Live;
 
-/// The first and the longest wait after a failure. A policy edit must not wait long behind it.
-const RETRY: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(4));
+/// Jitter keeps replicas from all coming back to a restarted API server at once. The waits are shorter
+/// than kube's defaults, because a policy edit must not wait long behind one.
+fn backoff() -> ExponentialBackoff {
+    let waits =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(Duration::from_secs(3));
+    waits.with_jitter().without_max_times().into()
+}
 
 /// The API server ends each watch after this many seconds, and it is resumed where it was. That is
 /// the only heartbeat that a watch of a quiet resource has.
@@ -34,13 +40,14 @@ where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     futures::stream::unfold(
-        (watcher(api, config.timeout(LIFETIME_SECONDS)).boxed(), RETRY.0),
-        move |(mut events, mut wait)| async move {
+        (watcher(api, config.timeout(LIFETIME_SECONDS)).boxed(), backoff()),
+        move |(mut events, mut waits)| async move {
             loop {
                 let cause = match events.next().await? {
-                    // This comes before each attempt to list, so it is no sign of success.
-                    Ok(Event::Init) => return Some((Event::Init, (events, wait))),
-                    Ok(event) => return Some((event, (events, RETRY.0))),
+                    // This comes before each attempt to list, so it is no sign of success. kube's
+                    // stream adapter would take it for one, and never back off from a failing list.
+                    Ok(Event::Init) => return Some((Event::Init, (events, waits))),
+                    Ok(event) => return Some((event, (events, backoff()))),
                     // The watch expired, which is routine; a fresh list follows.
                     Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
                     Err(
@@ -51,8 +58,7 @@ where
                     Err(error) => error.to_string(),
                 };
                 live.sync_failed("watch", &format!("watch {what}"), &cause);
-                tokio::time::sleep(wait).await;
-                wait = (wait * 2).min(RETRY.1);
+                tokio::time::sleep(waits.next()?).await;
             }
         },
     )

@@ -5,7 +5,7 @@
 //! only when its own idea changes or someone else has tampered; what a sibling wrote is left alone
 //! unless it has stood for [`PATIENCE`].
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::atomic::Ordering, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::StreamExt;
@@ -26,9 +26,11 @@ use super::{
     watch::follow_one,
 };
 use crate::{
-    live::{Live, NAME, Registration},
+    NAME,
+    guards::{Event, Phase},
+    live::{Live, Registration},
     registration::{self, Entry},
-    review::printable,
+    text::printable,
 };
 
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -46,8 +48,8 @@ struct Wanted {
 
 pub async fn maintain(live: &Live, client: Client, events: Events) {
     let mut shells = [
-        Shell::new(&client, ApiResource::erase::<MutatingWebhookConfiguration>(&()), true),
-        Shell::new(&client, ApiResource::erase::<ValidatingWebhookConfiguration>(&()), false),
+        Shell::new(&client, ApiResource::erase::<MutatingWebhookConfiguration>(&()), Phase::Mutating),
+        Shell::new(&client, ApiResource::erase::<ValidatingWebhookConfiguration>(&()), Phase::Validating),
     ];
     let watch = |index: usize| {
         follow_one(live, shells[index].api.clone(), NAME, "a webhook configuration").map(move |state| (index, state))
@@ -99,7 +101,7 @@ impl Wanted {
 struct Shell {
     api: Api<DynamicObject>,
     resource: ApiResource,
-    mutating: bool,
+    phase: Phase,
     stored: Option<DynamicObject>,
     owes_write: bool,
     differs_since: Option<Instant>,
@@ -112,11 +114,11 @@ struct Refusal {
 }
 
 impl Shell {
-    fn new(client: &Client, resource: ApiResource, mutating: bool) -> Self {
+    fn new(client: &Client, resource: ApiResource, phase: Phase) -> Self {
         Self {
             api: Api::all_with(client.clone(), &resource),
             resource,
-            mutating,
+            phase,
             stored: None,
             owes_write: true,
             differs_since: None,
@@ -133,7 +135,7 @@ impl Shell {
 
     async fn reconcile(&mut self, live: &Live, events: &Events, wanted: &Wanted) {
         let Some(stored) = &self.stored else { return };
-        let entries = wanted.entries.iter().filter(|entry| entry.mutating == self.mutating);
+        let entries = wanted.entries.iter().filter(|entry| entry.hook.phase == self.phase);
         let parts: Vec<Part> =
             entries.filter_map(|entry| Part::of(entry, hooks_in(stored), wanted.ca_bundle.as_deref())).collect();
         let differences: Vec<Difference> = parts.iter().filter_map(|part| difference(stored, &parts, part)).collect();
@@ -143,7 +145,7 @@ impl Shell {
         }
         // While the newest policy is rejected, replicas may each keep another good one for ever.
         let is_overdue = self.differs_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
-            && live.metrics.policy_valid.get() == 1;
+            && live.is_policy_current.load(Ordering::Acquire);
         let is_due = self.owes_write || is_overdue || differences.contains(&Difference::Other);
         if !is_due || self.refusal.as_ref().is_some_and(|refusal| refusal.at.elapsed() < RETRY_REFUSED) {
             return;
@@ -176,8 +178,7 @@ impl Shell {
                 }
                 events.post(Notice {
                     object: stored.object_ref(&self.resource),
-                    reason: "RegistrationRefused",
-                    is_warning: true,
+                    event: Event::Warning("RegistrationRefused"),
                     message: printable(&format!(
                         "The policy is not registered, so the previous rules stay in force: {cause}"
                     )),

@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, fmt};
 
 use crate::{
-    kinds::Resource,
-    live::NAME,
+    NAME,
+    kubernetes::Resource,
+    object::Subject,
     policy::{Mode, Policy},
 };
 
@@ -71,13 +72,14 @@ impl Installation {
         std::iter::once(given).chain(&self.running_policy)
     }
 
-    pub fn why_counts_are_unguarded(&self, policy: &Policy, resource: &Resource, namespace: &str) -> Option<Unguarded> {
+    pub fn why_counts_are_unguarded(&self, policy: &Policy, workload: &Subject<'_>) -> Option<Unguarded> {
+        let Subject { resource, namespace, .. } = workload;
         let mut policies = self.policies(policy);
         if self.is_registered == Some(false) {
             Some(Unguarded::NotInstalled)
         } else if self.excludes(namespace) || policies.any(|policy| policy.exempts_namespace(namespace)) {
             Some(Unguarded::Namespace)
-        } else if self.policies(policy).any(|policy| policy.replicas_mode() != Mode::Enforce) {
+        } else if self.policies(policy).any(|policy| policy.replicas.mode != Mode::Enforce) {
             Some(Unguarded::Mode)
         } else {
             (self.is_registered == Some(true) && !self.counted.contains(resource)).then_some(Unguarded::NotRegistered)

@@ -19,7 +19,10 @@ pub use autoscalers::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target};
 pub use installation::{Installation, Unguarded};
 pub use objects::{Metadata, Workload};
 
-use crate::kinds::{Catalog, Resource};
+use crate::{
+    kubernetes::{Catalog, Resource},
+    object::OwnerRef,
+};
 
 /// What is kept current by watches.
 #[derive(Debug)]
@@ -41,6 +44,13 @@ pub struct ObjectKey {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+}
+
+impl ObjectKey {
+    pub fn of(reference: &OwnerRef, namespace: &str) -> Self {
+        let OwnerRef { api_version, kind, name, .. } = reference.clone();
+        Self { api_version, kind, namespace: namespace.into(), name }
+    }
 }
 
 /// A live read.
@@ -81,6 +91,13 @@ pub enum Answer {
 pub struct LookupFailed;
 
 /// The facts for one review.
+///
+/// ```text
+/// facts.ask(owner)                    Unknown, and the question is noted
+/// facts.take_questions()              [owner], which the caller looks up
+/// facts.learn(owner, Missing)
+/// facts.ask(owner)                    Missing
+/// ```
 pub struct Facts<'c> {
     pub catalog: Arc<Catalog>,
     autoscalers: &'c Autoscalers,

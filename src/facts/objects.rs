@@ -6,8 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 
 use crate::{
+    fields::Path,
     json::Json,
-    review::{Object, OwnerRef},
+    object::{Object, OwnerRef},
 };
 
 type Labels = BTreeMap<String, String>;
@@ -54,11 +55,11 @@ pub struct Workload {
 
 impl Workload {
     pub fn of(kind: &str, object: &Object<'_>) -> Self {
-        let selector = object.at(&["spec", "selector"]).and_then(|json| match kind {
+        let selector = object.spec("selector").and_then(|json| match kind {
             "ReplicationController" => json.read::<Labels>().map(Selector::from_iter),
             _ => json.read::<LabelSelector>()?.try_into().ok(),
         });
-        let conditions = object.at(&["status", "conditions"]).map(Json::items).unwrap_or_default();
+        let conditions = object.get(&Path::of(&["status", "conditions"])).map(Json::items).unwrap_or_default();
         let finished = kind == "Job"
             && conditions.iter().any(|condition| {
                 let text = |key| crate::json::text_of(condition.get(key));
@@ -71,7 +72,10 @@ impl Workload {
             controller: object.references().into_iter().find(|reference| reference.controller),
             active: !object.is_terminating() && !finished,
             labels: object.meta("labels").and_then(Json::read).unwrap_or_default(),
-            pod_labels: object.at(&["spec", "template", "metadata", "labels"]).and_then(Json::read).unwrap_or_default(),
+            pod_labels: object
+                .get(&Path::of(&["spec", "template", "metadata", "labels"]))
+                .and_then(Json::read)
+                .unwrap_or_default(),
             selector,
         }
     }

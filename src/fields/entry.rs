@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use super::FieldPath;
+use super::{FieldSet, Path};
 use crate::json::{Json, Reader, SyntaxError, text_of};
 
 /// Whose entry it is, and when it last changed.
@@ -65,6 +65,10 @@ impl fmt::Display for Manager<'_> {
 }
 
 /// A manager and the fields that it owns.
+///
+/// ```text
+/// manager: helm, operation: Apply, fieldsV1: {"f:spec": {"f:replicas": {}}}
+/// ```
 #[derive(Clone, Debug)]
 pub struct Entry<'a> {
     pub manager: Manager<'a>,
@@ -72,8 +76,8 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// Reads a managedFields list, faster if it repeats `similar` entries. What the API server could not decode is left out, since one
-    /// such entry would make it discard a whole edited list.
+    /// Reads a managedFields list, faster if it repeats `similar` entries. What the API server could
+    /// not decode is left out, since one such entry would make it discard a whole edited list.
     pub fn read_all(reader: &mut Reader<'a>, similar: &[Self]) -> Result<Vec<Self>, SyntaxError> {
         // More would make a forged list of thousands cost their square.
         const MAX_SIMILAR: usize = 8;
@@ -82,7 +86,7 @@ impl<'a> Entry<'a> {
             let mut entry = Self { manager: Manager::default(), fields: None };
             reader.object(|key, reader| {
                 let likely = similar.iter().take(if key == "fieldsV1" { MAX_SIMILAR } else { 0 });
-                let value = reader.optional_like(likely.filter_map(|entry| entry.fields))?;
+                let value = reader.value_like(likely.filter_map(|entry| entry.fields))?.non_null();
                 match &*key {
                     "manager" => entry.manager.name = text_of(value),
                     "operation" => entry.manager.operation = text_of(value),
@@ -100,29 +104,18 @@ impl<'a> Entry<'a> {
         Ok(entries)
     }
 
-    pub fn owns(&self, path: &FieldPath) -> bool {
-        self.fields.is_some_and(|fields| path.is_in(fields))
+    pub fn set(&self) -> FieldSet<'a> {
+        FieldSet::read(self.fields)
     }
 
-    /// Whether this entry owns `path` or anything below it.
-    pub fn reaches(&self, path: &FieldPath) -> bool {
-        self.fields.and_then(|fields| path.node_in(fields)).is_some()
-    }
-
-    /// Whether both entries own exactly the same under `path`.
-    pub fn agrees_with(&self, other: &Self, path: &FieldPath) -> bool {
-        let node = |entry: &Self| path.node_in(entry.fields?);
-        self.fields == other.fields || node(self) == node(other)
-    }
-
-    /// The fields directly under `path` that this entry owns, wholly or in part.
-    pub fn fields_under(&self, path: &FieldPath) -> impl Iterator<Item = String> {
-        let members = self.fields.and_then(|fields| path.node_in(fields)).map(Json::members).unwrap_or_default();
-        members.into_iter().filter_map(|(step, _)| step.strip_prefix("f:").map(String::from))
+    pub fn owns(&self, path: &Path) -> bool {
+        self.set().contains(path)
     }
 
     /// The keys that this entry owns in the map at `path`.
-    pub fn keys_under(&self, path: &FieldPath) -> Vec<Cow<'a, str>> {
-        self.fields.map(|fields| path.children_in(fields)).unwrap_or_default()
+    pub fn keys_in(&self, map: &Path) -> Vec<Path> {
+        let mut paths = self.set().within(map).paths();
+        paths.retain(|path| path.is_key_of(map));
+        paths
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Entry, FieldPath, Manager, set::FieldSet};
+use super::{Entry, FieldSet, Manager, Path};
 use crate::json::{Json, push_quoted};
 
 /// A managedFields list being edited.
@@ -33,18 +33,18 @@ impl<'a> Ledger<'a> {
     fn add(&mut self, manager: &Manager<'a>, fields: Option<Json<'a>>) -> usize {
         self.positions.entry(key(manager)).or_default().push(self.drafts.len());
         let size = fields.map_or(0, |fields| fields.raw().len());
-        self.drafts.push(Draft { size, manager: manager.clone(), fields: FieldSet::new(fields), lost_fields: false });
+        self.drafts.push(Draft { size, manager: manager.clone(), fields: FieldSet::read(fields), lost_fields: false });
         self.drafts.len() - 1
     }
 
-    pub fn grant(&mut self, manager: &Manager<'a>, field: &FieldPath) {
+    pub fn grant(&mut self, manager: &Manager<'a>, field: &Path) {
         // Of two entries with one identity, the API server keeps the last.
         let last = self.positions.get(&key(manager)).and_then(|positions| positions.last().copied());
         let index = last.unwrap_or_else(|| self.add(manager, None));
         self.changed |= self.drafts[index].fields.insert(field);
     }
 
-    pub fn revoke(&mut self, manager: &Manager<'_>, field: &FieldPath) {
+    pub fn revoke(&mut self, manager: &Manager<'_>, field: &Path) {
         for &index in self.positions.get(&key(manager)).into_iter().flatten() {
             let draft = &mut self.drafts[index];
             let removed = draft.fields.remove(field);
@@ -58,37 +58,48 @@ impl<'a> Ledger<'a> {
     /// The API server recognises a no-op by comparing entries position by position, so a list that
     /// is back to the `stored` one takes its order, and the dates that the order follows from. Any
     /// other gets the server's own order.
-    pub fn finish(mut self, stored: &[Entry<'_>]) -> Option<String> {
-        self.drafts.retain_mut(|draft| !(draft.lost_fields && draft.fields.is_empty()));
-        let mut rows: Vec<(Manager<'_>, String)> = self.drafts.into_iter().map(Draft::into_row).collect();
-
-        let positions: HashMap<_, _> =
-            stored.iter().enumerate().map(|(index, entry)| (entry.manager.identity(), index)).collect();
-        let stored_at = |(manager, fields): &(Manager<'_>, String)| {
-            positions
-                .get(&manager.identity())
-                .copied()
-                .filter(|&index| stored[index].fields.map(Json::raw) == Some(fields))
-        };
-        if rows.len() == stored.len() && rows.iter().all(|row| stored_at(row).is_some()) {
-            self.changed |= !rows.iter().map(stored_at).is_sorted();
-            rows.sort_by_cached_key(stored_at);
-            for ((manager, _), entry) in rows.iter_mut().zip(stored) {
-                self.changed |= manager.time != entry.manager.time;
-                manager.time = entry.manager.time.to_string().into();
+    pub fn finish(mut self, stored: &[Entry<'a>]) -> Option<String> {
+        self.drafts.retain(|draft| !(draft.lost_fields && draft.fields.is_empty()));
+        let mut rows: Vec<(Manager<'_>, String)> = self.drafts.iter().map(Draft::to_row).collect();
+        match self.positions_in(stored, &rows) {
+            Some(positions) => {
+                let is_redated = |(draft, &at): (&Draft<'_>, &usize)| draft.manager.time != stored[at].manager.time;
+                self.changed |= !positions.is_sorted() || self.drafts.iter().zip(&positions).any(is_redated);
+                for (draft, at) in self.drafts.iter().zip(positions) {
+                    let manager = Manager { time: stored[at].manager.time.to_string().into(), ..draft.manager.clone() };
+                    rows[at] = (manager, stored[at].fields.map_or("{}", Json::raw).into());
+                }
             }
-        } else {
-            rows.sort_by(|(a, _), (b, _)| server_order(a).cmp(&server_order(b)));
+            None => rows.sort_by(|(a, _), (b, _)| server_order(a).cmp(&server_order(b))),
         }
         self.changed.then(|| render(&rows))
+    }
+
+    /// Where each draft is in the `stored` list, if the two lists say the same.
+    fn positions_in(&self, stored: &[Entry<'a>], rows: &[(Manager<'_>, String)]) -> Option<Vec<usize>> {
+        if rows.len() != stored.len() {
+            return None;
+        }
+        let mut unused: HashMap<_, _> =
+            stored.iter().enumerate().map(|(at, entry)| (entry.manager.identity(), at)).collect();
+        let mut positions = Vec::new();
+        for (draft, (_, text)) in self.drafts.iter().zip(rows) {
+            let at = unused.remove(&draft.manager.identity())?;
+            // A custom resource's sets are stored sorted as text, so equal sets can differ in their bytes.
+            if stored[at].fields.map(Json::raw) != Some(text) && stored[at].set() != draft.fields {
+                return None;
+            }
+            positions.push(at);
+        }
+        Some(positions)
     }
 }
 
 impl<'a> Draft<'a> {
-    fn into_row(self) -> (Manager<'a>, String) {
+    fn to_row(&self) -> (Manager<'a>, String) {
         let mut fields = String::with_capacity(self.size);
         self.fields.write(&mut fields);
-        (self.manager, fields)
+        (self.manager.clone(), fields)
     }
 }
 

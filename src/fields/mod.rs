@@ -1,9 +1,23 @@
-//! managedFields: who owns which field, and how to change that without disturbing the rest.
+//! Fields, and who owns them.
+//!
+//! A [`Path`] names one field, a [`PathPattern`] selects many, and a [`FieldSet`] is what one
+//! managedFields [`Entry`] owns. The [`Ledger`] edits a whole list of entries.
 
 mod entry;
 mod ledger;
+mod literal;
+#[cfg(test)]
+mod order_test;
+mod path;
+mod pattern;
 mod set;
+mod syntax;
+#[cfg(test)]
+mod tests;
 
 pub use entry::{Entry, Manager};
 pub use ledger::Ledger;
-pub use set::FieldPath;
+pub use literal::Literal;
+pub use path::{Path, Step};
+pub use pattern::{Cursor, Item, PathPattern};
+pub use set::FieldSet;

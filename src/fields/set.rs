@@ -1,242 +1,280 @@
-//! FieldsV1 sets.
-//!
-//! A set is a tree of JSON objects. A field is in the set if its node is empty or has the member
-//! `.`; any other node only leads to its children.
+//! Sets of fields, as managedFields store them in the format FieldsV1.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use crate::json::{Json, Reader, SyntaxError, push_quoted, quote};
+use super::{Path, Step};
+use crate::json::{Json, Position, Reader, SyntaxError, push_quoted};
 
 const SELF: &str = ".";
+/// A custom resource can nest thousands of levels, which would overflow the stack. Below this
+/// depth a subtree counts as one field.
+const MAX_DEPTH: usize = 200;
 
-/// The steps from an object's root to one field, as FieldsV1 spells them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FieldPath(Vec<String>);
+/// A set of paths. In FieldsV1 it is a tree, in which a field is a member if its node is empty or
+/// has the child `.`, and any other node only leads to its children:
+///
+/// ```text
+/// {"f:metadata":{"f:labels":{".":{},"f:app":{}}}}    .metadata.labels and .metadata.labels.app
+/// ```
+///
+/// Only the nodes that an operation needs are parsed; the rest stays text.
+#[derive(Clone, Debug, Default)]
+pub struct FieldSet<'a>(Node<'a>);
 
-impl FieldPath {
-    pub fn of(names: &[impl AsRef<str>]) -> Self {
-        Self(names.iter().map(|name| ["f:", name.as_ref()].concat()).collect())
+#[derive(Clone, Debug)]
+enum Node<'a> {
+    Unread(Json<'a>),
+    Open(Branch<'a>),
+}
+
+#[derive(Clone, Debug, Default)]
+struct Branch<'a> {
+    is_member: bool,
+    children: BTreeMap<Step, Node<'a>>,
+}
+
+impl Default for Node<'_> {
+    fn default() -> Self {
+        Self::Open(Branch::default())
+    }
+}
+
+impl<'a> FieldSet<'a> {
+    pub fn read(json: Option<Json<'a>>) -> Self {
+        // An empty root is the empty set, and not a member as an empty node elsewhere is.
+        Self(
+            json.filter(|json| json.is_object() && !is_member(*json)).map_or_else(|| Node::root_of(json), Node::Unread),
+        )
     }
 
-    pub fn field(&self, name: &str) -> Self {
-        self.then(["f:", name].concat())
+    pub fn is_empty(&self) -> bool {
+        matches!(&self.0, Node::Open(branch) if branch.is_empty())
     }
 
-    /// The item of a keyed list whose `key` is `value`.
-    pub fn item(&self, key: &str, value: &str) -> Self {
-        self.then(format!("k:{{{}:{}}}", quote(key), quote(value)))
+    pub fn contains(&self, path: &Path) -> bool {
+        self.0.contains(path.steps())
     }
 
-    fn then(&self, step: String) -> Self {
-        Self(self.0.iter().cloned().chain([step]).collect())
+    /// The members at and under `path`.
+    pub fn within(&self, path: &Path) -> Self {
+        let wrap = |node, step: &Step| Node::Open(Branch { is_member: false, children: [(step.clone(), node)].into() });
+        self.0.find(path.steps()).map_or_else(Self::default, |node| Self(path.steps().iter().rev().fold(node, wrap)))
     }
 
-    pub(super) fn is_in(&self, set: Json<'_>) -> bool {
-        set.at(&self.0).is_some_and(is_member)
+    /// The steps that lead from `path` to a member.
+    pub fn steps_under(&self, path: &Path) -> Vec<Step> {
+        self.0
+            .find(path.steps())
+            .map(|node| node.branch().into_owned().children.into_keys().collect())
+            .unwrap_or_default()
     }
 
-    pub(super) fn node_in<'a>(&self, set: Json<'a>) -> Option<Json<'a>> {
-        set.at(&self.0)
+    /// Whether it has `path` or anything under it.
+    pub fn reaches(&self, path: &Path) -> bool {
+        self.0.find(path.steps()).is_some()
     }
 
-    /// The names of the fields that `set` has directly under this path.
-    pub(super) fn children_in<'a>(&self, set: Json<'a>) -> Vec<Cow<'a, str>> {
-        let members = set.at(&self.0).map(Json::members).unwrap_or_default();
-        let name = |step: Cow<'a, str>| match step {
-            Cow::Borrowed(step) => step.strip_prefix("f:").map(Cow::Borrowed),
-            Cow::Owned(step) => step.strip_prefix("f:").map(|name| Cow::Owned(name.into())),
-        };
-        members.into_iter().filter(|(_, node)| is_member(*node)).filter_map(|(step, _)| name(step)).collect()
+    /// The members, in the API server's order.
+    pub fn paths(&self) -> Vec<Path> {
+        let mut paths = Vec::new();
+        self.0.collect(&mut Vec::new(), &mut paths);
+        paths
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        Self(self.0.union(&other.0, 0))
+    }
+
+    pub fn difference(&self, other: &Self) -> Self {
+        Self(self.0.difference(&other.0, 0).unwrap_or_default())
+    }
+
+    /// Adds the field, and says whether it was missing.
+    pub fn insert(&mut self, path: &Path) -> bool {
+        self.0.open_along(path.steps());
+        let branch = path
+            .steps()
+            .iter()
+            .fold(self.0.open(), |branch, step| branch.children.entry(step.clone()).or_default().open());
+        !std::mem::replace(&mut branch.is_member, true)
+    }
+
+    /// Removes the field and all below it, and says whether there was any.
+    pub fn remove(&mut self, path: &Path) -> bool {
+        self.0.open_along(path.steps());
+        self.0.remove(path.steps())
+    }
+
+    /// Appends the set as FieldsV1, in the API server's order. It recognises a write that changes
+    /// nothing by comparing these bytes.
+    pub fn write(&self, out: &mut String) {
+        self.0.write(out);
+    }
+}
+
+impl PartialEq for FieldSet<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.difference(other).is_empty() && other.difference(self).is_empty()
     }
 }
 
 fn is_member(node: Json<'_>) -> bool {
-    node.raw() == "{}" || (node.is_object() && (node.get(SELF).is_some() || node.members().is_empty()))
+    // The API server writes `.` first, and in any order of bytes it comes before the steps.
+    let first_key = || node.raw().trim_start_matches(['{', ' ', '\n', '\r', '\t']);
+    node.is_object() && (first_key().starts_with('}') || first_key().starts_with(r#"".""#))
 }
 
-/// Sorted as the API server sorts fields, because it compares sets as bytes to recognise a no-op.
-type Children<'a> = BTreeMap<Cow<'a, str>, FieldSet<'a>>;
+impl<'a> Branch<'a> {
+    fn is_empty(&self) -> bool {
+        !self.is_member && self.children.is_empty()
+    }
 
-/// A set being edited. Only the nodes on an edited path are parsed; the rest stays text.
-#[derive(Clone, Debug)]
-pub(super) struct FieldSet<'a> {
-    unread: Option<Json<'a>>,
-    children: Children<'a>,
+    /// Parses one node, and in the same pass those on the way along `steps`.
+    fn read(reader: &mut Reader<'a>, steps: &[Step]) -> Result<Self, SyntaxError> {
+        let (mut branch, mut is_leaf) = (Self::default(), true);
+        let is_object = reader.object(|key, reader| {
+            is_leaf = false;
+            branch.is_member |= key == SELF;
+            // The API server also passes over a step of a kind that it does not know.
+            let Some(step) = Step::from_fields_v1(&key) else { return reader.skip() };
+            let child = match steps {
+                [next, rest @ ..] if *next == step => {
+                    Some(Self::read(reader, rest)?).filter(|it| !it.is_empty()).map(Node::Open)
+                }
+                // A node that is no object is malformed, and owns nothing.
+                _ => Some(reader.value()?).filter(|json| json.is_object()).map(Node::Unread),
+            };
+            branch.children.extend(child.map(|child| (step, child)));
+            Ok(())
+        })?;
+        branch.is_member |= is_object && is_leaf;
+        Ok(branch)
+    }
 }
 
-impl<'a> FieldSet<'a> {
-    pub fn new(json: Option<Json<'a>>) -> Self {
-        Self { unread: json, children: BTreeMap::new() }
+impl<'a> Node<'a> {
+    fn root_of(json: Option<Json<'a>>) -> Self {
+        let children = json.map(|json| Self::Unread(json).branch().into_owned().children).unwrap_or_default();
+        Self::Open(Branch { is_member: false, children })
     }
 
-    pub fn is_empty(&mut self) -> bool {
-        self.open().is_empty()
-    }
-
-    /// Adds the field, and says whether it was missing.
-    pub fn insert(&mut self, path: &FieldPath) -> bool {
-        self.open_along(&path.0);
-        self.insert_steps(&path.0, false)
-    }
-
-    /// Removes the field and all below it, and says whether there was any.
-    pub fn remove(&mut self, path: &FieldPath) -> bool {
-        self.open_along(&path.0);
-        self.remove_steps(&path.0)
-    }
-
-    pub fn write(&self, out: &mut String) {
-        if let Some(json) = self.unread {
-            return out.push_str(json.raw());
-        }
-        out.push('{');
-        for (index, (step, child)) in self.children.iter().enumerate() {
-            if index > 0 {
-                out.push(',');
+    fn branch(&self) -> Cow<'_, Branch<'a>> {
+        match self {
+            Self::Open(branch) => Cow::Borrowed(branch),
+            Self::Unread(json) => {
+                Cow::Owned(Reader::whole(json.raw(), |reader| Branch::read(reader, &[])).unwrap_or_default())
             }
-            push_quoted(out, step);
+        }
+    }
+
+    fn open_along(&mut self, steps: &[Step]) {
+        if let Self::Unread(json) = *self {
+            *self = Self::Open(Reader::whole(json.raw(), |reader| Branch::read(reader, steps)).unwrap_or_default());
+        }
+    }
+
+    fn open(&mut self) -> &mut Branch<'a> {
+        self.open_along(&[]);
+        match self {
+            Self::Open(branch) => branch,
+            Self::Unread(_) => self.open(),
+        }
+    }
+
+    fn find(&self, steps: &[Step]) -> Option<Self> {
+        match (self, steps) {
+            (_, []) => Some(self.clone()),
+            (Self::Open(branch), [step, rest @ ..]) => branch.children.get(step)?.find(rest),
+            (Self::Unread(json), _) => {
+                let is_step = |step: &Step, at: Position<'_>| matches!(at, Position::Key(key) if step.is_spelled(key));
+                json.descend(steps, is_step).filter(|node| node.is_object()).map(Self::Unread)
+            }
+        }
+    }
+
+    fn contains(&self, steps: &[Step]) -> bool {
+        match self.find(steps) {
+            Some(Self::Unread(json)) => is_member(json),
+            Some(Self::Open(branch)) => branch.is_member,
+            None => false,
+        }
+    }
+
+    fn collect(&self, steps: &mut Vec<Step>, paths: &mut Vec<Path>) {
+        if steps.len() == MAX_DEPTH {
+            return paths.push(steps.iter().cloned().collect());
+        }
+        let branch = self.branch();
+        paths.extend(branch.is_member.then(|| steps.iter().cloned().collect()));
+        for (step, child) in &branch.children {
+            steps.push(step.clone());
+            child.collect(steps, paths);
+            steps.pop();
+        }
+    }
+
+    fn is_same_text(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Unread(a), Self::Unread(b)) if a == b)
+    }
+
+    fn union(&self, other: &Self, depth: usize) -> Self {
+        if self.is_same_text(other) || depth == MAX_DEPTH {
+            return self.clone();
+        }
+        let (mut merged, other) = (self.branch().into_owned(), other.branch());
+        merged.is_member |= other.is_member;
+        for (step, theirs) in &other.children {
+            let child = merged.children.get(step).map_or_else(|| theirs.clone(), |ours| ours.union(theirs, depth + 1));
+            merged.children.insert(step.clone(), child);
+        }
+        Self::Open(merged)
+    }
+
+    /// Nothing if no member is left.
+    fn difference(&self, other: &Self, depth: usize) -> Option<Self> {
+        if self.is_same_text(other) {
+            return None;
+        }
+        if depth == MAX_DEPTH {
+            return Some(self.clone());
+        }
+        let (ours, theirs) = (self.branch().into_owned(), other.branch());
+        let remaining = |(step, child): (Step, Self)| match theirs.children.get(&step) {
+            Some(other) => Some((step, child.difference(other, depth + 1)?)),
+            None => Some((step, child)),
+        };
+        let children = ours.children.into_iter().filter_map(remaining).collect();
+        let left = Branch { is_member: ours.is_member && !theirs.is_member, children };
+        (!left.is_empty()).then_some(Self::Open(left))
+    }
+
+    fn remove(&mut self, steps: &[Step]) -> bool {
+        let Some((step, rest)) = steps.split_first() else { return false };
+        let children = &mut self.open().children;
+        let Some(child) = children.get_mut(step) else { return false };
+        if !rest.is_empty() && !child.remove(rest) {
+            return false;
+        }
+        // Written out, an emptied node would claim the whole field.
+        if rest.is_empty() || child.open().is_empty() {
+            children.remove(step);
+        }
+        true
+    }
+
+    fn write(&self, out: &mut String) {
+        let branch = match self {
+            Self::Unread(json) => return out.push_str(json.raw()),
+            Self::Open(branch) => branch,
+        };
+        let needs_marker = branch.is_member && !branch.children.is_empty();
+        out.push_str(if needs_marker { r#"{".":{},"# } else { "{" });
+        for (index, (step, child)) in branch.children.iter().enumerate() {
+            out.push_str(if index > 0 { "," } else { "" });
+            push_quoted(out, &step.to_fields_v1());
             out.push(':');
             child.write(out);
         }
         out.push('}');
-    }
-
-    /// Opens all the nodes on the way in one pass, where opening each in turn would read the deeper ones again.
-    fn open_along(&mut self, steps: &[String]) {
-        let read = |json: Json<'a>| Reader::whole(json.raw(), |reader| Self::read_along(reader, steps)).ok();
-        if let Some(opened) = self.unread.and_then(read) {
-            *self = opened;
-        }
-    }
-
-    fn read_along(reader: &mut Reader<'a>, steps: &[String]) -> Result<Self, SyntaxError> {
-        let mut children = Children::new();
-        let (is_object, json) = reader.spanned(|reader| {
-            reader.object(|step, reader| {
-                let child = match steps {
-                    [next, rest @ ..] if *next == step && !rest.is_empty() => Self::read_along(reader, rest)?,
-                    _ => Self::new(Some(reader.value()?)),
-                };
-                children.insert(step, child);
-                Ok(())
-            })
-        })?;
-        Ok(Self { unread: (!is_object).then_some(json), children })
-    }
-
-    fn open(&mut self) -> &mut Children<'a> {
-        if let Some(json) = self.unread.take() {
-            self.children = json.members().into_iter().map(|(step, child)| (step, Self::new(Some(child)))).collect();
-        }
-        &mut self.children
-    }
-
-    /// The child at `step`, which is added if need be, and whether it existed.
-    fn child(&mut self, step: &str) -> (&mut Self, bool) {
-        let children = self.open();
-        // A node that is no object is malformed, and owns nothing.
-        let existed = children.get(step).is_some_and(|child| child.unread.is_none_or(Json::is_object));
-        if !existed {
-            children.remove(step);
-        }
-        (children.entry(Cow::Owned(step.into())).or_insert_with(|| Self::new(None)), existed)
-    }
-
-    /// `existed` is false for the root and for a new node, whose emptiness means nothing.
-    fn insert_steps(&mut self, steps: &[String], existed: bool) -> bool {
-        let is_leaf = self.is_empty();
-        let Some((step, rest)) = steps.split_first() else {
-            return if is_leaf { !existed } else { !self.child(SELF).1 };
-        };
-        if is_leaf && existed {
-            self.child(SELF);
-        }
-        let (child, existed) = self.child(step);
-        child.insert_steps(rest, existed)
-    }
-
-    fn remove_steps(&mut self, steps: &[String]) -> bool {
-        let Some((step, rest)) = steps.split_first() else { return false };
-        let Some(child) = self.open().get_mut(step.as_str()) else { return false };
-        if !rest.is_empty() && !child.remove_steps(rest) {
-            return false;
-        }
-        // An emptied node left in place would claim the whole field.
-        if rest.is_empty() || child.children.is_empty() {
-            self.children.remove(step.as_str());
-        } else if child.children.keys().eq([SELF]) {
-            child.children.clear();
-        }
-        true
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::testing::seeded;
-
-    fn text(set: &FieldSet<'_>) -> String {
-        let mut out = String::new();
-        set.write(&mut out);
-        out
-    }
-
-    fn edited(json: &str, edit: impl FnOnce(&mut FieldSet<'_>) -> bool) -> String {
-        let mut set = FieldSet::new(Some(Json::parse(json).unwrap()));
-        assert!(edit(&mut set));
-        text(&set)
-    }
-
-    #[test]
-    fn removing_the_last_child_removes_the_parent_unless_it_is_owned() {
-        let remove = |set: &mut FieldSet<'_>| set.remove(&FieldPath::of(&["a", "b"]));
-        assert_eq!(edited(r#"{"f:a":{"f:b":{}}}"#, remove), "{}");
-        assert_eq!(edited(r#"{"f:a":{".":{},"f:b":{}}}"#, remove), r#"{"f:a":{}}"#);
-    }
-
-    #[test]
-    fn inserting_under_an_owned_field_keeps_it_owned_and_in_order() {
-        let insert = |set: &mut FieldSet<'_>| set.insert(&FieldPath::of(&["a", "b"]));
-        assert_eq!(edited(r#"{"f:a":{}}"#, insert), r#"{"f:a":{".":{},"f:b":{}}}"#);
-        assert_eq!(edited(r#"{"f:a":{"f:a":{},"f:c":{}}}"#, insert), r#"{"f:a":{"f:a":{},"f:b":{},"f:c":{}}}"#);
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn behaves_like_a_set_of_paths(
-            edits in prop::collection::vec((any::<bool>(), prop::collection::vec(r#"[a."]"#, 1..4)), 0..20)
-        ) {
-            let mut model: BTreeSet<Vec<String>> = BTreeSet::new();
-            let mut json = "{}".to_owned();
-            for (insert, names) in &edits {
-                let mut set = FieldSet::new(Some(Json::parse(&json).unwrap()));
-                let before = model.clone();
-                let changed = if *insert {
-                    model.insert(names.clone());
-                    set.insert(&FieldPath::of(names))
-                } else {
-                    model.retain(|path| !path.starts_with(names));
-                    set.remove(&FieldPath::of(names))
-                };
-                prop_assert_eq!(changed, model != before);
-                json = text(&set);
-                for (_, probe) in &edits {
-                    prop_assert_eq!(FieldPath::of(probe).is_in(Json::parse(&json).unwrap()), model.contains(probe));
-                }
-            }
-            // Equal sets have equal text, whatever the edits that led to them.
-            let mut fresh = FieldSet::new(None);
-            for path in &model {
-                fresh.insert(&FieldPath::of(path));
-            }
-            prop_assert_eq!(text(&fresh), json);
-        }
     }
 }

@@ -12,15 +12,16 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Case, Inspection, Remedy, Route, Verdict};
+use super::{Case, Inspection, Remedy, Route, StoredCase, Verdict};
 use crate::{
+    change::{Write, json_patch},
     facts::{
         Answer, AtZero, Autoscaler, AutoscalerKind, Autoscalers, Caches, Facts, Installation, Metadata, Query, Target,
         Workload,
     },
-    kinds::{Catalog, Kind},
+    kubernetes::{Catalog, Kind},
+    object::{Object, Stored},
     policy::Policy,
-    review::{Object, Write, json_patch},
 };
 
 const NAMESPACE: &str = "shop";
@@ -122,9 +123,9 @@ impl Row {
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
         let write = Write::parse(body.as_bytes()).unwrap();
         let path = self.route.as_deref().unwrap_or("/mutate");
-        let route = Route::ALL.into_iter().find(|route| route.path() == path).unwrap();
+        let route = Route::all().into_iter().find(|route| route.path == path).unwrap();
         let findings = self.settle(kind, |facts| super::judge(Case { policy, write: &write, facts, route }));
-        let Verdict { response, outcomes } = Verdict::new(policy, &write, &findings);
+        let Verdict { response, outcomes } = Verdict::new(&write, findings);
         (
             outcomes.iter().map(|outcome| format!("{} {}", outcome.action.name(), outcome.message)).collect(),
             response.patch,
@@ -133,20 +134,20 @@ impl Row {
 
     fn inspect(&self, policy: &Policy, kind: &Kind, stored: &Value, inspection: &str) -> (Vec<String>, Vec<String>) {
         let text = stored.to_string();
-        let write = Write::stored(kind, Object::parse(&text).unwrap());
-        let inspection = if inspection == "release" { Inspection::HandedBackCounts } else { Inspection::Everything };
+        let stored = &Stored::new(kind, Object::parse(&text).unwrap());
+        let inspection = if inspection == "release" { Inspection::Release } else { Inspection::Everything };
         let counted = [kind.resource.clone()].into();
         let installation = Installation { is_registered: Some(!self.uninstalled), counted, ..Installation::default() };
         let findings = self.settle(kind, |facts| {
-            super::inspect(Case { policy, write: &write, facts, route: Route::Mutate }, inspection, &installation)
+            super::inspect(StoredCase { policy, stored, facts, installation: &installation, inspection })
         });
         let line = |finding: &super::Finding| {
             let action = if matches!(finding.remedy, Remedy::Mend { .. }) { "repairable" } else { "reported" };
-            format!("{action} {}: {} {}", finding.check, finding.problem, finding.advice)
+            format!("{action} {}: {} {}", finding.check, finding.words.problem, finding.words.advice)
         };
         (
             findings.iter().map(line).collect(),
-            json_patch(findings.iter().flat_map(super::Finding::edits), &write.new, &write.old),
+            json_patch(findings.iter().flat_map(super::Finding::edits), &stored.object, &Object::default()),
         )
     }
 

@@ -1,127 +1,127 @@
 //! What a guard reports.
 
-use std::fmt;
+use serde::{Serialize, Serializer, ser::SerializeMap};
 
+use super::Check;
 use crate::{
+    change::{Edit, Write},
+    fields::Path,
+    object::Subject,
     policy::Mode,
-    review::{Denial, Edit},
+    review::Denial,
 };
 
-/// A check's code, as messages, logs and metrics show it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Check {
-    pub guard: &'static str,
-    pub name: &'static str,
+/// What a guard has decided is wrong, as data. Each guard has an enum of these, and words them in a
+/// file of their own.
+pub trait Violation {
+    fn check(&self) -> Check;
+    fn words(&self, subject: &Subject<'_>) -> Words;
 }
 
-impl Check {
-    pub const HELD: Self = Self::new("replicas", "held");
-    pub const KEPT: Self = Self::new("replicas", "kept");
-    pub const HANDED_BACK: Self = Self::new("replicas", "handedBack");
-    pub const SCALER_RECORDED: Self = Self::new("replicas", "scalerRecorded");
-    pub const UNLISTED_MANAGER: Self = Self::new("replicas", "unlistedManager");
-    pub const UNCONFIRMED: Self = Self::new("replicas", "unconfirmed");
-    pub const UNKNOWN_ANNOTATION: Self = Self::new("replicas", "unknownAnnotation");
-
-    pub const MULTIPLE: Self = Self::new("controllerRefs", "multiple");
-    pub const TAKEOVER: Self = Self::new("controllerRefs", "takeover");
-    pub const HAND_OVER: Self = Self::new("controllerRefs", "handOver");
-    pub const DANGLING_OWNER: Self = Self::new("controllerRefs", "danglingOwner");
-    pub const RELEASE: Self = Self::new("controllerRefs", "release");
-    pub const BAD_ADOPTION: Self = Self::new("controllerRefs", "badAdoption");
-    pub const SCOPE: Self = Self::new("controllerRefs", "scope");
-    pub const CYCLE: Self = Self::new("controllerRefs", "cycle");
-    pub const SELECTOR_OVERLAP: Self = Self::new("controllerRefs", "selectorOverlap");
-
-    pub const KEY_CHANGED: Self = Self::new("protectedKeys", "changed");
-    pub const KEY_CLAIMED: Self = Self::new("protectedKeys", "claimed");
-    pub const OWNERSHIP_FORGED: Self = Self::new("protectedKeys", "ownershipForged");
-
-    pub const LEGACY_ENTRY: Self = Self::new("migration", "legacyEntry");
-
-    pub const COUNT_CONFLICT: Self = Self::new("replicas", "conflict");
-    pub const COUNT_EXPOSED: Self = Self::new("replicas", "exposed");
-    pub const COUNT_RELEASED: Self = Self::new("replicas", "released");
-    pub const WRONG_OWNER: Self = Self::new("protectedKeys", "wrongOwner");
-
-    /// What an audit can find.
-    pub const OF_STORED: [Self; 8] = [
-        Self::COUNT_EXPOSED,
-        Self::COUNT_CONFLICT,
-        Self::DANGLING_OWNER,
-        Self::SCOPE,
-        Self::CYCLE,
-        Self::SELECTOR_OVERLAP,
-        Self::WRONG_OWNER,
-        Self::LEGACY_ENTRY,
-    ];
-
-    /// What a review can find.
-    pub const OF_WRITES: [Self; 20] = [
-        Self::HELD,
-        Self::KEPT,
-        Self::HANDED_BACK,
-        Self::SCALER_RECORDED,
-        Self::UNLISTED_MANAGER,
-        Self::UNCONFIRMED,
-        Self::UNKNOWN_ANNOTATION,
-        Self::MULTIPLE,
-        Self::TAKEOVER,
-        Self::HAND_OVER,
-        Self::DANGLING_OWNER,
-        Self::RELEASE,
-        Self::BAD_ADOPTION,
-        Self::SCOPE,
-        Self::CYCLE,
-        Self::SELECTOR_OVERLAP,
-        Self::KEY_CHANGED,
-        Self::KEY_CLAIMED,
-        Self::OWNERSHIP_FORGED,
-        Self::LEGACY_ENTRY,
-    ];
-
-    pub const fn new(guard: &'static str, name: &'static str) -> Self {
-        Self { guard, name }
-    }
+/// One thing that is wrong with a write or a stored object.
+///
+/// ```text
+/// check    replicas/held
+/// parties  field .spec.replicas, manager argocd-controller, owners [kube-controller-manager (scale)]
+/// remedy   set the count back to 7, and give it back to its owner
+/// ```
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub check: Check,
+    pub mode: Mode,
+    pub parties: Parties,
+    pub remedy: Remedy,
+    pub words: Words,
 }
 
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.guard, self.name)
-    }
+/// What and whom a finding is about, for programs.
+#[derive(Clone, Debug, Default)]
+pub struct Parties {
+    pub rule: Option<String>,
+    pub fields: Vec<Path>,
+    /// The manager that made the write, or that a finding in a stored object is about.
+    pub manager: Option<String>,
+    /// The managers that own the first field in the stored object.
+    pub owners: Vec<String>,
 }
 
 /// What `enforce` does about a finding.
 #[derive(Clone, Debug)]
 pub enum Remedy {
     Deny(Denial),
-    /// `done` tells the client, and is only said if the edits are made.
-    Mend {
-        edits: Vec<Edit>,
-        done: String,
-    },
+    Mend(Vec<Edit>),
     /// Nothing but tell the client.
     Tell,
 }
 
-/// One thing that is wrong with a write.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    pub check: Check,
-    /// The mode that the check's section and rule ask for. The policy's own may weaken it.
-    pub mode: Mode,
-    /// What happened and who owns the thing, in whole sentences.
+/// A finding in whole sentences, for people.
+#[derive(Clone, Debug, Default)]
+pub struct Words {
+    /// What happened, and who owns the thing.
     pub problem: String,
+    /// What a [`Remedy::Mend`] does. It is only said if the edits are made.
+    pub done: String,
     /// What to do next.
     pub advice: String,
-    pub remedy: Remedy,
+}
+
+impl Parties {
+    /// For one field of a write, under no rule.
+    pub fn of_write(write: &Write<'_>, field: Path) -> Self {
+        let manager = write.manager(Some(&field)).map(Into::into);
+        Self { rule: None, manager, owners: write.old.owner_names(&field), fields: vec![field] }
+    }
+}
+
+impl Words {
+    pub fn new(problem: String, advice: impl Into<String>) -> Self {
+        Self { problem, done: String::new(), advice: advice.into() }
+    }
+
+    pub fn mended(self, done: impl Into<String>) -> Self {
+        Self { done: done.into(), ..self }
+    }
 }
 
 impl Finding {
+    pub fn new(
+        violation: &impl Violation,
+        subject: &Subject<'_>,
+        mode: Mode,
+        parties: Parties,
+        remedy: Remedy,
+    ) -> Self {
+        Self { check: violation.check(), mode, parties, remedy, words: violation.words(subject) }
+    }
+
     pub fn edits(&self) -> &[Edit] {
         match &self.remedy {
-            Remedy::Mend { edits, .. } => edits,
+            Remedy::Mend(edits) => edits,
             _ => &[],
         }
+    }
+
+    /// Keeps `repair` from acting for a rule below `enforce`.
+    pub(super) fn only_mended_if_enforced(mut self) -> Self {
+        if self.mode != Mode::Enforce && matches!(self.remedy, Remedy::Mend(_)) {
+            self.remedy = Remedy::Tell;
+            self.words.advice = "fieldwarden repair mends that once the mode is enforce.".into();
+        }
+        self
+    }
+}
+
+/// Only what the finding has: `rule`, `field`, `otherFields`, `manager` and `owners`.
+impl Serialize for Parties {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        let mut fields = self.fields.iter().map(Path::to_string);
+        for (key, text) in [("rule", self.rule.clone()), ("field", fields.next()), ("manager", self.manager.clone())] {
+            text.map(|text| map.serialize_entry(key, &text)).transpose()?;
+        }
+        for (key, list) in [("otherFields", fields.collect()), ("owners", self.owners.clone())] {
+            (!Vec::is_empty(&list)).then(|| map.serialize_entry(key, &list)).transpose()?;
+        }
+        map.end()
     }
 }

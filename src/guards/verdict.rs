@@ -1,13 +1,18 @@
 //! Applies the mode to finished findings, once and in one place.
 
-use super::{Check, Finding, Remedy};
+use strum::{IntoStaticStr, VariantArray};
+
+use super::{Check, Finding, Parties, Remedy, Words};
 use crate::{
-    policy::{Mode, Policy},
-    review::{Response, Write, json_patch, printable},
+    change::{Write, json_patch},
+    policy::Mode,
+    review::Response,
+    text::printable,
 };
 
 /// What was done about a finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Action {
     Denied,
     Patched,
@@ -16,15 +21,18 @@ pub enum Action {
 }
 
 impl Action {
-    pub const ALL: [Self; 4] = [Self::Denied, Self::Patched, Self::Warned, Self::Audited];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Denied => "denied",
-            Self::Patched => "patched",
-            Self::Warned => "warned",
-            Self::Audited => "audited",
-        }
+        self.into()
+    }
+
+    fn of(finding: &Finding) -> Option<Self> {
+        Some(match (finding.mode, &finding.remedy) {
+            (Mode::Off, _) => return None,
+            (Mode::Audit, _) => Self::Audited,
+            (Mode::Warn, _) | (Mode::Enforce, Remedy::Tell) => Self::Warned,
+            (Mode::Enforce, Remedy::Deny(_)) => Self::Denied,
+            (Mode::Enforce, Remedy::Mend(_)) => Self::Patched,
+        })
     }
 }
 
@@ -32,6 +40,7 @@ impl Action {
 pub struct Outcome {
     pub check: Check,
     pub action: Action,
+    pub parties: Parties,
     pub message: String,
 }
 
@@ -43,28 +52,28 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub fn new(policy: &Policy, write: &Write<'_>, findings: &[Finding]) -> Self {
-        let mut acted: Vec<(&Finding, Action)> =
-            findings.iter().filter_map(|finding| Some((finding, action(policy, finding)?))).collect();
-        let denial =
-            acted.iter().filter(|(_, action)| *action == Action::Denied).find_map(|(finding, _)| {
-                match finding.remedy {
-                    Remedy::Deny(denial) => Some(denial),
-                    _ => None,
-                }
-            });
+    pub fn new(write: &Write<'_>, findings: Vec<Finding>) -> Self {
+        let mut acted: Vec<(Action, Finding)> =
+            findings.into_iter().filter_map(|finding| Some((Action::of(&finding)?, finding))).collect();
+        let denial = acted.iter().find_map(|(action, finding)| match finding.remedy {
+            Remedy::Deny(denial) if *action == Action::Denied => Some(denial),
+            _ => None,
+        });
         if denial.is_some() {
             // Nothing is stored, so nothing was mended.
-            acted.retain(|(_, action)| *action != Action::Patched);
+            acted.retain(|(action, _)| *action != Action::Patched);
         }
 
         let edits =
-            acted.iter().filter(|(_, action)| *action == Action::Patched).flat_map(|(finding, _)| finding.edits());
+            acted.iter().filter(|(action, _)| *action == Action::Patched).flat_map(|(_, finding)| finding.edits());
         let mut response = Response { patch: json_patch(edits, &write.new, &write.old), ..Response::default() };
-        let outcomes: Vec<Outcome> = acted
-            .iter()
-            .map(|&(finding, action)| Outcome { check: finding.check, action, message: message(finding, action) })
-            .collect();
+        let outcome = |(action, finding): (Action, Finding)| Outcome {
+            check: finding.check,
+            action,
+            message: message(&finding, action),
+            parties: finding.parties,
+        };
+        let outcomes: Vec<Outcome> = acted.into_iter().map(outcome).collect();
 
         let messages = |actions: &[Action]| -> Vec<String> {
             outcomes
@@ -75,33 +84,24 @@ impl Verdict {
         };
         response.denial = denial.map(|denial| (denial, messages(&[Action::Denied]).join(" ")));
         response.warnings = messages(&[Action::Patched, Action::Warned]);
-        for Outcome { check, action, message } in &outcomes {
+        for Outcome { check, action, message, .. } in &outcomes {
             // The API server puts the webhook's name and a slash in front, so the key can have none.
-            let note = response.audit_annotations.entry(format!("{}.{}", check.guard, check.name)).or_default();
+            let note = response.audit_annotations.entry([check.guard(), ".", check.name()].concat()).or_default();
             note.extend([if note.is_empty() { "" } else { " " }, action.name(), ": ", message]);
         }
         Self { response, outcomes }
     }
 }
 
-fn action(policy: &Policy, finding: &Finding) -> Option<Action> {
-    match (policy.effective(finding.mode), &finding.remedy) {
-        (Mode::Off, _) => None,
-        (Mode::Audit, _) => Some(Action::Audited),
-        (Mode::Warn, _) | (Mode::Enforce, Remedy::Tell) => Some(Action::Warned),
-        (Mode::Enforce, Remedy::Deny(_)) => Some(Action::Denied),
-        (Mode::Enforce, Remedy::Mend { .. }) => Some(Action::Patched),
-    }
-}
-
 fn message(finding: &Finding, action: Action) -> String {
     // A write can name things at any length; a message has to fit a log line and an Event.
     const MAX_PROBLEM_BYTES: usize = 1500;
-    let Finding { check, problem, advice, remedy, .. } = finding;
-    let result = match (remedy, action) {
-        (Remedy::Mend { done, .. }, Action::Patched) => done,
-        (Remedy::Tell, _) | (_, Action::Denied) => "",
-        _ => "This is not enforced.",
+    let Finding { check, remedy, words: Words { problem, done, advice }, .. } = finding;
+    let result = match action {
+        Action::Patched => done,
+        Action::Denied => "",
+        Action::Warned | Action::Audited if matches!(remedy, Remedy::Tell) => "",
+        Action::Warned | Action::Audited => "This is not enforced.",
     };
     let shown = &problem[..problem.floor_char_boundary(MAX_PROBLEM_BYTES)];
     let sentences = [shown, if shown.len() < problem.len() { "[...]" } else { "" }, result, advice];

@@ -11,8 +11,21 @@ pub use reader::{Reader, SyntaxError};
 use serde::de::DeserializeOwned;
 
 /// Valid JSON text. Reading it as a type that it is not gives nothing, never an error.
+///
+/// ```text
+/// let json = Json::parse(r#"{"a": {"b": 1}}"#)?;
+/// json.at(&["a", "b"])    1
+/// json.items()            nothing, since it is no array
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Json<'a>(&'a str);
+
+/// Where a value is in the object or array that holds it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Position<'k> {
+    Key(&'k str),
+    Index(usize),
+}
 
 impl<'a> Json<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
@@ -60,17 +73,23 @@ impl<'a> Json<'a> {
 
     /// The value under `key`, unless it is null.
     pub fn get(self, key: &str) -> Option<Self> {
-        if self.is_object() { self.at(&[key]) } else { None }
+        self.at(&[key])
     }
 
-    /// Follows object keys and array indexes, reading no further than the value itself.
-    pub fn at(self, path: &[impl AsRef<str>]) -> Option<Self> {
-        if path.is_empty() {
+    /// The value under these keys, unless it is null.
+    pub fn at(self, keys: &[&str]) -> Option<Self> {
+        self.descend(keys, |wanted, position| position == Position::Key(wanted))
+    }
+
+    /// Takes one step for each of `steps`, to the first member or item that `is_wanted`. It reads no
+    /// further than the value itself, and gives nothing for a null.
+    pub fn descend<S>(self, steps: &[S], is_wanted: impl Fn(&S, Position<'_>) -> bool) -> Option<Self> {
+        if steps.is_empty() {
             return Some(self);
         }
         let mut reader = Reader::new(self.0);
-        for step in path {
-            if reader.seek(step.as_ref()).ok()? == ControlFlow::Continue(()) {
+        for step in steps {
+            if reader.seek(|position| is_wanted(step, position)).ok()? == ControlFlow::Continue(()) {
                 return None;
             }
         }

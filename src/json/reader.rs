@@ -4,7 +4,7 @@
 
 use std::{borrow::Cow, ops::ControlFlow};
 
-use super::Json;
+use super::{Json, Position};
 
 /// The API server stores up to 10,000 levels, and a review adds a few.
 const MAX_DEPTH: usize = 12_000;
@@ -48,17 +48,17 @@ impl<'a> Reader<'a> {
         self.value().map(Json::non_null)
     }
 
-    /// Like [`Self::optional`]. If the value is one of `likely`, comparing it is all it takes: much
-    /// of a review's old object repeats its new one.
-    pub fn optional_like(&mut self, likely: impl IntoIterator<Item = Json<'a>>) -> Result<Option<Json<'a>>> {
+    /// Like [`Self::value`]. If the value is one of `likely`, comparing it is all it takes: much of a
+    /// review's old object repeats its new one.
+    pub fn value_like(&mut self, likely: impl IntoIterator<Item = Json<'a>>) -> Result<Json<'a>> {
         let rest = self.text.get(self.at..).unwrap_or_default();
         // Unlike a number, an object cannot go on after its last byte.
         match likely.into_iter().find(|json| json.is_object() && rest.starts_with(json.0)) {
             Some(repeated) => {
                 self.at += repeated.0.len();
-                Ok(Some(repeated))
+                Ok(repeated)
             }
-            None => self.optional(),
+            None => self.value(),
         }
     }
 
@@ -80,12 +80,17 @@ impl<'a> Reader<'a> {
         self.each(b'[', |reader| item(reader).map(ControlFlow::Continue)).map(|end| end.is_some())
     }
 
-    /// Enters the next object or array, and breaks off at the value with this key or index.
-    pub(super) fn seek(&mut self, step: &str) -> Result<ControlFlow<()>> {
+    /// Enters the next object or array, and breaks off at the first value that `is_wanted`.
+    pub(super) fn seek(&mut self, is_wanted: impl Fn(Position<'_>) -> bool) -> Result<ControlFlow<()>> {
         let bracket = if self.peek() == Some(b'[') { b'[' } else { b'{' };
-        let mut indexes = 0usize..;
+        let mut index = 0;
         let end = self.each(bracket, |reader| {
-            let is_found = if bracket == b'[' { indexes.next() == step.parse().ok() } else { reader.key()? == step };
+            let is_found = if bracket == b'[' {
+                is_wanted(Position::Index(index))
+            } else {
+                is_wanted(Position::Key(&reader.key()?))
+            };
+            index += 1;
             if is_found { Ok(ControlFlow::Break(())) } else { reader.skip().map(ControlFlow::Continue) }
         })?;
         Ok(end.unwrap_or(ControlFlow::Continue(())))

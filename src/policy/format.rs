@@ -6,13 +6,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{
-    Patterns,
-    appliers::default_appliers,
     identity::{Identities, Owner, given},
-    pattern::Pattern,
     resources,
 };
-use crate::kinds::Resource;
+use crate::{
+    glob::{Pattern, Patterns},
+    kubernetes::{KeyKind, Resource, managers},
+};
 
 /// How far a finding goes. The weakest mode of the policy, the section and the check or rule wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -99,7 +99,9 @@ impl Default for Replicas {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
-            appliers: default_appliers(),
+            appliers: Patterns::of(
+                managers::APPLY_UNFORCED.into_iter().chain(managers::APPLY_FORCED).chain(managers::UPDATE),
+            ),
             extra_appliers: Patterns::default(),
             hand_back_to: None,
             hand_back_when: HandBackWhen::Held,
@@ -255,6 +257,16 @@ pub struct ProtectRule {
     /// Let even changes to these keys through while the webhook is down.
     #[serde(default)]
     pub fail_open: bool,
+}
+
+impl ProtectRule {
+    pub fn patterns(&self, kind: KeyKind) -> &Patterns {
+        match kind {
+            KeyKind::Label => &self.labels,
+            KeyKind::Annotation => &self.annotations,
+            KeyKind::Taint => &self.taints,
+        }
+    }
 }
 
 /// What happens when someone else changes a protected key.

@@ -5,15 +5,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Patterns, ProtectRule, pattern::Pattern};
-
-const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
-
-/// An authenticated identity.
-pub trait Writer {
-    fn username(&self) -> &str;
-    fn groups(&self) -> impl Iterator<Item = &str>;
-}
+use crate::{
+    change::User,
+    glob::{Pattern, Patterns},
+    kubernetes::identities::ACCOUNT_PREFIX,
+};
 
 /// A ServiceAccount pattern: namespace/name.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -57,9 +53,9 @@ impl Identities {
         self.users.iter().chain(self.service_accounts.iter().map(|account| &account.username))
     }
 
-    pub fn includes(&self, writer: &impl Writer) -> bool {
-        self.usernames().any(|pattern| pattern.matches(writer.username()))
-            || writer.groups().any(|group| self.groups.matches(group))
+    pub fn includes(&self, user: &User<'_>) -> bool {
+        self.usernames().any(|pattern| pattern.matches(&user.username))
+            || user.groups.iter().any(|group| self.groups.matches(group))
     }
 }
 
@@ -128,37 +124,5 @@ impl fmt::Display for Owner {
         let managers = self.managers.iter().map(|managers| format!("manager {managers}"));
         let identities = self.identities.iter().map(Identities::to_string);
         f.write_str(&managers.chain(identities).collect::<Vec<_>>().join(" as "))
-    }
-}
-
-impl ProtectRule {
-    /// Whether the writer is an owner. Where its `manager` cannot be told, identity alone decides.
-    pub fn permits(&self, manager: Option<&str>, writer: &impl Writer) -> bool {
-        self.owners.iter().any(|owner| {
-            let proven = owner.identities.as_ref().map(|identities| identities.includes(writer));
-            match owner.managers.as_ref().zip(manager) {
-                Some((managers, manager)) => managers.matches(manager) && proven != Some(false),
-                None => proven == Some(true),
-            }
-        })
-    }
-
-    pub fn lists_manager(&self, manager: &str) -> bool {
-        self.owners.iter().flat_map(|owner| &owner.managers).any(|managers| managers.matches(manager))
-    }
-
-    /// Whether `manager` is surely not an owner's, which only a rule that names them all can tell.
-    pub fn rules_out_manager(&self, manager: &str) -> bool {
-        !self.owners.is_empty()
-            && self.owners.iter().all(|owner| owner.managers.is_some())
-            && !self.lists_manager(manager)
-    }
-
-    /// The owners in words.
-    pub fn owners_text(&self) -> String {
-        if self.owners.is_empty() {
-            return "an exempt identity".into();
-        }
-        self.owners.iter().map(Owner::to_string).collect::<Vec<_>>().join(", or ")
     }
 }

@@ -1,44 +1,64 @@
-//! The policy: its format, its validation and its compiled matchers.
+//! The policy. `format` is the document as users write it, and stays in this room. Everyone else
+//! gets a [`Policy`], whose rules are compiled and whose modes are resolved.
 
-mod appliers;
 mod format;
 mod identity;
-mod pattern;
+mod migrate;
 mod problem;
+mod protect;
+mod references;
+mod replicas;
 mod resources;
-mod server_set;
-mod sites;
 mod source;
 mod validate;
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::BTreeSet;
 
-pub use appliers::is_known_to_force;
-pub use format::{Document, HandBackWhen, MigrateRule, Mode, OnDanglingOwner, OnViolation, ProtectRule, Transfer};
-pub use identity::{Identities, Writer};
-pub use pattern::{Pattern, Patterns};
+use format::Document;
+pub use format::{Exempt, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
+pub use identity::Identities;
+pub use migrate::MigrateRule;
 pub use problem::Problem;
-pub use server_set::SERVER_SET;
-pub use sites::{KeyKind, Place, Site};
+pub use protect::{ProtectRule, Protection, Site};
+pub use references::References;
+pub use replicas::Replicas;
 pub use source::{CONFIG_MAP_KEY, decode_text};
 
-use crate::kinds::Resource;
+use crate::{change::User, glob::Pattern, kubernetes::Resource};
 
-/// A valid policy, ready to be matched against writes.
+/// A valid policy, ready to be matched against writes. Each rule has the mode that applies to it,
+/// and a rule that is `off` is not here at all:
+///
+/// ```text
+/// mode: warn
+/// protect: [{name: a, mode: enforce, ...}]        protection.rules[0].mode is Warn
+/// ```
 #[derive(Debug)]
 pub struct Policy {
-    pub document: Document,
+    /// The top-level mode, for display. No rule is stricter.
+    pub mode: Mode,
+    pub exempt: Exempt,
+    pub replicas: Replicas,
+    pub references: References,
+    pub protection: Protection,
+    pub migrations: Vec<MigrateRule>,
+    /// How many `protect` and `migrate` rules the document has, also those that are off.
+    pub rule_counts: [usize; 2],
+    pub named_resources: BTreeSet<Resource>,
     /// What is legal but probably not meant.
     pub warnings: Vec<Problem>,
     /// What may be a mistake or may be right, which only a cluster can tell.
     pub notes: Vec<Problem>,
-    sites: BTreeMap<Resource, Vec<Site>>,
 }
 
 impl Policy {
     /// Reads a policy, bare or inside its ConfigMap.
     pub fn parse(text: &str) -> Result<Self, Problem> {
         Self::read(text).map_err(|problem| source::with_invisible_cause(text, problem))
+    }
+
+    pub fn schema() -> schemars::Schema {
+        schemars::schema_for!(Document)
     }
 
     fn read(text: &str) -> Result<Self, Problem> {
@@ -51,64 +71,54 @@ impl Policy {
     }
 
     fn compile(document: Document) -> Self {
-        Self { sites: sites::compile(&document), document, warnings: Vec::new(), notes: Vec::new() }
+        let mode = document.mode;
+        Self {
+            mode,
+            rule_counts: [document.protect.len(), document.migrate.len()],
+            named_resources: document.named_resources().into_iter().map(|(_, resource)| resource.clone()).collect(),
+            exempt: document.exempt,
+            replicas: Replicas::compile(document.replicas, mode),
+            references: References::compile(document.controller_refs, mode),
+            protection: Protection::compile(document.protect, mode),
+            migrations: document.migrate.into_iter().filter_map(|rule| MigrateRule::compile(rule, mode)).collect(),
+            warnings: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
-    /// The mode that applies where a section, check or rule asks for `mode`.
-    pub fn effective(&self, mode: Mode) -> Mode {
-        self.document.mode.min(mode)
-    }
-
-    pub fn exempts(&self, namespace: &str, writer: &impl Writer) -> bool {
-        let identities = &self.document.exempt.identities;
+    pub fn exempts(&self, namespace: &str, user: &User<'_>) -> bool {
         self.exempts_namespace(namespace)
-            || (!writer.username().is_empty() && identities.iter().any(|identities| identities.includes(writer)))
+            || (!user.username.is_empty() && self.exempt.identities.iter().any(|identities| identities.includes(user)))
     }
 
     pub fn exempts_namespace(&self, namespace: &str) -> bool {
-        !namespace.is_empty() && self.document.exempt.namespaces.matches(namespace)
+        !namespace.is_empty() && self.exempt.namespaces.matches(namespace)
     }
 
-    pub fn replicas_mode(&self) -> Mode {
-        self.effective(self.document.replicas.mode)
+    /// The `migrate` rules on `resource` whose mode is `at_least` this one.
+    pub fn migrations_of(&self, resource: &Resource, at_least: Mode) -> impl Iterator<Item = &MigrateRule> {
+        self.migrations.iter().filter(move |rule| rule.mode >= at_least && rule.resources.contains(resource))
     }
 
     /// How this policy stops holding counts that the `previous` one may have handed back.
     pub fn exposes_counts_of(&self, previous: &Self) -> Option<String> {
-        if previous.replicas_mode() != Mode::Enforce {
+        if previous.replicas.mode != Mode::Enforce {
             return None;
         }
-        if self.replicas_mode() != Mode::Enforce {
+        if self.replicas.mode != Mode::Enforce {
             return Some("the replicas mode is no longer enforce".into());
         }
-        let (now, before) = (&self.document, &previous.document);
-        let mut handed_back = before.replicas.hand_back_lists().into_iter().flat_map(|[list, _]| list.iter());
+        let mut handed_back = previous.replicas.hand_back_lists.iter().flat_map(|lists| lists[0].iter());
         let is_dropped = |name: &&Pattern| {
-            before.replicas.hands_back_to(name.as_str()) && !now.replicas.all_appliers().any(|kept| kept.covers(name))
+            previous.replicas.hands_back_to(name.as_str())
+                && !self.replicas.appliers.iter().any(|kept| kept.covers(name))
         };
         if let Some(name) = handed_back.find(is_dropped) {
             return Some(format!("{name} is no longer an applier"));
         }
-        let was_exempt = |added: &&Pattern| before.exempt.namespaces.iter().any(|old| old.covers(added));
-        let added = now.exempt.namespaces.iter().find(|pattern| !was_exempt(pattern))?;
+        let was_exempt = |added: &&Pattern| previous.exempt.namespaces.iter().any(|old| old.covers(added));
+        let added = self.exempt.namespaces.iter().find(|pattern| !was_exempt(pattern))?;
         Some(format!("the namespace {added} is now exempt"))
-    }
-
-    /// Where objects of `resource` can hold a protected key.
-    pub fn sites(&self, resource: &Resource) -> &[Site] {
-        self.sites.get(resource).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn all_sites(&self) -> &BTreeMap<Resource, Vec<Site>> {
-        &self.sites
-    }
-
-    /// The hand-overs that are meant: the built-in ones and the policy's.
-    pub fn transfers(&self) -> impl Iterator<Item = &Transfer> {
-        // A test proves that this file parses.
-        static BUILT_IN: LazyLock<Vec<Transfer>> =
-            LazyLock::new(|| serde_saphyr::from_str(include_str!("transfers.yaml")).unwrap_or_default());
-        BUILT_IN.iter().chain(&self.document.controller_refs.transfers)
     }
 }
 

@@ -3,14 +3,9 @@
 use std::sync::LazyLock;
 
 use super::{Document, problem::nearest};
-use crate::kinds::{Catalog, Resource, usual_plural};
+use crate::kubernetes::{Catalog, Resource, usual_plural};
 
 static BUILT_IN: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
-
-/// Being called for these would put us in the path of leader election and of every log of a failure.
-const NEVER_GUARDED: [&str; 3] = ["leases.coordination.k8s.io", "events", "events.events.k8s.io"];
-/// The API server calls no webhook for anything in this group, so that no webhook can lock itself in.
-const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
 
 /// Resolves a resource name, and refuses one that no API server could serve.
 pub(super) fn resolve(name: &str) -> Result<Resource, String> {
@@ -40,7 +35,7 @@ pub(super) fn resolve(name: &str) -> Result<Resource, String> {
             .unwrap_or_default();
         format!("unknown resource `{name}`{hint}; write the plural in lower case and the group, without a version")
     })?;
-    if NEVER_GUARDED.iter().any(|never| resolved.is(never)) {
+    if resolved.is_vital() {
         return Err(format!(
             "`{name}` cannot be guarded: the cluster must be able to write it while the webhook is down"
         ));
@@ -59,7 +54,7 @@ fn without_version(resource: &Resource) -> Option<Resource> {
 
 /// Why a rule on `resource` does nothing, as far as its name shows.
 pub(super) fn warning(resource: &Resource) -> Option<String> {
-    if resource.group == ADMISSION_GROUP {
+    if resource.bypasses_webhooks() {
         return Some(format!(
             "this does nothing: the API server calls no webhook for {resource}. Use RBAC to limit who may edit them"
         ));
@@ -80,7 +75,7 @@ pub(super) fn note(resource: &Resource) -> Option<String> {
 
 impl Document {
     /// Each resource that the policy names, with the field that names it.
-    pub fn named_resources(&self) -> Vec<(String, &Resource)> {
+    pub(super) fn named_resources(&self) -> Vec<(String, &Resource)> {
         let mut lists = vec![("controllerRefs".to_owned(), &self.controller_refs.resources)];
         let mut add = |section: &str, all: Vec<_>| {
             lists.extend(all.into_iter().enumerate().map(|(index, list)| (format!("{section}[{index}]"), list)));

@@ -6,6 +6,10 @@ fn parse(body: &str) -> Result<Policy, Problem> {
     Policy::parse(&format!("{HEADER}{body}"))
 }
 
+fn document(text: &str) -> String {
+    format!("{:?}", source::Source::find(text).unwrap().document().unwrap())
+}
+
 fn rejection(body: &str) -> String {
     parse(body).unwrap_err().to_string()
 }
@@ -18,21 +22,21 @@ fn warnings(body: &str) -> Vec<String> {
 fn accepts_every_field_without_a_warning() {
     let policy = Policy::parse(include_str!("../../examples/policies/every-field.yaml")).unwrap();
     assert_eq!(policy.warnings, []);
-    assert_eq!(policy.document.protect.len(), 2);
+    assert_eq!(policy.protection.rules.len(), 2);
 }
 
 #[test]
 fn omitted_and_empty_sections_take_their_defaults() {
     let defaults = format!("{:?}", Document::default());
     for body in ["", "replicas:\ncontrollerRefs:\nprotect:\nmigrate:\nexempt:\n", "replicas: {}\nprotect: []\n"] {
-        assert_eq!(format!("{:?}", parse(body).unwrap().document), defaults, "{body}");
+        assert_eq!(document(&format!("{HEADER}{body}")), defaults, "{body}");
     }
 }
 
 #[test]
 fn the_built_in_transfers_load() {
-    let listed: Vec<Transfer> = serde_saphyr::from_str(include_str!("transfers.yaml")).unwrap();
-    assert_eq!(Policy::default().transfers().count(), listed.len());
+    let listed: Vec<format::Transfer> = serde_saphyr::from_str(include_str!("transfers.yaml")).unwrap();
+    assert_eq!(references::BUILT_IN_TRANSFERS.len(), listed.len());
 }
 
 #[test]
@@ -51,9 +55,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("kind: Namespace\n---\nkind: ConfigMap\ndata:\n  policy.yaml: |\n    {indented}"),
         decode_text(&utf16).unwrap(),
     ];
-    let expected = format!("{:?}", Policy::parse(&clean).unwrap().document);
+    let expected = document(&clean);
     for text in saved {
-        assert_eq!(format!("{:?}", Policy::parse(&text).unwrap().document), expected, "{text}");
+        assert_eq!(document(&text), expected, "{text}");
     }
 }
 
@@ -125,14 +129,14 @@ fn rejects_aliases_that_expand_without_bound() {
 
 #[test]
 fn narrowing_the_appliers_narrows_the_default_hand_back() {
-    let replicas = parse("replicas:\n  appliers: [helm]\n").unwrap().document.replicas;
+    let replicas = parse("replicas:\n  appliers: [helm]\n").unwrap().replicas;
     assert_eq!(["helm", "kubectl"].map(|manager| replicas.hands_back_to(manager)), [true, false]);
 }
 
 #[test]
 fn a_built_in_resource_needs_no_group() {
     let policy = parse("controllerRefs:\n  resources: [deployments]\n").unwrap();
-    assert_eq!(policy.document.controller_refs.resources, [Resource::named("deployments.apps")]);
+    assert_eq!(policy.references.resources, [Resource::named("deployments.apps")]);
 }
 
 #[test]
@@ -162,9 +166,9 @@ fn warns_of_owners_without_an_identity_and_of_rules_that_cannot_match() {
 #[test]
 fn extra_appliers_join_the_defaults_and_are_handed_back_to_unless_that_list_is_given() {
     for (body, handed_back) in [("", [true, true, false]), (", handBackTo: [helm]", [false, true, false])] {
-        let replicas = parse(&format!("replicas: {{extraAppliers: [\"ci-*\"]{body}}}")).unwrap().document.replicas;
+        let replicas = parse(&format!("replicas: {{extraAppliers: [\"ci-*\"]{body}}}")).unwrap().replicas;
         let managers = ["ci-7", "helm", "argocd-controller"];
-        assert!(managers.iter().all(|manager| replicas.is_applier(manager)));
+        assert!(managers.iter().all(|manager| replicas.appliers.matches(manager)));
         assert_eq!(managers.map(|manager| replicas.hands_back_to(manager)), handed_back);
     }
     parse("replicas: {extraAppliers: [ci], handBackTo: [ci]}").unwrap();
@@ -190,11 +194,13 @@ fn a_resource_name_that_would_match_nothing_loads_with_its_cause() {
 }
 
 #[test]
-fn exemptions_that_do_not_fit_the_conditions_are_a_warning() {
-    let exempting = |count: usize| {
-        let names: Vec<String> = (0..count).map(|index| format!("n{index:0>60}")).collect();
-        crate::registration::caveat(&parse(&format!("exempt: {{namespaces: [{}]}}", names.join(","))).unwrap())
-    };
-    assert_eq!(exempting(5000), None);
-    assert!(exempting(7000).unwrap().message.contains("do not apply while it is down"));
+fn the_weakest_mode_is_resolved_into_each_rule_and_a_rule_that_is_off_is_gone() {
+    let rule =
+        |mode: &str| format!("{{name: {mode}-rule, mode: \"{mode}\", resources: [pods], labels: [a], owners: []}}");
+    let rules = ["enforce", "off", "audit"].map(rule).join(", ");
+    let policy =
+        parse(&format!("mode: warn\ncontrollerRefs: {{checks: {{cycle: audit}}}}\nprotect: [{rules}]")).unwrap();
+    assert_eq!(policy.protection.rules.iter().map(|rule| rule.mode).collect::<Vec<_>>(), [Mode::Warn, Mode::Audit]);
+    let modes = &policy.references.modes;
+    assert_eq!([policy.replicas.mode, modes.takeover, modes.cycle], [Mode::Warn, Mode::Warn, Mode::Audit]);
 }

@@ -2,8 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::{Document, KeyKind, Patterns, ProtectRule, pattern::Pattern, resources};
-use crate::kinds::{Catalog, Resource};
+use super::{
+    format::{Document, ProtectRule},
+    resources,
+};
+use crate::{
+    glob::{Pattern, Patterns},
+    kubernetes::{Catalog, KeyKind, Resource},
+};
 
 /// A problem that has not been given its line yet.
 pub(super) struct Flaw {
@@ -18,7 +24,7 @@ fn flaw(field: String, message: impl Into<String>) -> Flaw {
 pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
     let replicas = &document.replicas;
     for (index, pattern) in replicas.hand_back_to.iter().flat_map(Patterns::iter).enumerate() {
-        if !replicas.all_appliers().any(|applier| applier.covers(pattern)) {
+        if !replicas.appliers.iter().chain(replicas.extra_appliers.iter()).any(|applier| applier.covers(pattern)) {
             let message = format!(
                 "`{pattern}` is not covered by `appliers`: it would get the count's ownership back, and its next deploy would then \
                  reset the count unhindered. Add it to `extraAppliers`, or remove it here"
@@ -127,7 +133,7 @@ fn dead_parts(rule: &ProtectRule, exempt: &Patterns, catalog: &Catalog) -> Vec<(
     if !rule.taints.is_empty() && built_in().filter(|kind| kind.name != "Node").count() == rule.resources.len() {
         dead.push((".taints".into(), "only nodes and custom resources have taints".into()));
     }
-    for kind in [KeyKind::Label, KeyKind::Annotation] {
+    for kind in KeyKind::IN_METADATA {
         for (index, pattern) in rule.patterns(kind).iter().enumerate().filter(|(_, pattern)| !can_match_a_key(pattern))
         {
             dead.push((

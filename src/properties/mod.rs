@@ -10,14 +10,14 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::{
+    change::Write,
     facts::{Caches, Facts},
-    fields::{Entry, FieldPath, Ledger, Manager},
+    fields::{Entry, Ledger, Manager, Path, Step},
     guards::{self, Case, Route, Verdict},
     json::{Json, Reader},
-    kinds::Catalog,
+    kubernetes::Catalog,
     policy::{Policy, decode_text},
     registration::{self, Condition},
-    review::Write,
 };
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::parse(include_str!("policy.yaml")).unwrap());
@@ -26,7 +26,7 @@ fn verdict(body: &[u8], route: Route) -> Option<Verdict> {
     static CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
     let write = Write::parse(body).ok()?;
     let findings = guards::judge(Case { policy: &POLICY, write: &write, facts: &Facts::new(&CACHES), route });
-    let verdict = Verdict::new(&POLICY, &write, &findings);
+    let verdict = Verdict::new(&write, findings);
     let response: Value = serde_json::from_str(&verdict.response.to_json(&write.uid)).unwrap();
     assert_eq!(response["response"]["uid"], *write.uid);
     assert!(!verdict.response.warnings.concat().contains(char::is_control));
@@ -43,8 +43,8 @@ pub fn review(body: &[u8]) {
     {
         assert_eq!(Json::parse(text).is_ok(), serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
     }
-    verdict(body, Route::Validate);
-    verdict(body, Route::Mutate);
+    verdict(body, Route::VALIDATE);
+    verdict(body, Route::MUTATE);
     if let Ok(review) = serde_json::from_slice::<Value>(body)
         && review["request"]["object"]["metadata"].is_object()
     {
@@ -54,13 +54,13 @@ pub fn review(body: &[u8]) {
 
 /// The verdict on `review`, and its object after the patch.
 fn patched(review: &Value) -> Option<(Verdict, Value)> {
-    let first = verdict(review.to_string().as_bytes(), Route::Mutate)?;
+    let first = verdict(review.to_string().as_bytes(), Route::MUTATE)?;
     let mut again = review.clone();
     if let Some(patch) = first.response.patch_text() {
         let operations: json_patch::Patch = serde_json::from_str(&patch).unwrap();
         json_patch::patch(&mut again["request"]["object"], &operations)
             .unwrap_or_else(|error| panic!("{error}: {patch}"));
-        let second = verdict(again.to_string().as_bytes(), Route::Mutate).unwrap();
+        let second = verdict(again.to_string().as_bytes(), Route::MUTATE).unwrap();
         // Mending the entries can show who a writer is that named no manager, and so bring more to judge.
         let manager =
             |review: &Value| Write::parse(review.to_string().as_bytes()).unwrap().manager(None).map(String::from);
@@ -75,7 +75,7 @@ pub fn field_set(input: &[u8]) {
     let Some((path, set)) = std::str::from_utf8(input).ok().and_then(|text| text.split_once('\n')) else { return };
     // The API server sends no duplicate keys.
     let Ok(set) = serde_json::from_str::<Value>(set).map(|set| set.to_string()) else { return };
-    let field = FieldPath::of(&path.split(' ').take(16).collect::<Vec<_>>());
+    let field = path.split(' ').take(16).map(Step::field).collect::<Path>();
     let manager = Manager::scaler("m".into(), "v1".into());
     let entries = [Entry { manager: manager.clone(), fields: Some(Json::parse(&set).unwrap()) }];
 

@@ -4,7 +4,7 @@ use proptest::{collection, option, prelude::*, sample::select};
 use serde_json::{Map, json};
 
 use super::*;
-use crate::testing::seeded;
+use crate::{kubernetes::KeyKind, testing::seeded};
 
 fn any_json() -> impl Strategy<Value = Value> {
     let text = r#"[a0"\\<é\n\u{1F600}]{0,3}"#;
@@ -29,7 +29,7 @@ fn assert_reads_alike(lazy: Json<'_>, plain: &Value) {
         (plain.as_array().cloned().unwrap_or_default(), plain.as_object().cloned().unwrap_or_default());
     assert_eq!((lazy.items().len(), lazy.members().len(), lazy.get("absent")), (items.len(), members.len(), None));
     for (index, (item, expected)) in lazy.items().into_iter().zip(&items).enumerate() {
-        assert_eq!(lazy.at(&[index.to_string()]), item.non_null());
+        assert_eq!(Path::follow(&[Step::Index(index)], lazy), item.non_null());
         assert_reads_alike(item, expected);
     }
     for (key, value) in lazy.members() {
@@ -133,9 +133,9 @@ proptest! {
         let body = review_of(&json!({"metadata": {"labels": {"d": "1"}}}), &new, ["held", "mallory", "helm", ""]).to_string();
         let write = Write::parse(body.as_bytes()).unwrap();
         for path in [&["metadata", "labels"][..], &["metadata", "ownerReferences"], &["metadata", "managedFields"], &["spec"]] {
-            prop_assert_eq!(write.new.at(path).and_then(Json::read).unwrap_or(Value::Null), path.iter().fold(&new, |value, step| &value[step]).clone());
+            prop_assert_eq!(write.new.get(&Path::of(path)).and_then(Json::read).unwrap_or(Value::Null), path.iter().fold(&new, |value, step| &value[step]).clone());
         }
-        for route in [Route::Mutate, Route::Validate] {
+        for route in [Route::MUTATE, Route::VALIDATE] {
             prop_assert!(verdict(body.as_bytes(), route).unwrap().response.denial.unwrap().1.contains("removes the label \"d\""));
         }
     }
@@ -147,15 +147,17 @@ proptest! {
         writer in (select(&["held", "free"][..]), select(&["keeper", "mallory"][..]), select(&["helm", "argocd-x", "keeper", ""][..]), select(&["", "", "status", "scale"][..])),
     ) {
         let (verdict, result) = patched(&review_of(&old, &new, writer.into())).unwrap();
-        let said = verdict.response.warnings.join(" ");
+        let patched = verdict.outcomes.iter().filter(|outcome| outcome.action == guards::Action::Patched);
+        let named: BTreeSet<String> = patched.flat_map(|outcome| &outcome.parties.fields).map(|field| {
+            // As `facts_of` spells it: a taint is its key.
+            let is_taint = field.steps().last().is_some_and(|step| step.name().is_none());
+            let key = is_taint.then(|| KeyKind::Taint.key_in(field));
+            field.steps().iter().filter_map(Step::name).chain(key).collect::<Vec<_>>().join(" ")
+        }).collect();
         for fact in facts_of(&new).symmetric_difference(&facts_of(&result)) {
-            let mut words = fact.split(' ').map(|word| word.trim_start_matches("f:"));
-            let is_named = match words.find(|word| KEYS.contains(word) || *word == "replicas") {
-                Some("replicas") => said.contains("replicas/"),
-                Some(key) => said.contains(&format!("{key:?}")) || said.contains(" more "),
-                None => false,
-            };
-            prop_assert!(is_named, "{fact} is not in {said}");
+            // Without the manager that an ownership starts with.
+            let field = fact.split_once(' ').unwrap().1.replace("f:", "") + " ";
+            prop_assert!(named.iter().any(|name| field.starts_with(&format!("{name} "))), "{fact} is not among {named:?}");
         }
     }
 }
@@ -185,7 +187,7 @@ fn a_policy_of_any_size_can_be_registered() {
             (0..count).map(rule).collect::<Vec<_>>().concat()
         );
         let parsed = Policy::parse(&file).unwrap();
-        assert_eq!((parsed.document.protect.len(), registration::obstacle(&parsed)), (count, None));
+        assert_eq!((parsed.protection.rules.len(), registration::obstacle(&parsed)), (count, None));
         policy(file.as_bytes());
     }
 }

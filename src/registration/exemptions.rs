@@ -3,11 +3,12 @@
 //! They are conditions of their own, so that a long list takes no room from the rules. What does
 //! not fit is left out: the webhook is then called, and the guards still exempt it.
 
-use super::{
-    Condition,
+use super::Condition;
+use crate::{
     cel::{self, MAX_EXPRESSION, with},
+    glob::Pattern,
+    policy::Policy,
 };
-use crate::policy::{Pattern, Policy};
 
 /// An entry that fails open only saves a call, which is not worth a large configuration.
 const ROOM_IF_OPEN: usize = 10_000;
@@ -23,7 +24,7 @@ pub(super) struct Exemptions {
 }
 
 pub(super) fn build(policy: &Policy, fails_closed: bool) -> Exemptions {
-    let exempt = &policy.document.exempt;
+    let exempt = &policy.exempt;
     let (room, most) = if fails_closed { (ROOM_IF_CLOSED, NAMESPACE_CONDITIONS_IF_CLOSED) } else { (ROOM_IF_OPEN, 1) };
     let (namespaces, namespaces_left_out) = pack(exempt.namespaces.iter().map(Pattern::to_regex), room, most);
     let (writers, writers_left_out) = pack(cel::writer_patterns(exempt.identities.iter()), room, 1);

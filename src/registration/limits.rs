@@ -1,8 +1,10 @@
 //! Whether the API server will take a policy's registration, told without asking it.
 
-use super::{Entry, cel::MAX_EXPRESSION, entries, exemptions};
+use super::{Entry, entries, exemptions};
 use crate::{
-    kinds::Catalog,
+    cel::MAX_EXPRESSION,
+    guards::Phase,
+    kubernetes::Catalog,
     policy::{Policy, Problem},
 };
 
@@ -19,11 +21,10 @@ pub fn obstacle(policy: &Policy) -> Option<Problem> {
     for entry in &entries {
         // Exemptions are cut to fit, so only the first condition can be too long.
         let longest = entry.conditions.first().map_or(0, |condition| condition.expression.len());
-        if longest > entry.room() {
+        if longest > entry.room {
             return Some(problem(format!(
                 "the condition of {} takes {longest} characters, and there is room for {} of the API server's {MAX_EXPRESSION}",
-                entry.name,
-                entry.room()
+                entry.hook.entry, entry.room
             )));
         }
     }
@@ -31,7 +32,8 @@ pub fn obstacle(policy: &Policy) -> Option<Problem> {
         let rules: usize = entry.rules.iter().map(|rule| rule.to_string().len()).sum();
         rules + entry.conditions.iter().map(|condition| condition.expression.len()).sum::<usize>()
     };
-    let sizes = [true, false].map(|mutating| entries.iter().filter(|entry| entry.mutating == mutating).map(size).sum());
+    let sizes = [Phase::Mutating, Phase::Validating]
+        .map(|phase| entries.iter().filter(|entry| entry.hook.phase == phase).map(size).sum());
     let largest: usize = sizes.into_iter().max().unwrap_or(0);
     (largest > MAX_CONFIGURATION_BYTES).then(|| {
         problem(format!(

@@ -1,9 +1,10 @@
 //! Reads the request in an AdmissionReview, in one pass over the body.
 
-use super::{Object, Operation, User, Write};
 use crate::{
+    change::{User, Write},
     json::{Json, Reader, SyntaxError, text_of},
-    kinds::Resource,
+    kubernetes::{Resource, Subresource},
+    object::{Object, Subject},
 };
 
 /// Why a body is not an AdmissionReview.
@@ -89,26 +90,29 @@ impl<'a> Review<'a> {
         let resource = Resource::new(&part(self.resource, "group").unwrap_or_default(), &plural);
         let name =
             Some(text_of(self.name)).filter(|name| !name.is_empty()).unwrap_or_else(|| self.new.meta_text("name"));
+        let generate_name = self.new.meta_text("generateName");
+        let namespace = if !resource.is("namespaces") {
+            text_of(self.namespace)
+        } else if name.is_empty() {
+            // The five generated characters come after the mutating webhooks.
+            generate_name.clone() + "xxxxx"
+        } else {
+            name.clone()
+        };
         Ok(Write {
             uid: self.uid.and_then(Json::text).ok_or("it has no `request.uid`")?,
-            operation: match &*text_of(self.operation) {
-                "CREATE" => Operation::Create,
-                "UPDATE" => Operation::Update,
-                "DELETE" => Operation::Delete,
-                "CONNECT" => Operation::Connect,
-                _ => return Err("`request.operation` must be CREATE, UPDATE, DELETE or CONNECT"),
+            operation: text_of(self.operation)
+                .parse()
+                .map_err(|_| "`request.operation` must be CREATE, UPDATE, DELETE or CONNECT")?,
+            subject: Subject {
+                kind: part(self.kind, "kind").ok_or("it has no `request.kind.kind`")?,
+                version: part(self.resource, "version").unwrap_or_default(),
+                resource,
+                namespace,
+                name,
+                generate_name,
             },
-            kind: part(self.kind, "kind").ok_or("it has no `request.kind.kind`")?,
-            version: part(self.resource, "version").unwrap_or_default(),
-            subresource: text_of(self.subresource),
-            namespace: match (resource.is("namespaces"), name.is_empty()) {
-                // The five generated characters come after the mutating webhooks.
-                (true, true) => self.new.meta_text("generateName") + "xxxxx",
-                (true, false) => name.clone(),
-                (false, _) => text_of(self.namespace),
-            },
-            name,
-            resource,
+            subresource: Subresource::named(&text_of(self.subresource)),
             user: self.user_info.map(User::read).unwrap_or_default(),
             dry_run: self.dry_run.is_some_and(|json| json.raw() == "true"),
             field_manager: part(self.options, "fieldManager").filter(|name| !name.is_empty()),

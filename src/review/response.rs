@@ -73,18 +73,6 @@ impl Response {
     }
 }
 
-/// `text` with each control character spelled out, so that it cannot forge a line or move a cursor.
-pub fn printable(text: &str) -> String {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-        return text.into();
-    }
-    let mut out = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() { out.extend(character.escape_default()) } else { out.push(character) }
-    }
-    out
-}
-
 /// Splits long warnings rather than cutting them, since the advice comes last.
 fn fit_warnings(warnings: &[String]) -> Vec<String> {
     let (mut lines, mut total) = (Vec::new(), 0);

@@ -16,6 +16,7 @@ use axum::{
     routing::post,
 };
 use prometheus::{Histogram, IntCounter};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::{
     Shared,
@@ -23,10 +24,10 @@ use super::{
     report,
 };
 use crate::{
+    change::Write,
     facts::Facts,
     guards::{self, Case, Route, Verdict},
     policy::Policy,
-    review::Write,
 };
 
 /// How long the lookups of one review may take together: three fifths of the entry's timeout, which
@@ -39,38 +40,41 @@ fn lookup_time(uri: &Uri) -> Duration {
     seconds.map_or(WITHOUT_TIMEOUT, |seconds| Duration::from_secs(seconds.min(LONGEST_TIMEOUT_SECONDS)) * 3 / 5)
 }
 
-#[derive(Clone, Copy)]
+/// The `result` label of a request.
+#[derive(Clone, Copy, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 enum Ending {
     Allowed,
     Patched,
     Denied,
     Malformed,
     TooLarge,
+    Stalled,
     Unavailable,
 }
-
-/// The `result` label of each [`Ending`].
-const ENDINGS: [&str; 6] = ["allowed", "patched", "denied", "malformed", "too_large", "unavailable"];
 
 /// One route, with its series looked up once.
 struct Endpoint {
     shared: Arc<Shared>,
     route: Route,
-    requests: [IntCounter; ENDINGS.len()],
+    requests: Vec<IntCounter>,
     duration: Histogram,
 }
 
 pub fn router(shared: &Arc<Shared>) -> Router {
     let metrics = &shared.live.metrics;
-    Route::ALL.into_iter().fold(Router::new(), |router, route| {
+    Route::all().into_iter().fold(Router::new(), |router, route| {
         let endpoint = Arc::new(Endpoint {
             shared: shared.clone(),
             route,
-            requests: ENDINGS.map(|ending| metrics.requests.with_label_values(&[route.path(), ending])),
-            duration: metrics.duration.with_label_values(&[route.path()]),
+            requests: Ending::VARIANTS
+                .iter()
+                .map(|ending| metrics.requests.with_label_values(&[route.path, ending.into()]))
+                .collect(),
+            duration: metrics.duration.with_label_values(&[route.path]),
         });
         router.route(
-            route.path(),
+            route.path,
             post(move |uri: Uri, body: Body| async move { endpoint.handle(body, lookup_time(&uri)).await }),
         )
     })
@@ -85,7 +89,8 @@ impl Endpoint {
             }
             Err(error @ BodyError::TooLarge) => refuse(Ending::TooLarge, error.status(), error),
             Err(error @ BodyError::Busy) => refuse(Ending::Unavailable, error.status(), error),
-            Err(error) => refuse(Ending::Malformed, error.status(), error),
+            Err(error @ BodyError::Stalled) => refuse(Ending::Stalled, error.status(), error),
+            Err(error @ BodyError::Broken(_)) => refuse(Ending::Malformed, error.status(), error),
         };
         self.requests[ending as usize].inc();
         // Sends the API server to another replica before this one closes the connection on it.
@@ -125,7 +130,7 @@ impl Endpoint {
             Some(lookups) => lookups.settle(&mut facts, lookup_time, guards).await.0,
             None => guards(&facts),
         };
-        work(body, || Verdict::new(policy, write, &findings))
+        work(body, || Verdict::new(write, findings))
     }
 }
 

@@ -1,10 +1,6 @@
 //! The periodic audit behind `fieldwarden_audit_findings`.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use kube::Client;
 use tracing::{info, warn};
@@ -12,10 +8,11 @@ use tracing::{info, warn};
 use crate::{
     audit::{Audit, Observer},
     cluster::{describe, discovery, installation, lookups::Lookups},
-    guards::{Check, Finding, Inspection},
-    kinds::Kind,
+    guards::{Check, Finding, FoundIn, Inspection, replicas},
+    kubernetes::Kind,
     live::{EXPOSED, Live, Registration},
-    review::{Write, printable},
+    object::Stored,
+    text::printable,
 };
 
 const RETRY: Duration = Duration::from_secs(30);
@@ -25,7 +22,7 @@ const WAIT_FOR_REGISTRATION: Duration = Duration::from_secs(5);
 struct Tally(HashMap<Check, i64>);
 
 impl Observer for Tally {
-    fn found(&mut self, _: &Kind, _: &Write<'_>, findings: Vec<Finding>) {
+    fn found(&mut self, _: &Kind, _: &Stored<'_>, findings: Vec<Finding>) {
         for finding in findings {
             *self.0.entry(finding.check).or_default() += 1;
         }
@@ -60,8 +57,7 @@ pub async fn check_resource_names(live: &Live, client: Client) {
         let Some(policy) = policy.filter(|policy| checked.as_ref().is_none_or(|old| !Arc::ptr_eq(old, policy))) else {
             continue;
         };
-        let named: BTreeSet<_> = policy.document.named_resources().into_iter().map(|(_, resource)| resource).collect();
-        match discovery::misnamed(&client, &live.caches.catalog.load_full(), named).await {
+        match discovery::misnamed(&client, &live.caches.catalog.load_full(), &policy.named_resources).await {
             Ok(causes) => causes.iter().for_each(|cause| warn!("the policy's {}", printable(cause))),
             Err(error) => live.sync_failed("audit", "check the policy's resource names", &error),
         }
@@ -82,14 +78,14 @@ async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
     };
     let mut tally = Tally::default();
     let summary = audit.run(&mut tally).await;
-    for check in Check::OF_STORED {
+    for check in Check::all().filter(|check| matches!(check.about().found_in, FoundIn::Audits | FoundIn::Both)) {
         live.metrics
             .audit_findings
-            .with_label_values(&[check.guard, check.name])
+            .with_label_values(&[check.guard(), check.name()])
             .set(tally.0.get(&check).copied().unwrap_or(0));
     }
     live.metrics.audit_gaps.set(summary.gaps.len().try_into().unwrap_or(i64::MAX));
-    if let Some(workloads) = tally.0.get(&Check::COUNT_EXPOSED) {
+    if let Some(workloads) = tally.0.get(&Check::Replicas(replicas::Check::Exposed)) {
         warn!(workloads, "{EXPOSED}");
     }
     info!(objects = summary.objects, findings = tally.0.values().sum::<i64>(), gaps = ?summary.gaps, unserved = ?summary.unserved, "audit finished");

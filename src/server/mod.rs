@@ -27,9 +27,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
 use crate::{
+    NAME,
     cluster::{self, events::Events, lookups::Lookups},
     facts::AutoscalerKind,
-    live::{Live, NAME},
+    live::Live,
     metrics::Metrics,
     tls::Issuer,
 };

@@ -5,53 +5,55 @@ use tracing::info;
 
 use super::Shared;
 use crate::{
+    change::Write,
     cluster::events::Notice,
-    guards::{Action, Check, Outcome},
-    review::Write,
+    guards::{Action, Event, Outcome},
+    text::printable,
 };
 
 pub fn outcomes(shared: &Shared, write: &Write<'_>, outcomes: &[Outcome]) {
-    for outcome in outcomes {
-        let Outcome { check, action, message } = outcome;
-        shared.live.metrics.findings.with_label_values(&[check.guard, check.name, action.name()]).inc();
+    for Outcome { check, action, parties, message } in outcomes {
+        shared.live.metrics.findings.with_label_values(&[check.guard(), check.name(), action.name()]).inc();
         info!(
-            guard = check.guard,
-            check = check.name,
+            guard = check.guard(),
+            check = check.name(),
             action = action.name(),
-            resource = write.resource.to_string(),
-            namespace = write.home(),
-            name = &*write.name,
+            resource = write.subject.resource.to_string(),
+            namespace = write.subject.home(),
+            name = &*write.subject.name,
             user = &*write.user.username,
+            rule = parties.rule.as_deref(),
+            field = parties.fields.first().map(|field| shortened(&field.to_string())),
+            manager = parties.manager.as_deref().map(shortened),
+            owners = (!parties.owners.is_empty()).then(|| shortened(&parties.owners.join(","))),
             dry_run = write.dry_run,
             "{message}"
         );
-        if let (Some(events), Some((reason, is_warning)), false) =
-            (&shared.events, event_reason(outcome), write.dry_run)
-        {
-            events.post(Notice { object: reference_to(write), reason, is_warning, message: message.clone() });
+        let event = match action {
+            Action::Denied => Some(Event::Warning("WriteDenied")),
+            Action::Patched => check.about().event,
+            Action::Warned | Action::Audited => None,
+        };
+        if let Some((events, event)) = shared.events.as_ref().zip(event).filter(|_| !write.dry_run) {
+            events.post(Notice { object: reference_to(write), event, message: message.clone() });
         }
     }
 }
 
-/// Also says whether someone should act. Routine bookkeeping gets no Event.
-fn event_reason(outcome: &Outcome) -> Option<(&'static str, bool)> {
-    match (outcome.action, outcome.check) {
-        (Action::Denied, _) => Some(("WriteDenied", true)),
-        (Action::Patched, Check::HELD | Check::KEPT) => Some(("ReplicasHeld", false)),
-        (Action::Patched, Check::KEY_CHANGED | Check::OWNERSHIP_FORGED) => Some(("KeyRestored", true)),
-        (Action::Patched, Check::DANGLING_OWNER) => Some(("ReferenceDropped", true)),
-        _ => None,
-    }
+/// A write can name things at any length, and the log's queue is bounded in lines.
+fn shortened(text: &str) -> String {
+    const MAX_BYTES: usize = 512;
+    printable(&text[..text.floor_char_boundary(MAX_BYTES)])
 }
 
-fn reference_to(write: &Write<'_>) -> ObjectReference {
+fn reference_to(Write { subject, old, .. }: &Write<'_>) -> ObjectReference {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     ObjectReference {
-        api_version: Some(write.api_version()),
-        kind: Some(if write.kind == "Binding" { "Pod".into() } else { write.kind.to_string() }),
-        namespace: given(write.home()),
-        name: given(&write.name).or_else(|| given(&write.new.meta_text("generateName"))),
-        uid: given(&write.old.meta_text("uid")),
+        api_version: Some(subject.api_version()),
+        kind: Some(if subject.kind == "Binding" { "Pod".into() } else { subject.kind.to_string() }),
+        namespace: given(subject.home()),
+        name: given(&subject.name).or_else(|| given(&subject.generate_name)),
+        uid: given(&old.meta_text("uid")),
         ..ObjectReference::default()
     }
 }

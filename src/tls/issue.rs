@@ -4,7 +4,7 @@
 //! joins the bundle; after it has settled, it signs the serving certificate; the old one leaves the
 //! bundle when it expires.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
 use rustls::pki_types::CertificateDer;
 use time::{Duration, OffsetDateTime};
@@ -133,9 +133,7 @@ fn remaining(certificate: &X509Certificate<'_>, now: OffsetDateTime) -> Duration
 }
 
 fn to_pem(der: &CertificateDer<'_>) -> String {
-    // 48 bytes make one line of 64 characters.
-    let lines: Vec<String> = der.chunks(48).map(|chunk| STANDARD.encode(chunk)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    pem::encode_config(&Pem::new("CERTIFICATE", der.as_ref()), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
 #[cfg(test)]

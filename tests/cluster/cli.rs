@@ -118,6 +118,18 @@ fn audit_finds_what_was_wrong_before_the_install_and_the_server_exports_it() {
         "replicas/conflict shared",
     ];
     assert_eq!((gist(&json_of(&output)["findings"]), output.code), (expected.map(String::from).into(), Some(1)));
+    let findings = json_of(&output)["findings"].as_array().unwrap().clone();
+    let parties = |name: &str| {
+        let finding = findings
+            .iter()
+            .rfind(|finding| finding["name"] == name && finding["repairable"] == (name == "claimed"))
+            .unwrap();
+        let mut owners: Vec<String> = serde_json::from_value(finding["owners"].clone()).unwrap();
+        owners.sort();
+        json!([finding["rule"], finding["field"], finding["manager"], owners])
+    };
+    assert_eq!(parties("claimed"), json!(["tier", ".metadata.labels.tier", "stray", ["keeper", "stray"]]));
+    assert_eq!(parties("manual"), json!([null, ".spec.replicas", "helm", ["scaler (scale)"]]));
     assert_eq!((versions(&ns), output.stderr.as_str()), (before, ""));
 
     let server = plane.install().complete(POLICY);

@@ -1,5 +1,7 @@
 //! Whatever is sent gets an answer, and never a way round a rule.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -69,20 +71,27 @@ fn a_body_over_24_mib_gets_a_413_before_it_is_sent_and_one_of_that_size_passes()
 #[test]
 fn large_bodies_wait_for_their_budget_while_small_ones_and_probes_go_on() {
     let webhook = Webhook::start("", &[]);
-    let mut uploads = [(); 2].map(|()| webhook.connect());
+    let small = review_of("shop", &config_map("c"), &config_map("c"));
+    let large = small.to_string() + &" ".repeat(13 * MIB);
     let head =
-        format!("POST /mutate HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n", 20 * MIB);
-    let [first, second] = &mut uploads;
+        format!("POST /mutate HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n", large.len());
+    let [mut first, mut second] = [(); 2].map(|()| webhook.connect());
     first.send(head.as_bytes()).unwrap();
     assert_eq!(first.receive().unwrap().0, 100);
     second.send(head.as_bytes()).unwrap();
 
-    assert_eq!(webhook.ask("/mutate", &review_of("shop", &config_map("c"), &config_map("c")))["allowed"], true);
+    assert_eq!(webhook.ask("/mutate", &small)["allowed"], true);
     assert_eq!(webhook.server.probe("/readyz").0, 200);
+    assert!(second.is_silent_for(Duration::from_millis(200)), "both bodies together exceed the budget");
 
-    // The second is only answered once the first has been given up on.
-    assert!(matches!(second.receive().unwrap().0, 100 | 408 | 503));
-    assert!(webhook.server.metric("admission_requests_total", &["malformed"]) >= 1);
+    first.send(large.as_bytes()).unwrap();
+    assert_eq!((first.receive().unwrap().0, second.receive().unwrap().0), (200, 100));
+    // The second never sends its body.
+    assert_eq!(second.receive().unwrap().0, 408);
+    assert_eq!(
+        ["stalled", "malformed"].map(|result| webhook.server.metric("admission_requests_total", &[result])),
+        [1, 0]
+    );
 }
 
 #[test]

@@ -114,6 +114,8 @@ fn review_judges_two_manifests_and_shows_the_diff() {
         (denied.text("/verdict"), denied.text("/findings/0/check"), &denied["object"]),
         ("denied", "protectedKeys/changed", &Value::Null)
     );
+    let parties = ["rule", "field", "manager"].map(|key| denied["findings"][0][key].clone());
+    assert_eq!(parties, ["tier", ".metadata.labels.tier", "helm"]);
     review("--as-group ops", &labelled).ok();
     assert!(
         review("", &json!({"apiVersion": "v1", "kind": "List", "items": [labelled]})).stdout.contains("web: denied")

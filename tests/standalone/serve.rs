@@ -95,6 +95,21 @@ fn a_finding_is_one_log_line_without_the_object() {
 }
 
 #[test]
+fn a_findings_log_line_has_its_rule_field_manager_and_owners() {
+    let webhook = Webhook::start(RULES, &[]);
+    let entry =
+        json!({"manager": "keeper", "operation": "Apply", "fieldsV1": {"f:metadata": {"f:labels": {"f:tier": {}}}}});
+    let stored = config_map("c").label("tier", "silver").with("/metadata/managedFields", json!([entry]));
+    webhook.ask("/mutate", &relabelling().with("/request/oldObject", stored));
+
+    let record = webhook.server.wait_for_log("protectedKeys/changed");
+    assert_eq!(
+        ["rule", "field", "manager", "owners"].map(|key| record[key].clone()),
+        ["tier", ".metadata.labels.tier", "helm", "keeper"]
+    );
+}
+
+#[test]
 fn a_policy_file_is_reloaded_and_a_bad_one_is_not() {
     let webhook = Webhook::start("", &[]);
     let is_denied = || webhook.ask("/mutate", &relabelling())["allowed"] == false;

@@ -5,6 +5,7 @@ use std::{
     net::{SocketAddr, TcpStream},
     path::Path,
     sync::Arc,
+    time::Duration,
 };
 
 use rustls::{
@@ -35,6 +36,13 @@ impl Connection {
 
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.0.get_mut().write_all(bytes)
+    }
+
+    pub fn is_silent_for(&mut self, time: Duration) -> bool {
+        self.0.get_ref().sock.set_read_timeout(Some(time)).unwrap();
+        let is_silent = self.0.fill_buf().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        self.0.get_ref().sock.set_read_timeout(Some(super::DEADLINE)).unwrap();
+        is_silent
     }
 
     /// The status, the head in lower case, and the body.

@@ -6,9 +6,8 @@ use serde::Serialize;
 
 use crate::{
     cli::output::{BAD, PLAIN, Text},
-    facts::{Answer, Facts, Query},
-    guards::controller_refs::key_of,
-    review::{OwnerRef, Write},
+    facts::{Answer, Facts, ObjectKey, Query},
+    object::{OwnerRef, Stored},
 };
 
 /// Keeps a tangle of references from becoming an endless drawing.
@@ -24,10 +23,10 @@ pub struct Link {
     owners: Vec<Link>,
 }
 
-pub fn above(facts: &Facts<'_>, object: &Write<'_>) -> Vec<Link> {
+pub fn above(facts: &Facts<'_>, Stored { subject, object }: &Stored<'_>) -> Vec<Link> {
     let mut walk =
-        Walk { facts, namespace: object.home(), path: HashSet::from([object.new.meta_text("uid").into()]), links: 0 };
-    walk.follow(&object.new.references())
+        Walk { facts, namespace: subject.home(), path: HashSet::from([object.meta_text("uid").into()]), links: 0 };
+    walk.follow(&object.references())
 }
 
 struct Walk<'w> {
@@ -60,7 +59,7 @@ impl Walk<'_> {
         if self.links > MAX_LINKS {
             return link(false, Some("not followed"), Vec::new());
         }
-        match self.facts.ask(Query::Metadata(key_of(reference, self.namespace))) {
+        match self.facts.ask(Query::Metadata(ObjectKey::of(reference, self.namespace))) {
             Answer::Found(owner) if owner.uid == reference.uid => {
                 self.path.insert(owner.uid.clone());
                 let owners = self.follow(&owner.references);

@@ -4,10 +4,11 @@ use serde::Serialize;
 
 use super::or_nobody;
 use crate::{
-    facts::{Installation, Metadata},
+    facts::Metadata,
     fields::Entry,
-    guards::{Case, replicas::stored::Count, summarize as list},
+    guards::{StoredCase, replicas::Count},
     json::Json,
+    text::summarize as list,
 };
 
 #[derive(Serialize)]
@@ -28,10 +29,10 @@ impl Summary {
     }
 }
 
-pub fn summarize(case: Case<'_, '_>) -> Option<Summary> {
+pub fn summarize(case: StoredCase<'_, '_>) -> Option<Summary> {
     let stored = Count::of(case)?;
-    let count = case.write.new.at(stored.kind.count_path(&case.write.version)?).and_then(Json::read);
-    let is_released = case.write.new.annotation(Metadata::REPLICAS_ANNOTATION).as_deref() == Some("release");
+    let count = case.stored.object.get(stored.kind.count_path(&case.stored.subject.version)?).and_then(Json::read);
+    let is_released = case.stored.object.annotation(Metadata::REPLICAS_ANNOTATION).as_deref() == Some("release");
     let (held, reason) = match &stored.hold {
         Some(hold) if count.is_some_and(|count| !hold.keeps(count)) => {
             (false, format!("{hold}, which would not wake it from 0"))
@@ -44,11 +45,9 @@ pub fn summarize(case: Case<'_, '_>) -> Option<Summary> {
 }
 
 /// One sentence for each deploy tool that has written the workload.
-pub fn next_deploy(case: Case<'_, '_>, installation: &Installation) -> Vec<String> {
+pub fn next_deploy(case: StoredCase<'_, '_>) -> Vec<String> {
     let (Some(stored), Some(summary)) = (Count::of(case), summarize(case)) else { return Vec::new() };
-    let Case { policy, write, .. } = case;
-    let settings = &policy.document.replicas;
-    let why_not_held = installation.why_counts_are_unguarded(policy, &write.resource, &write.namespace);
+    let why_not_held = case.installation.why_counts_are_unguarded(case.policy, &case.stored.subject);
 
     let outcome = |applier: &Entry<'_>| {
         let name = &applier.manager.name;
@@ -63,11 +62,9 @@ pub fn next_deploy(case: Case<'_, '_>, installation: &Installation) -> Vec<Strin
             _ => format!("{name} sets the count that it declares."),
         }
     };
-    let appliers = write
-        .new
-        .entries()
-        .iter()
-        .filter(|entry| entry.manager.subresource.is_empty() && settings.is_applier(&entry.manager.name));
+    let appliers = case.stored.object.entries().iter().filter(|entry| {
+        entry.manager.subresource.is_empty() && case.policy.replicas.appliers.matches(&entry.manager.name)
+    });
     let outcomes: Vec<String> = appliers.map(outcome).collect();
     if outcomes.is_empty() {
         vec!["None of replicas.appliers has written it. Any other manager sets the count that it sends.".into()]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{json::Json, review::Object};
+use crate::{json::Json, object::Object};
 
 /// A longer list of a section's fields gives way to their number.
 const MAX_NAMED: usize = 4;

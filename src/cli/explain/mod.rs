@@ -14,13 +14,12 @@ use super::{
     session::{Connection, Session},
 };
 use crate::{
-    cluster::{discovery, lookups::Depth},
+    change::selected,
+    cluster::discovery,
     facts::Facts,
-    fields::FieldPath,
-    guards::{self, Case, Inspection, Route, protected_keys::own_rules},
-    json::{Json, text_of},
-    policy::{KeyKind, Place},
-    review::{Object, Write},
+    guards::{self, Depth, Inspection, StoredCase},
+    kubernetes::{KeyKind, KeyPlace, server_set::Moment},
+    object::{Object, Stored},
 };
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
@@ -82,19 +81,19 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let depth = if kind.resource.is("secrets") { Depth::Metadata } else { Depth::Whole };
     let text = session.lookups.object(&kind, namespace, name, depth).await?;
     let text = text.ok_or_else(|| format!("{} {name:?} does not exist{place}", kind.name))?;
-    let write = Write::stored(&kind, Object::parse(&text)?);
+    let stored = &Stored::new(&kind, Object::parse(&text)?);
 
     let explain = |facts: &Facts<'_>| {
-        let case = Case { policy: &session.policy, write: &write, facts, route: Route::Mutate };
-        let findings = guards::inspect(case, Inspection::Everything, &session.installation);
+        let (policy, installation) = (&session.policy, &session.installation);
+        let case = StoredCase { policy, stored, facts, installation, inspection: Inspection::Everything };
         Report {
-            object: write.subject(),
-            managers: managers::summarize(&write.new),
+            object: stored.subject.to_string(),
+            managers: managers::summarize(&stored.object),
             replicas: count::summarize(case),
-            owners: chain::above(facts, &write),
+            owners: chain::above(facts, stored),
             protected_keys: protected_keys(case),
-            next_deploy: count::next_deploy(case, &session.installation),
-            findings: findings.iter().map(|finding| StoredFinding::new(&write, finding)).collect(),
+            next_deploy: count::next_deploy(case),
+            findings: guards::inspect(case).iter().map(|finding| StoredFinding::new(stored, finding)).collect(),
             unread: &session.summary.gaps,
         }
     };
@@ -105,34 +104,20 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     Ok(exit_code(!report.findings.is_empty()))
 }
 
-fn protected_keys(case: Case<'_, '_>) -> Vec<ProtectedKey> {
-    let object = &case.write.new;
+fn protected_keys(
+    StoredCase { policy, stored: Stored { subject, object }, .. }: StoredCase<'_, '_>,
+) -> Vec<ProtectedKey> {
     let mut found = Vec::new();
-    for kind in [KeyKind::Label, KeyKind::Annotation, KeyKind::Taint] {
-        let path = Place::own(kind).path;
-        let (container, field) = (object.at(&path), FieldPath::of(&path));
-        let keys: Vec<_> = if kind == KeyKind::Taint {
-            container
-                .map(Json::items)
-                .into_iter()
-                .flatten()
-                .map(|taint| (text_of(taint.get("key")), field.clone()))
-                .collect()
-        } else {
-            container
-                .map(Json::members)
-                .into_iter()
-                .flatten()
-                .map(|(key, _)| (key.clone(), field.field(&key)))
-                .collect()
-        };
-        for (key, field) in keys {
-            found.extend(own_rules(case, kind, &key).into_iter().map(|rule| ProtectedKey {
-                kind: kind.noun(),
-                key: key.to_string(),
-                rule: rule.name.clone(),
-                allowed: rule.owners_text(),
-                managers: object.owners_of(&field).map(|entry| entry.manager.to_string()).collect(),
+    for kind in KeyKind::ALL {
+        for path in selected(object, &KeyPlace::own(kind).pattern).into_iter().map(|key| key.path) {
+            found.extend(policy.protection.own_rules(subject, kind, &path, Moment::STORED).into_iter().map(|rule| {
+                ProtectedKey {
+                    kind: kind.noun(),
+                    key: kind.key_in(&path).into(),
+                    rule: rule.name.clone(),
+                    allowed: rule.owners_text(),
+                    managers: object.owner_names(&path.owned()),
+                }
             }));
         }
     }

@@ -4,112 +4,200 @@ mod adoption;
 mod controller;
 mod overlap;
 mod owner;
+mod wording;
 
-use super::{Case, Check, Finding, Remedy};
-use crate::{
-    facts::{Answer, ObjectKey, Query},
-    fields::FieldPath,
-    policy::{Mode, Policy},
-    review::{Denial, OwnerRef},
+use strum::{IntoStaticStr, VariantArray};
+use wording::Problem;
+
+use super::{
+    About, Call, Case, Code, Depth, Event, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase,
+    hook::REFERENCES,
 };
-
-pub(super) fn judge(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
-    let Case { policy, write, facts, .. } = case;
-    // These keep the stored references, whatever a write to their subresources says.
-    if !write.subresource.is_empty() && (write.resource.is("pods") || facts.catalog.is_custom(&write.resource)) {
-        return;
-    }
-    let mut court = Court { case, findings, is_audit: false };
-    if write.new.meta("ownerReferences") != write.old.meta("ownerReferences")
-        && policy.document.controller_refs.resources.contains(&write.resource)
-    {
-        let (old, new) = (write.old.references(), write.new.references());
-        controller::judge(&mut court, &old, &new);
-        controller::judge_dropped_owners(&mut court, &old, &new);
-        owner::judge(&mut court, &old, &new);
-        adoption::judge(&mut court, &old, &new);
-    }
-    if write.is_create() && write.subresource.is_empty() {
-        overlap::judge(&mut court);
-    }
-}
-
-/// The checks that need no change to judge: every reference counts as new.
-pub(super) fn inspect(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
-    let mut court = Court { case, findings, is_audit: true };
-    if case.policy.document.controller_refs.resources.contains(&case.write.resource) {
-        owner::judge(&mut court, &[], &case.write.new.references());
-    }
-    overlap::judge(&mut court);
-}
-
-/// The mode that the policy gives one of this guard's checks.
-pub fn mode_of(policy: &Policy, check: Check) -> Mode {
-    let section = &policy.document.controller_refs;
-    let own = match check {
-        Check::MULTIPLE => section.checks.multiple,
-        Check::TAKEOVER => section.checks.takeover,
-        Check::HAND_OVER => section.checks.hand_over.unwrap_or(section.checks.takeover.min(Mode::Warn)),
-        Check::DANGLING_OWNER => section.checks.dangling_owner,
-        Check::RELEASE => section.checks.release,
-        Check::BAD_ADOPTION => section.checks.bad_adoption,
-        Check::SCOPE => section.checks.scope,
-        Check::CYCLE => section.checks.cycle,
-        Check::SELECTOR_OVERLAP => section.checks.selector_overlap,
-        _ => Mode::Off,
-    };
-    policy.effective(section.mode.min(own))
-}
-
-/// A case and its findings so far.
-struct Court<'c, 'a> {
-    case: Case<'c, 'a>,
-    findings: &'c mut Vec<Finding>,
-    /// An audit only reports: no reference of a stored object is ever edited.
-    is_audit: bool,
-}
-
-impl Court<'_, '_> {
-    /// Asked before any lookup, so that a check that is off costs nothing.
-    fn hears(&self, check: Check) -> bool {
-        mode_of(self.case.policy, check) != Mode::Off
-    }
-
-    fn deny(&mut self, check: Check, problem: String, advice: impl Into<String>) {
-        self.report(check, problem, advice, Remedy::Deny(Denial::Forbidden));
-    }
-
-    fn report(&mut self, check: Check, problem: String, advice: impl Into<String>, remedy: Remedy) {
-        self.findings.push(Finding {
-            check,
-            mode: mode_of(self.case.policy, check),
-            problem,
-            advice: advice.into(),
-            remedy,
-        });
-    }
-
-    fn look_up(&self, reference: &OwnerRef) -> Answer {
-        self.case.facts.ask(Query::Metadata(key_of(reference, self.case.write.home())))
-    }
-}
-
-/// What `reference` names, for an object in `namespace`.
-pub fn key_of(reference: &OwnerRef, namespace: &str) -> ObjectKey {
-    ObjectKey {
-        api_version: reference.api_version.clone(),
-        kind: reference.kind.clone(),
-        namespace: namespace.into(),
-        name: reference.name.clone(),
-    }
-}
+use crate::{
+    cel,
+    change::{Operation, Write},
+    facts::{Answer, Facts, ObjectKey, Query},
+    kubernetes::{Catalog, Resource, Subresource, workloads},
+    object::{Object, OwnerRef, Subject},
+    policy::{Mode, Policy},
+    review::Denial,
+};
 
 /// Bounds the reads that one write can cause. Real objects have an owner or two.
 const MAX_CHANGED_REFERENCES: usize = 32;
-const REFERENCES: [&str; 2] = ["metadata", "ownerReferences"];
 
-fn field_of(reference: &OwnerRef) -> FieldPath {
-    FieldPath::of(&REFERENCES).item("uid", &reference.uid)
+pub struct ControllerRefs;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "camelCase")]
+pub enum Check {
+    Multiple,
+    Takeover,
+    HandOver,
+    DanglingOwner,
+    Release,
+    BadAdoption,
+    Scope,
+    Cycle,
+    SelectorOverlap,
+}
+
+impl Code for Check {
+    fn about(self) -> About {
+        match self {
+            Self::Multiple | Self::Takeover | Self::HandOver | Self::Release | Self::BadAdoption => About::WRITES,
+            Self::DanglingOwner => About { event: Some(Event::Warning("ReferenceDropped")), ..About::BOTH },
+            Self::Scope | Self::Cycle | Self::SelectorOverlap => About::BOTH,
+        }
+    }
+}
+
+impl Check {
+    fn mode_in(self, policy: &Policy) -> Mode {
+        let modes = &policy.references.modes;
+        match self {
+            Self::Multiple => modes.multiple,
+            Self::Takeover => modes.takeover,
+            Self::HandOver => modes.hand_over,
+            Self::DanglingOwner => modes.dangling_owner,
+            Self::Release => modes.release,
+            Self::BadAdoption => modes.bad_adoption,
+            Self::Scope => modes.scope,
+            Self::Cycle => modes.cycle,
+            Self::SelectorOverlap => modes.selector_overlap,
+        }
+    }
+
+    fn is_on(self, policy: &Policy) -> bool {
+        self.mode_in(policy) != Mode::Off
+    }
+}
+
+impl Guard for ControllerRefs {
+    const NAME: &'static str = "controllerRefs";
+    const HOOKS: &'static [&'static Hook] = &[&REFERENCES];
+    type Check = Check;
+
+    fn wants(_: &Hook, policy: &Policy, catalog: &Catalog) -> Interest {
+        let mut calls = Vec::new();
+        let references = |object: &str| format!("{object}.?metadata.?ownerReferences.orValue([])");
+        let mut condition =
+            format!("{} != (oldObject == null ? [] : {})", references("object"), references("oldObject"));
+        if Check::VARIANTS.iter().any(|check| *check != Check::SelectorOverlap && check.is_on(policy)) {
+            for resource in &policy.references.resources {
+                let routes = Subresource::with_metadata(resource, catalog.is_custom(resource)).iter();
+                let subresources = routes.filter(|(_, stores)| stores.references).map(|(it, _)| *it).collect();
+                calls.push(Call { operations: Call::WRITES, resource: resource.clone(), subresources });
+            }
+        }
+        if Check::SelectorOverlap.is_on(policy) {
+            calls.extend(workloads::all().map(|resource| Call {
+                operations: &[Operation::Create],
+                resource,
+                subresources: Vec::new(),
+            }));
+            let names = cel::list(workloads::all().iter().map(cel::resource_key));
+            let may_overlap =
+                format!("({} != 'batch/jobs' || object.?spec.?manualSelector.orValue(false))", cel::RESOURCE);
+            condition = format!(
+                "(request.operation == 'CREATE' && {} in {names} && {may_overlap}) || {condition}",
+                cel::RESOURCE
+            );
+        }
+        Interest { calls, conditions: vec![condition], ..Interest::default() }
+    }
+
+    fn judge(Case { policy, write, facts, route }: Case<'_, '_>) -> Vec<Finding> {
+        let Write { subject, new, old, .. } = write;
+        let mut checks = Checks {
+            policy,
+            facts,
+            subject,
+            object: new,
+            write: Some(write),
+            can_patch: route.mutates(),
+            findings: Vec::new(),
+        };
+        if new.meta("ownerReferences") != old.meta("ownerReferences")
+            && policy.references.resources.contains(&subject.resource)
+            && write.stores(&facts.catalog).references
+        {
+            let (old, new) = (old.references(), new.references());
+            controller::judge(&mut checks, write, &old, &new);
+            owner::judge(&mut checks, &old, &new);
+            adoption::judge(&mut checks, write, &old, &new);
+        }
+        if write.is_create() && write.subresource == Subresource::None {
+            overlap::judge(&mut checks);
+        }
+        checks.findings
+    }
+
+    fn audits(policy: &Policy, _: &Catalog, inspection: Inspection) -> Vec<(Resource, Depth)> {
+        if inspection != Inspection::Everything {
+            return Vec::new();
+        }
+        let selecting = workloads::all().into_iter().filter(|_| Check::SelectorOverlap.is_on(policy));
+        let referring = policy.references.resources.iter().map(|resource| (resource.clone(), Depth::Metadata));
+        referring.chain(selecting.map(|resource| (resource, Depth::Whole))).collect()
+    }
+
+    /// The checks that need no change to judge: every reference counts as new.
+    fn inspect(StoredCase { policy, stored, facts, inspection, .. }: StoredCase<'_, '_>) -> Vec<Finding> {
+        if inspection != Inspection::Everything {
+            return Vec::new();
+        }
+        let (subject, object) = (&stored.subject, &stored.object);
+        let mut checks = Checks { policy, facts, subject, object, write: None, can_patch: false, findings: Vec::new() };
+        if policy.references.resources.contains(&subject.resource) {
+            owner::judge(&mut checks, &[], &object.references());
+        }
+        overlap::judge(&mut checks);
+        checks.findings
+    }
+}
+
+/// The checks of one written or stored object, and their findings so far.
+struct Checks<'c, 'a> {
+    policy: &'c Policy,
+    facts: &'c Facts<'c>,
+    subject: &'c Subject<'a>,
+    /// As it is written, or as it is stored.
+    object: &'c Object<'a>,
+    /// Nothing in an audit.
+    write: Option<&'c Write<'a>>,
+    can_patch: bool,
+    findings: Vec<Finding>,
+}
+
+impl Checks<'_, '_> {
+    /// Asked before any lookup, so that a check that is off costs nothing.
+    fn is_on(&self, check: Check) -> bool {
+        check.is_on(self.policy)
+    }
+
+    fn deny(&mut self, problem: &Problem<'_>) {
+        self.report(problem, Remedy::Deny(Denial::Forbidden));
+    }
+
+    fn report(&mut self, problem: &Problem<'_>, remedy: Remedy) {
+        let field = problem.field();
+        let parties = match self.write {
+            Some(write) => Parties::of_write(write, field),
+            None => Parties { owners: self.object.owner_names(&field), fields: vec![field], ..Parties::default() },
+        };
+        self.findings.push(Finding::new(
+            problem,
+            self.subject,
+            problem.own_check().mode_in(self.policy),
+            parties,
+            remedy,
+        ));
+    }
+
+    fn look_up(&self, reference: &OwnerRef) -> Answer {
+        self.facts.ask(Query::Metadata(ObjectKey::of(reference, self.subject.home())))
+    }
 }
 
 fn controller_of(references: &[OwnerRef]) -> Option<&OwnerRef> {

@@ -1,49 +1,36 @@
 //! `selectorOverlap`: two workloads that would count each other's pods.
 
-use super::Court;
+use super::{Check, Checks, wording::Problem};
 use crate::{
     facts::{Answer, Query, Workload},
-    guards::{Check, summarize},
     json::Json,
-    kinds::{Resource, WORKLOADS},
+    kubernetes::workloads,
 };
 
-pub(super) fn judge(court: &mut Court<'_, '_>) {
-    let write = court.case.write;
-    if !WORKLOADS.iter().any(|workload| write.resource.is(workload)) || !court.hears(Check::SELECTOR_OVERLAP) {
+pub(super) fn judge(checks: &mut Checks<'_, '_>) {
+    let (subject, object) = (checks.subject, checks.object);
+    if !workloads::includes(&subject.resource) || !checks.is_on(Check::SelectorOverlap) {
         return;
     }
     // Any other Job is given a selector that is its alone.
-    if write.resource.is("jobs.batch") && write.new.at(&["spec", "manualSelector"]).and_then(Json::read) != Some(true) {
+    if subject.resource.is("jobs.batch") && object.spec("manualSelector").and_then(Json::read) != Some(true) {
         return;
     }
-    let new = Workload::of(&write.kind, &write.new);
+    let new = Workload::of(&subject.kind, object);
     if !new.active || (is_deployment_revision(&new) && new.controller.is_some()) {
         return;
     }
     let mut rivals = Vec::new();
-    for resource in WORKLOADS {
-        let query = Query::Workloads { resource: Resource::named(resource), namespace: write.namespace.to_string() };
-        if let Answer::Workloads(others) = court.case.facts.ask(query) {
-            rivals.extend(
-                others
-                    .iter()
-                    .filter(|other| overlap(&new, other))
-                    .map(|other| format!("{} {:?}", other.kind, other.name)),
-            );
+    for resource in workloads::all() {
+        if let Answer::Workloads(others) =
+            checks.facts.ask(Query::Workloads { resource, namespace: subject.namespace.to_string() })
+        {
+            let overlapping = others.iter().filter(|other| overlap(&new, other));
+            rivals.extend(overlapping.map(|other| format!("{} {:?}", other.kind, other.name)));
         }
     }
     if !rivals.is_empty() {
-        let problem = format!(
-            "{} overlaps with {}: one's selector matches the other's pods.",
-            write.subject(),
-            summarize(rivals)
-        );
-        court.deny(
-            Check::SELECTOR_OVERLAP,
-            problem,
-            "Give each a label of its own, in both its selector and its template.",
-        );
+        checks.deny(&Problem::Overlap { rivals });
     }
 }
 

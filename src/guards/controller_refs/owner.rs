@@ -2,55 +2,25 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::{Court, MAX_CHANGED_REFERENCES, REFERENCES, field_of};
-use crate::{
-    facts::Answer,
-    guards::{Check, Remedy, owned_path},
-    policy::OnDanglingOwner,
-    review::{Edit, OwnerRef},
-};
+use super::{Check, Checks, MAX_CHANGED_REFERENCES, wording::Problem};
+use crate::{change::Edit, facts::Answer, fields::Step, guards::Remedy, object::OwnerRef, policy::OnDanglingOwner};
 
 /// Bounds the reads of one walk.
 const MAX_ANCESTORS: usize = 16;
 
-pub(super) fn judge(court: &mut Court<'_, '_>, old: &[OwnerRef], new: &[OwnerRef]) {
-    if ![Check::DANGLING_OWNER, Check::SCOPE, Check::CYCLE].into_iter().any(|check| court.hears(check)) {
+pub(super) fn judge(checks: &mut Checks<'_, '_>, old: &[OwnerRef], new: &[OwnerRef]) {
+    if ![Check::DanglingOwner, Check::Scope, Check::Cycle].into_iter().any(|check| checks.is_on(check)) {
         return;
     }
     let known: HashSet<_> = old.iter().map(destination).collect();
     let added = new.iter().enumerate().filter(|(_, reference)| !known.contains(&destination(reference)));
-    let write = court.case.write;
-    for (index, reference) in added.take(MAX_CHANGED_REFERENCES) {
-        match court.look_up(reference) {
-            Answer::Found(owner) if owner.uid == reference.uid => cycle(court, reference),
-            Answer::Found(owner) => {
-                dangling(court, index, reference, &format!("has the UID {}, not {}", owner.uid, reference.uid));
-            }
-            Answer::Missing if write.home().is_empty() => dangling(court, index, reference, "does not exist"),
-            Answer::Missing => {
-                dangling(court, index, reference, &format!("does not exist in namespace {}", write.home()));
-            }
-            Answer::Namespaced => {
-                let problem =
-                    format!("{} is cluster-scoped, so the namespaced {reference} cannot own it.", write.subject());
-                court.deny(
-                    Check::SCOPE,
-                    problem,
-                    "It would never be garbage-collected. Name a cluster-scoped owner, or use a finalizer.",
-                );
-            }
-            Answer::NotServed => {
-                let problem = format!(
-                    "{} names the owner {reference}, but {:?} serves no such kind.",
-                    write.subject(),
-                    reference.api_version
-                );
-                court.deny(
-                    Check::SCOPE,
-                    problem,
-                    "Correct the reference's apiVersion and kind, or install that API first.",
-                );
-            }
+    for (index, owner) in added.take(MAX_CHANGED_REFERENCES) {
+        match checks.look_up(owner) {
+            Answer::Found(found) if found.uid == owner.uid => cycle(checks, owner),
+            Answer::Found(found) => dangling(checks, index, owner, Some(&found.uid)),
+            Answer::Missing => dangling(checks, index, owner, None),
+            Answer::Namespaced => checks.deny(&Problem::NamespacedOwner { owner }),
+            Answer::NotServed => checks.deny(&Problem::UnservedKind { owner }),
             Answer::Unknown | Answer::Workloads(_) | Answer::Autoscalers(_) => {}
         }
     }
@@ -61,32 +31,22 @@ fn destination(reference: &OwnerRef) -> [&str; 4] {
     [&reference.uid, reference.group(), &reference.kind, &reference.name]
 }
 
-fn dangling(court: &mut Court<'_, '_>, index: usize, reference: &OwnerRef, fault: &str) {
-    let write = court.case.write;
-    let problem = format!("{} would be garbage-collected: its owner {reference} {fault}.", write.subject());
-    if court.is_audit || court.case.policy.document.controller_refs.on_dangling_owner == OnDanglingOwner::Deny {
-        return court.deny(
-            Check::DANGLING_OWNER,
-            problem,
-            "Name a live owner by its present UID, or drop the reference.",
-        );
+fn dangling(checks: &mut Checks<'_, '_>, index: usize, owner: &OwnerRef, found_uid: Option<&str>) {
+    // No reference of a stored object is ever edited.
+    let is_stripped = checks.write.is_some() && checks.policy.references.on_dangling_owner == OnDanglingOwner::Strip;
+    let problem = Problem::Dangling { owner, found_uid, is_stripped };
+    if !is_stripped {
+        return checks.deny(&problem);
     }
-    let field = field_of(reference);
-    let claims = write.new.entries().iter().map(|entry| Edit::revoke(&entry.manager, &field));
-    let edits = claims.chain([Edit::RemoveItem { list: owned_path(&REFERENCES), index }]).collect();
-    let remedy = if court.case.route.mutates() {
-        Remedy::Mend { edits, done: "The reference is dropped.".into() }
-    } else {
-        Remedy::Tell
-    };
-    court.report(Check::DANGLING_OWNER, problem, "Add it again once the owner exists.", remedy);
+    let claims = checks.object.entries().iter().map(|entry| Edit::revoke(&entry.manager, &owner.path()));
+    let edits = claims.chain([Edit::Remove { pointer: OwnerRef::list().then(Step::Index(index)) }]).collect();
+    checks.report(&problem, if checks.can_patch { Remedy::Mend(edits) } else { Remedy::Tell });
 }
 
-/// Walks up from `start`, nearest owners first, looking for the object that is being written.
-fn cycle(court: &mut Court<'_, '_>, start: &OwnerRef) {
-    let write = court.case.write;
-    let own_uid = write.new.meta_text("uid");
-    if own_uid.is_empty() || !court.hears(Check::CYCLE) {
+/// Walks up from `start`, nearest owners first, looking for the object that is being checked.
+fn cycle(checks: &mut Checks<'_, '_>, start: &OwnerRef) {
+    let own_uid = checks.object.meta_text("uid");
+    if own_uid.is_empty() || !checks.is_on(Check::Cycle) {
         return;
     }
     let mut seen = HashSet::from([start.uid.clone()]);
@@ -94,15 +54,9 @@ fn cycle(court: &mut Court<'_, '_>, start: &OwnerRef) {
     while let Some(chain) = chains.pop_front() {
         let Some(last) = chain.last() else { continue };
         if last.uid == own_uid {
-            let owners: Vec<String> = chain.iter().map(OwnerRef::to_string).collect();
-            let problem = format!(
-                "{} would own itself: it is owned by {}.",
-                write.subject(),
-                owners.join(", which is owned by ")
-            );
-            return court.deny(Check::CYCLE, problem, "Remove one of these references.");
+            return checks.deny(&Problem::Cycle { chain: &chain });
         }
-        let Answer::Found(owner) = court.look_up(last) else { continue };
+        let Answer::Found(owner) = checks.look_up(last) else { continue };
         for next in owner.references.iter().filter(|_| owner.uid == last.uid) {
             if next.uid == own_uid || (seen.len() < MAX_ANCESTORS && seen.insert(next.uid.clone())) {
                 chains.push_back([chain.as_slice(), std::slice::from_ref(next)].concat());

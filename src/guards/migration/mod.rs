@@ -1,36 +1,106 @@
 //! Takes labels and annotations from a tool's old `Update` entries, which would otherwise keep them
 //! for ever after it has moved to server-side apply.
 
-use std::collections::HashSet;
+mod condition;
+mod wording;
+
+use strum::{IntoStaticStr, VariantArray};
+use wording::LegacyEntry;
 
 use super::{
-    Case, Check, Finding, Remedy,
-    protected_keys::{map_field, own_rules},
-    summarize,
+    About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase, hook::KEYS,
 };
 use crate::{
-    fields::{Entry, FieldPath, Manager},
-    policy::{KeyKind, MigrateRule, Mode, ProtectRule},
-    review::{Edit, Object, Write},
+    change::{Edit, Write},
+    fields::{Entry, Manager},
+    kubernetes::{Catalog, KeyKind, Resource, Subresource, server_set::Moment},
+    object::{Object, Stored, Subject},
+    policy::{MigrateRule, Mode, Policy, ProtectRule},
 };
 
-pub(super) fn judge(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
-    let write = case.write;
-    for rule in rules(case, Mode::Audit).filter(|_| write.subresource.is_empty()) {
-        let Some(manager) = write.manager(None).filter(|manager| rule.to.matches(manager)) else { continue };
-        // An apply that declares nothing leaves no entry, and may still have abandoned keys.
-        let manager_of_apply = Manager {
-            name: manager.into(),
-            operation: "Apply".into(),
-            api_version: write.api_version().into(),
-            ..Manager::default()
-        };
-        let blank = Entry { manager: manager_of_apply, fields: None };
-        let stored = write.new.entries().iter().find(|entry| entry.manager.is(&blank.manager));
-        let Some(applier) = stored.or(may_be_empty_apply(write, &blank.manager).then_some(&blank)) else { continue };
-        findings
-            .extend(plan(rule, &write.new, applier, &write.subject(), |kind, key| may_own(case, manager, kind, key)));
+pub struct Migration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "camelCase")]
+pub enum Check {
+    LegacyEntry,
+}
+
+impl Code for Check {
+    fn about(self) -> About {
+        match self {
+            Self::LegacyEntry => About::BOTH,
+        }
     }
+}
+
+impl Guard for Migration {
+    const NAME: &'static str = "migration";
+    const HOOKS: &'static [&'static Hook] = &[&KEYS];
+    type Check = Check;
+
+    fn wants(_: &Hook, policy: &Policy, _: &Catalog) -> Interest {
+        let calls =
+            resources(policy).map(|resource| Call { operations: Call::WRITES, resource, subresources: Vec::new() });
+        Interest {
+            calls: calls.collect(),
+            conditions: vec![condition::build(&policy.migrations)],
+            ..Interest::default()
+        }
+    }
+
+    fn judge(Case { policy, write, route, .. }: Case<'_, '_>) -> Vec<Finding> {
+        if !route.mutates() || write.subresource != Subresource::None {
+            return Vec::new();
+        }
+        let moment = Moment { is_create: write.is_create(), is_early: true };
+        let plan = Plan { policy, subject: &write.subject, object: &write.new, moment };
+        let finding = |rule: &MigrateRule| {
+            let name = write.manager(None).filter(|name| rule.to.matches(name))?;
+            let applier = applier_of(write, name)?;
+            // Borrowing the applier's name must not be a way to a protected key.
+            plan.finding(rule, &applier, |protecting| protecting.permits(Some(name), &write.user))
+        };
+        policy.migrations_of(&write.subject.resource, Mode::Audit).filter_map(finding).collect()
+    }
+
+    fn audits(policy: &Policy, _: &Catalog, inspection: Inspection) -> Vec<(Resource, Depth)> {
+        resources(policy)
+            .filter(|_| inspection.looks_for_faults())
+            .map(|resource| (resource, Depth::Metadata))
+            .collect()
+    }
+
+    fn inspect(
+        StoredCase { policy, stored: Stored { subject, object }, inspection, .. }: StoredCase<'_, '_>,
+    ) -> Vec<Finding> {
+        let plan = Plan { policy, subject, object, moment: Moment::STORED };
+        let mut findings = Vec::new();
+        for rule in policy.migrations_of(&subject.resource, Mode::Audit).filter(|_| inspection.looks_for_faults()) {
+            for applier in object.entries().iter().filter(|entry| rule.is_applier(&entry.manager)) {
+                findings.extend(
+                    plan.finding(rule, applier, |protecting| !protecting.rules_out_manager(&applier.manager.name)),
+                );
+            }
+        }
+        findings
+    }
+}
+
+fn resources(policy: &Policy) -> impl Iterator<Item = Resource> {
+    policy.migrations.iter().flat_map(|rule| rule.resources.clone())
+}
+
+/// The writer's `Apply` entry. An apply that declares nothing leaves none, and may still have abandoned keys.
+fn applier_of<'w>(write: &'w Write<'_>, name: &'w str) -> Option<Entry<'w>> {
+    let manager = Manager {
+        name: name.into(),
+        operation: "Apply".into(),
+        api_version: write.subject.api_version().into(),
+        ..Manager::default()
+    };
+    let found = write.new.entries().iter().find(|entry| entry.manager.is(&manager)).cloned();
+    found.or_else(|| may_be_empty_apply(write, &manager).then_some(Entry { manager, fields: None }))
 }
 
 /// Whether a write that left no `Apply` entry can have been an apply. Any update that sets a field
@@ -44,104 +114,45 @@ fn may_be_empty_apply(write: &Write<'_>, applier: &Manager<'_>) -> bool {
     !write.is_create() && write.field_manager.is_some() && !has_updated && old == new
 }
 
-pub(super) fn inspect(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
-    let write = case.write;
-    for rule in rules(case, Mode::Audit) {
-        for applier in write.new.entries().iter().filter(|entry| is_applier(rule, &entry.manager)) {
-            let may_own = |kind, key: &str| {
-                enforced_rules(case, kind, key).all(|rule| !rule.rules_out_manager(&applier.manager.name))
-            };
-            findings.extend(plan(rule, &write.new, applier, &write.subject(), may_own));
-        }
-    }
+/// A written or a stored object whose old entries are to give keys up.
+struct Plan<'c, 'a> {
+    policy: &'c Policy,
+    subject: &'c Subject<'a>,
+    object: &'c Object<'a>,
+    moment: Moment,
 }
 
-/// What `rule` hands to `applier`, of the keys that it `may_own`.
-fn plan(
-    rule: &MigrateRule,
-    object: &Object<'_>,
-    applier: &Entry<'_>,
-    subject: &str,
-    may_own: impl Fn(KeyKind, &str) -> bool,
-) -> Option<Finding> {
-    let (mut edits, mut keys) = (Vec::new(), Vec::new());
-    for kind in [KeyKind::Label, KeyKind::Annotation] {
-        let map = map_field(kind);
-        let declared: HashSet<_> = applier.keys_under(&map).into_iter().collect();
-        for legacy in object.entries().iter().filter(|entry| is_legacy(rule, &entry.manager)) {
-            let handed_over =
-                legacy.keys_under(&map).into_iter().filter(|key| declared.contains(key) || rule.abandoned.matches(key));
-            for key in handed_over.filter(|key| may_own(kind, key)) {
-                let field = map.field(&key);
-                edits.extend([Edit::revoke(&legacy.manager, &field), Edit::grant(&applier.manager, &field)]);
-                keys.push(format!("the {} {key:?}", kind.noun()));
+impl Plan<'_, '_> {
+    /// What `rule` hands to `applier`. A protected key only goes if each enforced rule on it `allows` that.
+    fn finding(
+        &self,
+        rule: &MigrateRule,
+        applier: &Entry<'_>,
+        allows: impl Fn(&ProtectRule) -> bool,
+    ) -> Option<Finding> {
+        let (mut edits, mut keys) = (Vec::new(), Vec::new());
+        for kind in KeyKind::IN_METADATA {
+            let declared = applier.keys_in(kind.container());
+            for legacy in self.object.entries().iter().filter(|entry| rule.is_legacy(&entry.manager)) {
+                for path in legacy.keys_in(kind.container()) {
+                    let is_allowed = || {
+                        let protecting = self.policy.protection.own_rules(self.subject, kind, &path, self.moment);
+                        protecting.into_iter().all(|it| it.mode != Mode::Enforce || allows(it))
+                    };
+                    if (declared.binary_search(&path).is_ok() || rule.abandons(path.steps())) && is_allowed() {
+                        edits.extend([Edit::revoke(&legacy.manager, &path), Edit::grant(&applier.manager, &path)]);
+                        keys.push((kind, path));
+                    }
+                }
             }
         }
+        let parties = Parties {
+            rule: Some(rule.name.clone()),
+            owners: self.object.owner_names(&keys.first()?.1),
+            fields: keys.iter().map(|(_, path)| path.clone()).collect(),
+            manager: Some(applier.manager.name.to_string()),
+        };
+        let problem = LegacyEntry { rule, applier: &applier.manager.name, keys: &keys };
+        Some(Finding::new(&problem, self.subject, rule.mode, parties, Remedy::Mend(edits)))
     }
-    (!edits.is_empty()).then(|| Finding {
-        check: Check::LEGACY_ENTRY,
-        mode: rule.mode,
-        problem: format!(
-            "An old entry of {} keeps {} from pruning {} on {subject}.",
-            rule.from,
-            applier.manager,
-            summarize(keys)
-        ),
-        advice: String::new(),
-        remedy: Remedy::Mend {
-            edits,
-            done: format!("Rule {:?} hands that over; the next apply prunes what it does not declare.", rule.name),
-        },
-    })
-}
-
-/// Whether a migration of at least this `mode` would take `key` from `loser`.
-pub(super) fn explains_loss(case: Case<'_, '_>, mode: Mode, loser: &Manager<'_>, key: &str, field: &FieldPath) -> bool {
-    let write = case.write;
-    rules(case, mode).filter(|rule| is_legacy(rule, loser)).any(|rule| {
-        let is_held = |object: &Object<'_>| object.owners_of(field).any(|entry| is_applier(rule, &entry.manager));
-        is_held(&write.new) && (is_held(&write.old) || rule.abandoned.matches(key))
-    })
-}
-
-/// Whether a migration of at least this `mode` would give `key` to `winner`.
-pub(super) fn explains_gain(
-    case: Case<'_, '_>,
-    mode: Mode,
-    winner: &Manager<'_>,
-    key: &str,
-    field: &FieldPath,
-) -> bool {
-    let write = case.write;
-    rules(case, mode).filter(|rule| is_applier(rule, winner) && rule.abandoned.matches(key)).any(|rule| {
-        let is_held = |object: &Object<'_>| object.owners_of(field).any(|entry| is_legacy(rule, &entry.manager));
-        is_held(&write.old) && !is_held(&write.new)
-    })
-}
-
-fn rules<'c>(case: Case<'c, '_>, at_least: Mode) -> impl Iterator<Item = &'c MigrateRule> {
-    let Case { policy, write, .. } = case;
-    let resource = &write.resource;
-    policy
-        .document
-        .migrate
-        .iter()
-        .filter(move |rule| rule.resources.contains(resource) && policy.effective(rule.mode) >= at_least)
-}
-
-fn is_legacy(rule: &MigrateRule, manager: &Manager<'_>) -> bool {
-    !manager.is_apply() && rule.from.matches(&manager.name)
-}
-
-fn is_applier(rule: &MigrateRule, manager: &Manager<'_>) -> bool {
-    manager.applies_object() && rule.to.matches(&manager.name)
-}
-
-/// Borrowing the applier's name must not be a way to a protected key.
-fn may_own(case: Case<'_, '_>, manager: &str, kind: KeyKind, key: &str) -> bool {
-    enforced_rules(case, kind, key).all(|rule| rule.permits(Some(manager), &case.write.user))
-}
-
-fn enforced_rules<'c>(case: Case<'c, '_>, kind: KeyKind, key: &str) -> impl Iterator<Item = &'c ProtectRule> {
-    own_rules(case, kind, key).into_iter().filter(move |rule| case.policy.effective(rule.mode) == Mode::Enforce)
 }

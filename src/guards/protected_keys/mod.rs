@@ -1,209 +1,123 @@
 //! Lets only a rule's owners change or own its labels, annotations and taints.
 
-mod changes;
+mod condition;
 mod ownership;
-pub mod stored;
+mod stored;
+mod tally;
+mod values;
+mod wording;
 
-use std::{
-    cell::LazyCell,
-    collections::{BTreeMap, HashSet},
+use strum::{IntoStaticStr, VariantArray};
+use tally::Tally;
+
+use super::{
+    About, Call, Case, Code, Depth, Event, Fails, Finding, Guard, Hook, Inspection, Interest, Phase, StoredCase,
+    hook::{ENFORCED_KEYS, FAIL_OPEN_KEYS, KEYS},
 };
-
-use changes::Change;
-
-use super::{Case, Check, Finding, Remedy, Route, summarize};
 use crate::{
-    fields::FieldPath,
-    policy::{KeyKind, Mode, OnViolation, Pattern, Place, Policy, ProtectRule, SERVER_SET, Site},
-    review::{Denial, Edit, Write},
+    change::{Write, changes},
+    fields::Path,
+    kubernetes::{Catalog, Resource, Subresource, server_set::Moment},
+    policy::{Mode, Policy, ProtectRule, Site},
 };
 
-/// Whether a route judges writes by this rule.
-pub fn route_covers(route: Route, policy: &Policy, rule: &ProtectRule) -> bool {
-    let enforced = policy.effective(rule.mode) == Mode::Enforce;
-    match route {
-        Route::ValidateKeys => enforced && !rule.fail_open,
-        Route::ValidateFailOpenKeys => enforced && rule.fail_open,
-        _ => true,
-    }
-}
+pub struct ProtectedKeys;
 
-/// What a write does against one rule, in one way.
-#[derive(Default)]
-struct Breach {
-    deeds: Vec<String>,
-    undo: Vec<Edit>,
-    manager: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Offence {
-    Denied,
-    Restored,
-    /// A Node that joins keeps its taints, or pods that should avoid it would land on it.
-    TaintedOnJoining,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "camelCase")]
+pub enum Check {
+    Changed,
     Claimed,
-    Forged,
+    OwnershipForged,
+    WrongOwner,
 }
 
-#[derive(Default)]
-struct Breaches {
-    /// By the rule's position in the policy.
-    all: BTreeMap<(usize, Offence), Breach>,
-    /// The keys that were looked at closely: for enforced rules, and for the others.
-    weighed: [HashSet<(Place, String)>; 2],
-}
-
-impl Breaches {
-    /// Weighing or undoing one key takes a pass over the object, so a write by someone who is no
-    /// owner is denied beyond this many.
-    const MAX_WEIGHED: usize = 128;
-
-    /// A key counts once however many rules cover it, and a rule that is not enforced cannot use up
-    /// the share of those that are.
-    fn can_weigh(&mut self, mode: Mode, place: &Place, key: &str) -> bool {
-        let weighed = &mut self.weighed[usize::from(mode != Mode::Enforce)];
-        let key = (place.clone(), key.to_owned());
-        if weighed.len() < Self::MAX_WEIGHED {
-            weighed.insert(key);
-            return true;
+impl Code for Check {
+    fn about(self) -> About {
+        match self {
+            Self::Changed | Self::OwnershipForged => {
+                About { event: Some(Event::Warning("KeyRestored")), ..About::WRITES }
+            }
+            Self::Claimed => About::WRITES,
+            Self::WrongOwner => About::AUDITS,
         }
-        weighed.contains(&key)
-    }
-
-    fn add(&mut self, rule: usize, offence: Offence, manager: Option<&str>, deed: String, undo: Vec<Edit>) {
-        let breach = self
-            .all
-            .entry((rule, offence))
-            .or_insert_with(|| Breach { manager: manager.map(Into::into), ..Breach::default() });
-        breach.deeds.push(deed);
-        breach.undo.extend(undo);
     }
 }
 
-pub(super) fn judge(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
+impl Guard for ProtectedKeys {
+    const NAME: &'static str = "protectedKeys";
+    const HOOKS: &'static [&'static Hook] = &[&KEYS, &ENFORCED_KEYS, &FAIL_OPEN_KEYS];
+    type Check = Check;
+
+    fn wants(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Interest {
+        let mut calls = Vec::new();
+        for (resource, site) in sites_judged_at(hook, policy) {
+            let routes = Subresource::with_metadata(resource, catalog.is_custom(resource)).iter().map(|(it, _)| *it);
+            let subresources = routes.filter(|_| site.place.is_own_metadata()).collect();
+            calls.push(Call { operations: Call::WRITES, resource: resource.clone(), subresources });
+        }
+        Interest { calls, conditions: condition::build(hook, policy), ..Interest::default() }
+    }
+
+    fn judge(case: Case<'_, '_>) -> Vec<Finding> {
+        let Case { policy, write, facts, route } = case;
+        let sites = policy.protection.sites_in(&write.subject.resource);
+        if sites.is_empty() || write.subresource == Subresource::Scale || (!route.mutates() && is_own_kubelet(write)) {
+            return Vec::new();
+        }
+        let stores = write.stores(&facts.catalog);
+        let mut tally = Tally::default();
+        for site in sites {
+            // The validating side sees the object after the API server has discarded what it will not store.
+            let is_stored = stores.keys_at(&site.place) || !route.mutates();
+            let changes = if is_stored { changes(write, &site.place.pattern) } else { Vec::new() };
+            values::judge(case, site, &changes, &mut tally);
+            // A Binding's entries do not reach its Pod.
+            if route.mutates() && site.place.is_own_metadata() && write.subject.kind != "Binding" {
+                let next = if is_stored { &write.new } else { &write.old };
+                ownership::judge(case, site, &changes, next, &mut tally);
+            }
+        }
+        tally.into_findings(case)
+    }
+
+    fn audits(policy: &Policy, _: &Catalog, inspection: Inspection) -> Vec<(Resource, Depth)> {
+        let has_own_keys = |sites: &[Site]| sites.iter().any(|site| site.place.is_own_metadata());
+        // A Binding is never stored.
+        let stored =
+            policy.protection.sites.iter().filter(|(resource, sites)| has_own_keys(sites) && !resource.is("bindings"));
+        stored
+            .filter(|_| inspection.looks_for_faults())
+            .map(|(resource, _)| (resource.clone(), Depth::Metadata))
+            .collect()
+    }
+
+    fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
+        if case.inspection.looks_for_faults() { stored::wrong_owners(case) } else { Vec::new() }
+    }
+}
+
+/// The mutating entry judges by every rule. Each validating one has the enforced rules that fail as it does.
+fn is_judged_at(hook: &Hook, rule: &ProtectRule) -> bool {
+    hook.phase == Phase::Mutating || (rule.mode == Mode::Enforce && rule.fails_closed == (hook.fails == Fails::Closed))
+}
+
+fn sites_judged_at<'p>(hook: &Hook, policy: &'p Policy) -> impl Iterator<Item = (&'p Resource, &'p Site)> {
+    let protection = &policy.protection;
+    let sites = protection.sites.iter().flat_map(|(resource, sites)| sites.iter().map(move |site| (resource, site)));
+    sites.filter(move |(_, site)| site.rules.iter().any(|&rule| is_judged_at(hook, &protection.rules[rule])))
+}
+
+/// The rules that protect the key at `path` from this write, with their positions.
+fn rules_at<'c>(case: Case<'c, '_>, site: &Site, path: &Path) -> Vec<(usize, &'c ProtectRule)> {
     let Case { policy, write, route, .. } = case;
-    let sites = policy.sites(&write.resource);
-    if sites.is_empty() || (!route.mutates() && is_own_kubelet(write)) {
-        return;
-    }
-    let mut breaches = Breaches::default();
-    for site in sites {
-        let changes = if is_stored(case, site) { changes::at(write, &site.place) } else { Vec::new() };
-        judge_changes(case, site, &changes, &mut breaches);
-        if route.mutates() && site.place.is_own_metadata() && write.kind != "Binding" {
-            let settled: HashSet<&str> = changes.iter().map(|change| change.key.as_ref()).collect();
-            ownership::judge(case, site, &settled, &mut breaches);
-        }
-    }
-    let rules = &policy.document.protect;
-    findings
-        .extend(breaches.all.into_iter().map(|((rule, offence), breach)| finding(case, &rules[rule], offence, breach)));
-}
-
-/// The rules that protect `key` at this site of this write's object, with their positions.
-fn rules_on<'c>(case: Case<'c, '_>, site: &Site, key: &str) -> Vec<(usize, &'c ProtectRule)> {
-    let rules = site.rules_for(key).into_iter().map(|position| (position, &case.policy.document.protect[position]));
-    let rules: Vec<_> = rules
-        .filter(|(_, rule)| {
-            rule.namespaces.matches(&case.write.namespace) && route_covers(case.route, case.policy, rule)
-        })
-        .collect();
-    if rules.is_empty() || is_set_by_server(case, site.place.kind, key) { Vec::new() } else { rules }
-}
-
-/// The rules that protect one of the object's own keys.
-pub fn own_rules<'c>(case: Case<'c, '_>, kind: KeyKind, key: &str) -> Vec<&'c ProtectRule> {
-    let place = Place::own(kind);
-    let sites = case.policy.sites(&case.write.resource).iter().filter(|site| site.place == place);
-    sites.flat_map(|site| rules_on(case, site, key)).map(|(_, rule)| rule).collect()
-}
-
-fn judge_changes(case: Case<'_, '_>, site: &Site, changes: &[Change<'_>], breaches: &mut Breaches) {
-    let (Case { policy, write, route, .. }, place) = (case, &site.place);
-    let manager = LazyCell::new(|| write.manager(changes.iter().find_map(|change| change.field(place)).as_ref()));
-    for change in changes {
-        for (position, rule) in
-            rules_on(case, site, &change.key).into_iter().filter(|(_, rule)| !rule.permits(*manager, &write.user))
-        {
-            let restores = rule.on_violation == OnViolation::Restore || is_own_kubelet(write);
-            let is_joining =
-                restores && place.kind == KeyKind::Taint && write.resource.is("nodes") && write.is_create();
-            let (offence, undo) = match (is_joining, route.mutates()) {
-                (true, true) => (Offence::TaintedOnJoining, Vec::new()),
-                (true, false) => continue,
-                (false, true)
-                    if restores
-                        && breaches.can_weigh(policy.effective(rule.mode), place, &change.key)
-                        && !change.is_selected_on(write, place) =>
-                {
-                    (Offence::Restored, change.undo(write, place))
-                }
-                (false, _) => (Offence::Denied, Vec::new()),
-            };
-            breaches.add(position, offence, *manager, change.describe(place), undo);
-        }
-    }
-}
-
-/// Whether the API server keeps what this write puts at the site. A mutating webhook sees a
-/// subresource's object before the parts that it cannot change are reset.
-fn is_stored(case: Case<'_, '_>, site: &Site) -> bool {
-    let Case { write, facts, route, .. } = case;
-    let is_reset = !site.place.is_own_metadata()
-        || facts.catalog.is_custom(&write.resource)
-        || matches!(&*write.subresource, "resize" | "ephemeralcontainers")
-        || (write.resource.is("deployments.apps") && site.place.kind == KeyKind::Label);
-    write.subresource.is_empty() || !route.mutates() || !is_reset
-}
-
-fn is_set_by_server(case: Case<'_, '_>, kind: KeyKind, key: &str) -> bool {
-    SERVER_SET.iter().any(|set| {
-        set.kind == kind
-            && set.applies_to(&case.write.resource)
-            && (case.write.is_create() || !set.on_create_only)
-            && !(set.late && case.route.mutates())
-            && set.keys.iter().any(|pattern| Pattern::new(pattern).matches(key))
-    })
+    let moment = Moment { is_create: write.is_create(), is_early: route.mutates() };
+    let mut rules = policy.protection.rules_at(&write.subject, site, path, moment);
+    rules.retain(|(_, rule)| route.hook.is_none_or(|hook| is_judged_at(hook, rule)));
+    rules
 }
 
 /// A kubelet that is refused cannot register its Node or report on it.
 fn is_own_kubelet(write: &Write<'_>) -> bool {
-    write.resource.is("nodes") && write.user.is_kubelet_of(&write.name)
-}
-
-fn finding(
-    case: Case<'_, '_>,
-    rule: &ProtectRule,
-    offence: Offence,
-    Breach { deeds, undo, manager }: Breach,
-) -> Finding {
-    let write = case.write;
-    let mend = |done: &str| Remedy::Mend { edits: undo, done: done.into() };
-    let (check, remedy) = match offence {
-        Offence::Denied => (Check::KEY_CHANGED, Remedy::Deny(Denial::Forbidden)),
-        Offence::Restored => (Check::KEY_CHANGED, mend("That is undone, and the rest is stored.")),
-        Offence::TaintedOnJoining => (Check::KEY_CHANGED, Remedy::Tell),
-        Offence::Claimed => (Check::KEY_CLAIMED, mend("The claim is dropped.")),
-        Offence::Forged => (Check::OWNERSHIP_FORGED, mend("The owner is put back.")),
-    };
-    let manager = manager.map(|manager| format!(" (manager {manager:?})")).unwrap_or_default();
-    Finding {
-        check,
-        mode: rule.mode,
-        problem: format!(
-            "{}{manager} {} on {}, against rule {:?}.",
-            write.user.username,
-            summarize(deeds),
-            write.subject(),
-            rule.name
-        ),
-        advice: format!("Leave that to {}.", rule.owners_text()),
-        remedy,
-    }
-}
-
-/// The managedFields path of an object's own labels or annotations.
-pub fn map_field(kind: KeyKind) -> FieldPath {
-    FieldPath::of(&Place::own(kind).path)
+    write.subject.resource.is("nodes") && write.user.is_kubelet_of(&write.subject.name)
 }

@@ -2,47 +2,47 @@
 
 use std::cmp::Reverse;
 
-use super::{map_field, own_rules};
+use super::wording::Problem;
 use crate::{
-    guards::{Case, Check, Finding, Remedy},
-    policy::KeyKind,
-    review::{CONTROLLER_MANAGER, Edit},
+    change::Edit,
+    guards::{Finding, Parties, Remedy, StoredCase},
+    kubernetes::{KeyKind, managers, server_set::Moment},
+    object::Stored,
 };
 
-/// The names under which built-in controllers, which are never judged, own the keys that they copy.
-const BUILT_IN_MANAGERS: [&str; 4] = [CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver", "k3s"];
-
-pub(in crate::guards) fn inspect(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
-    let write = case.write;
-    if case.policy.sites(&write.resource).is_empty() {
-        return;
+pub(super) fn wrong_owners(
+    StoredCase { policy, stored: Stored { subject, object }, .. }: StoredCase<'_, '_>,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if policy.protection.sites_in(&subject.resource).is_empty() {
+        return findings;
     }
-    for entry in write.new.entries().iter().filter(|entry| !BUILT_IN_MANAGERS.contains(&entry.manager.name.as_ref())) {
-        for kind in [KeyKind::Label, KeyKind::Annotation] {
-            let map = map_field(kind);
-            for key in entry.keys_under(&map) {
-                let manager = &entry.manager;
-                let broken =
-                    own_rules(case, kind, &key).into_iter().filter(|rule| rule.rules_out_manager(&manager.name));
-                // The strongest mode decides whether `repair` acts.
-                let Some(rule) = broken.min_by_key(|rule| Reverse(rule.mode)) else { continue };
-                findings.push(Finding {
-                    check: Check::WRONG_OWNER,
-                    mode: rule.mode,
-                    problem: format!(
-                        "Manager {:?} owns the {} {key:?} of {}, against rule {:?}.",
-                        manager.name,
-                        kind.noun(),
-                        write.subject(),
-                        rule.name
-                    ),
-                    advice: "Check its value, and run fieldwarden repair.".into(),
-                    remedy: Remedy::Mend {
-                        edits: vec![Edit::revoke(manager, &map.field(&key))],
-                        done: "The claim is dropped; the value stays.".into(),
-                    },
-                });
-            }
+    let entries =
+        object.entries().iter().filter(|entry| !managers::CONTROL_PLANE.contains(&entry.manager.name.as_ref()));
+    for (entry, kind) in entries.flat_map(|entry| KeyKind::IN_METADATA.map(|kind| (entry, kind))) {
+        let manager = &entry.manager.name;
+        for path in entry.keys_in(kind.container()) {
+            let rules = policy.protection.own_rules(subject, kind, &path, Moment::STORED).into_iter();
+            // The strongest mode decides whether `repair` acts.
+            let Some(rule) = rules.filter(|rule| rule.rules_out_manager(manager)).min_by_key(|rule| Reverse(rule.mode))
+            else {
+                continue;
+            };
+            let problem = Problem::WrongOwner { rule, manager, kind, key: kind.key_in(&path) };
+            let parties = Parties {
+                rule: Some(rule.name.clone()),
+                fields: vec![path.clone()],
+                manager: Some(manager.to_string()),
+                owners: object.owner_names(&path),
+            };
+            findings.push(Finding::new(
+                &problem,
+                subject,
+                rule.mode,
+                parties,
+                Remedy::Mend(vec![Edit::revoke(&entry.manager, &path)]),
+            ));
         }
     }
+    findings
 }

@@ -1,140 +1,146 @@
 //! Keeps a deploy from failing on, or resetting, a count that something else scales.
 
+mod condition;
+mod hand_back;
+mod hold;
 mod parent;
 mod scale;
-pub mod stored;
+mod stored;
+mod wording;
 
-use std::fmt;
+pub use hold::Hold;
+pub use stored::Count;
+use strum::{IntoStaticStr, VariantArray};
 
-use super::{Case, Check, Finding, Remedy, summarize};
+use super::{
+    About, Call, Case, Code, Depth, Event, Finding, FoundIn, Guard, Hook, Inspection, Interest, StoredCase,
+    hook::REPLICAS,
+};
 use crate::{
-    facts::{AtZero, Autoscaler, Facts, Metadata, Target},
-    fields::{Entry, FieldPath},
-    kinds::{Kind, split_api_version},
-    policy::{HandBackWhen, Mode, Policy},
-    review::{Edit, Object},
+    change::{Operation, claims_on},
+    fields::{Entry, Path},
+    kubernetes::{Catalog, Kind, Resource, Subresource, split_api_version},
+    object::Object,
+    policy::{Mode, Policy},
 };
 
-pub(super) fn judge(case: Case<'_, '_>, findings: &mut Vec<Finding>) {
-    let Case { policy, write, facts, .. } = case;
-    if policy.replicas_mode() == Mode::Off {
-        return;
-    }
-    let Some(kind) = facts.catalog.get(&write.resource) else { return };
-    let Some(path) = kind.count_path(&write.version) else { return };
-    match &*write.subresource {
-        "" => parent::judge(case, kind, path, findings),
-        "scale" => findings.extend(scale::judge(case, kind)),
-        _ => {}
-    }
+/// Gets the deploys that could undo a hand-back.
+pub const HANDED_BACK: Hook = Hook::closed_copy_of(&REPLICAS, "handed-back.fieldwarden.io");
+
+pub struct Replicas;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "camelCase")]
+pub enum Check {
+    Held,
+    Kept,
+    HandedBack,
+    ScalerRecorded,
+    UnlistedManager,
+    Unconfirmed,
+    UnknownAnnotation,
+    Conflict,
+    Exposed,
+    Released,
 }
 
-/// Why a workload's count is held.
-#[derive(Clone, Debug)]
-pub enum Hold {
-    Annotation,
-    Policy,
-    Autoscaler(Autoscaler),
-}
-
-impl Hold {
-    /// `annotation` is the workload's `fieldwarden.io/replicas`.
-    pub fn on(
-        policy: &Policy,
-        facts: &Facts<'_>,
-        kind: &Kind,
-        (namespace, name): (&str, &str),
-        annotation: Option<&str>,
-    ) -> Option<Self> {
-        let mut listed = policy.document.replicas.hold.iter();
-        match annotation {
-            Some("release") => None,
-            Some("hold") => Some(Self::Annotation),
-            _ if listed.any(|hold| hold.resources.contains(&kind.resource) && hold.namespaces.matches(namespace)) => {
-                Some(Self::Policy)
-            }
-            _ => facts
-                .autoscaler_of(&Target::new(namespace, &kind.resource.group, &kind.name, name))
-                .map(Self::Autoscaler),
-        }
-    }
-
-    /// Zero is only held if something will wake the workload, or the hold is explicit.
-    pub fn keeps(&self, count: i64) -> bool {
-        count != 0 || !matches!(self, Self::Autoscaler(autoscaler) if autoscaler.at_zero != AtZero::Wakes)
-    }
-
-    pub fn is_switched_off_by_zero(&self) -> bool {
-        matches!(self, Self::Autoscaler(autoscaler) if autoscaler.at_zero == AtZero::SwitchesOff)
-    }
-}
-
-impl fmt::Display for Hold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Code for Check {
+    fn about(self) -> About {
         match self {
-            Self::Annotation => write!(f, "is annotated {}=hold", Metadata::REPLICAS_ANNOTATION),
-            Self::Policy => f.write_str("is listed under replicas.hold"),
-            Self::Autoscaler(autoscaler) => write!(f, "is scaled by {autoscaler}"),
+            Self::Held | Self::Kept => About { event: Some(Event::Normal("ReplicasHeld")), ..About::WRITES },
+            Self::HandedBack
+            | Self::ScalerRecorded
+            | Self::UnlistedManager
+            | Self::Unconfirmed
+            | Self::UnknownAnnotation => About::WRITES,
+            Self::Conflict | Self::Exposed => About::AUDITS,
+            Self::Released => About { found_in: FoundIn::Neither, event: None },
         }
     }
 }
 
-/// Whether the `handBackTo` appliers of a workload keep the count when it is scaled.
-pub fn hand_back_is_on(policy: &Policy, hold: Option<&Hold>, annotation: Option<&str>) -> bool {
-    hold.is_some() || (policy.document.replicas.hand_back_when == HandBackWhen::Always && annotation != Some("release"))
+impl Guard for Replicas {
+    const NAME: &'static str = "replicas";
+    const HOOKS: &'static [&'static Hook] = &[&REPLICAS, &HANDED_BACK];
+    type Check = Check;
+
+    fn wants(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Interest {
+        let rules = &policy.replicas;
+        let fails_closed = rules.mode == Mode::Enforce && rules.fails_closed;
+        let interest = |operations, subresources: &[Subresource], condition| {
+            let call = |resource| Call { operations, resource, subresources: subresources.into() };
+            Interest {
+                calls: scalable(catalog).map(call).collect(),
+                conditions: vec![condition],
+                may_grow_by: condition::MAX_GROWTH,
+            }
+        };
+        if *hook == HANDED_BACK && fails_closed {
+            interest(&[Operation::Update], &[], condition::lowering(rules, catalog))
+        } else if *hook == REPLICAS && rules.mode != Mode::Off {
+            interest(Call::WRITES, &[Subresource::Scale], condition::any_other(rules, catalog, fails_closed))
+        } else {
+            Interest::default()
+        }
+    }
+
+    fn judge(case: Case<'_, '_>) -> Vec<Finding> {
+        let Case { policy, write, facts, route } = case;
+        let is_on = policy.replicas.mode != Mode::Off && route.mutates();
+        let Some(kind) = facts.catalog.get(&write.subject.resource).filter(|_| is_on) else { return Vec::new() };
+        let Some(path) = kind.count_path(&write.subject.version) else { return Vec::new() };
+        match write.subresource {
+            Subresource::None => parent::judge(case, kind, path),
+            Subresource::Scale => Vec::from_iter(scale::judge(case, kind)),
+            _ => Vec::new(),
+        }
+    }
+
+    /// In any mode, since a lower one is what exposes a count.
+    fn audits(_: &Policy, catalog: &Catalog, _: Inspection) -> Vec<(Resource, Depth)> {
+        scalable(catalog).map(|resource| (resource, Depth::Metadata)).collect()
+    }
+
+    fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
+        let Some(count) = Count::of(case) else { return Vec::new() };
+        match case.inspection {
+            Inspection::Everything | Inspection::Ownership => {
+                count.conflicts().into_iter().chain(count.exposure()).collect()
+            }
+            Inspection::Exposure => Vec::from_iter(count.exposure()),
+            Inspection::Release => Vec::from_iter(count.release()),
+        }
+    }
+}
+
+fn scalable(catalog: &Catalog) -> impl Iterator<Item = Resource> {
+    catalog.kinds().filter(|kind| !kind.counts.is_empty()).map(|kind| kind.resource.clone())
 }
 
 /// The count's path in the API version that `entry` was written in.
-pub fn count_field(kind: &Kind, entry: &Entry<'_>) -> Option<FieldPath> {
-    kind.count_path(split_api_version(&entry.manager.api_version).1).map(FieldPath::of)
+fn count_path<'k>(kind: &'k Kind, entry: &Entry<'_>) -> Option<&'k Path> {
+    kind.count_path(split_api_version(&entry.manager.api_version).1)
 }
 
-pub fn owns_count(kind: &Kind, entry: &Entry<'_>) -> bool {
-    count_field(kind, entry).is_some_and(|field| entry.owns(&field))
+fn owns_count(kind: &Kind, entry: &Entry<'_>) -> bool {
+    count_path(kind, entry).is_some_and(|path| entry.owns(path))
+}
+
+fn count_owners(kind: &Kind, workload: &Object<'_>) -> Vec<String> {
+    claims_on(workload, |entry| count_path(kind, entry)).iter().map(|(owner, _)| owner.to_string()).collect()
+}
+
+fn has_selector(entry: &Entry<'_>) -> bool {
+    entry.set().reaches(&Path::of(&["spec", "selector"]))
 }
 
 /// Whether `entry` is that of a whole manifest, and not of a tool that sets a field or two. Every
 /// manifest of a workload has its selector. For a kind without one, any other field has to do.
 fn is_deployer(kind: &Kind, workload: &Object<'_>, entry: &Entry<'_>) -> bool {
-    if workload.entries().iter().any(|any| any.reaches(&FieldPath::of(&["spec", "selector"]))) {
-        return entry.reaches(&FieldPath::of(&["spec", "selector"]));
+    if workload.entries().iter().any(has_selector) {
+        return has_selector(entry);
     }
-    let count = kind.count_path(split_api_version(&entry.manager.api_version).1).unwrap_or_default();
-    (1..count.len()).any(|depth| entry.fields_under(&FieldPath::of(&count[..depth])).any(|name| name != count[depth]))
-}
-
-/// Makes the `handBackTo` appliers that owned the count its only owners again. Only their own old
-/// `Apply` entries are put back: on a Scale, any other would damage the parent's entries.
-fn hand_back(
-    case: Case<'_, '_>,
-    kind: &Kind,
-    new_count: i64,
-    field_of: impl Fn(&Entry<'_>) -> Option<FieldPath>,
-) -> Option<Finding> {
-    let Case { policy, write, .. } = case;
-    let settings = &policy.document.replicas;
-    let [old_owners, owners] = [&write.old, &write.new].map(|object| -> Vec<_> {
-        let claims = object.entries().iter().filter_map(|entry| Some((entry, field_of(entry)?)));
-        claims.filter(|(entry, field)| entry.owns(field)).map(|(entry, field)| (&entry.manager, field)).collect()
-    });
-    let appliers: Vec<_> =
-        old_owners.iter().filter(|(owner, _)| owner.applies_object() && settings.hands_back_to(&owner.name)).collect();
-    let displaced = appliers.iter().filter(|(applier, _)| !owners.iter().any(|(owner, _)| owner.is(applier)));
-    let takers = owners.iter().filter(|(owner, _)| owner.subresource == write.subresource);
-    let takers = takers.filter(|(owner, _)| !appliers.iter().any(|(applier, _)| applier.is(owner)));
-    let edits: Vec<Edit> = displaced
-        .map(|(applier, field)| Edit::grant(applier, field))
-        .chain(takers.map(|(taker, field)| Edit::revoke(taker, field)))
-        .collect();
-    (!appliers.is_empty() && !edits.is_empty()).then(|| Finding {
-        check: Check::HANDED_BACK,
-        mode: settings.mode,
-        problem: format!(
-            "Scaling {} to {new_count} takes its count from {}, whose next apply would then conflict.",
-            write.subject_as(&kind.name),
-            summarize(appliers.iter().map(|(applier, _)| applier))
-        ),
-        advice: String::new(),
-        remedy: Remedy::Mend { edits, done: "Its ownership is handed back; there is nothing to do.".into() },
-    })
+    let mut spec = entry.set().within(&Path::of(&["spec"]));
+    count_path(kind, entry).map(|count| spec.remove(count));
+    !spec.is_empty()
 }

@@ -1,19 +1,25 @@
 //! Who owns the count of a stored workload, and what follows from that.
 
-use super::{Hold, count_field, hand_back_is_on, is_deployer, owns_count};
+use std::sync::LazyLock;
+
+use super::{
+    Hold, count_path, has_selector, hold, is_deployer, owns_count,
+    wording::{Cure, Problem, Unprotected},
+};
 use crate::{
-    facts::{Installation, Metadata, Unguarded},
-    fields::{Entry, FieldPath, Manager},
-    guards::{Case, Check, Finding, Remedy, summarize},
+    change::Edit,
+    facts::Metadata,
+    fields::{Entry, Manager, Path},
+    glob::Patterns,
+    guards::{Finding, Parties, Remedy, StoredCase},
     json::Json,
-    kinds::Kind,
-    policy::{Mode, is_known_to_force},
-    review::{CONTROLLER_MANAGER, Edit},
+    kubernetes::{Kind, Subresource, managers},
+    policy::Mode,
 };
 
 /// A stored workload's count.
 pub struct Count<'c, 'a> {
-    case: Case<'c, 'a>,
+    case: StoredCase<'c, 'a>,
     pub kind: &'c Kind,
     pub owners: Vec<&'c Entry<'a>>,
     /// The `handBackTo` appliers of the workload, owners or not.
@@ -24,142 +30,106 @@ pub struct Count<'c, 'a> {
 
 impl<'c, 'a> Count<'c, 'a> {
     /// Nothing for a kind that has no count.
-    pub fn of(case: Case<'c, 'a>) -> Option<Self> {
-        let Case { policy, write, facts, .. } = case;
-        let kind = facts.catalog.get(&write.resource).filter(|kind| !kind.counts.is_empty())?;
-        let annotation = write.new.annotation(Metadata::REPLICAS_ANNOTATION);
-        let hold = Hold::on(policy, facts, kind, (&write.namespace, &write.name), annotation.as_deref());
-        let is_unforced = |entry: &&Entry<'_>| {
-            entry.manager.applies_object() && policy.document.replicas.hands_back_to(&entry.manager.name)
-        };
+    pub fn of(case: StoredCase<'c, 'a>) -> Option<Self> {
+        let StoredCase { policy, stored, facts, .. } = case;
+        let kind = facts.catalog.get(&stored.subject.resource).filter(|kind| !kind.counts.is_empty())?;
+        let annotation = stored.object.annotation(Metadata::REPLICAS_ANNOTATION);
+        let hold = Hold::on(policy, facts, kind, &stored.subject, annotation.as_deref());
+        let is_unforced =
+            |entry: &&Entry<'_>| entry.manager.applies_object() && policy.replicas.hands_back_to(&entry.manager.name);
         Some(Self {
             case,
             kind,
-            owners: write.new.entries().iter().filter(|entry| owns_count(kind, entry)).collect(),
-            unforced: write.new.entries().iter().filter(is_unforced).collect(),
-            hands_back: hand_back_is_on(policy, hold.as_ref(), annotation.as_deref()),
+            owners: stored.object.entries().iter().filter(|entry| owns_count(kind, entry)).collect(),
+            unforced: stored.object.entries().iter().filter(is_unforced).collect(),
+            hands_back: hold::hands_back(policy, hold.as_ref(), annotation.as_deref()),
             hold,
         })
     }
 
     /// A count that a scale or an edit has taken, on a workload that is deployed without force.
-    pub(in crate::guards) fn conflicts(&self, installation: &Installation) -> Vec<Finding> {
-        let Case { policy, write, .. } = self.case;
-        let settings = &policy.document.replicas;
+    pub(super) fn conflicts(&self) -> Vec<Finding> {
+        let StoredCase { policy, stored, .. } = self.case;
+        let is_scaler = |owner: &Entry<'_>| owner.manager.subresource == Subresource::Scale.name();
         // Whoever created the workload owns its selector, and a count that it may only have defaulted.
-        let is_editor =
-            |owner: &Entry<'_>| !owner.manager.is_apply() && !owner.reaches(&FieldPath::of(&["spec", "selector"]));
-        let takers: Vec<&Entry<'_>> = self
-            .owners
-            .iter()
-            .copied()
-            .filter(|owner| owner.manager.subresource == "scale" || is_editor(owner))
-            .collect();
+        let is_editor = |owner: &Entry<'_>| !owner.manager.is_apply() && !has_selector(owner);
+        let takers: Vec<&Entry<'_>> =
+            self.owners.iter().copied().filter(|owner| is_scaler(owner) || is_editor(owner)).collect();
         if takers.is_empty() {
             return Vec::new();
         }
-        let conflict = |appliers: &[&Entry<'_>], (advice, remedy): (String, Remedy)| {
-            let problem = format!(
-                "The count of {} is owned by {}, so an apply by {} that declares another count gets a 409.",
-                write.subject(),
-                names(&takers),
-                names(appliers)
-            );
-            let not_held =
-                || ("It is not held, so force that apply, or drop replicas from the manifest.".into(), Remedy::Tell);
-            let (advice, remedy) = if self.hands_back { (advice, remedy) } else { not_held() };
-            Finding { check: Check::COUNT_CONFLICT, mode: settings.mode, problem, advice, remedy }
+        let conflict = |appliers: &[&Entry<'_>], cure: Cure| {
+            let cure = if self.hands_back { cure } else { Cure::NotHeld };
+            let remedy = match cure {
+                Cure::HandBack => {
+                    Remedy::Mend([self.edits(Edit::revoke, &takers), self.edits(Edit::grant, appliers)].concat())
+                }
+                _ => Remedy::Tell,
+            };
+            let problem = Problem::Conflict { takers: names(&takers), appliers: names(appliers), cure };
+            self.finding(&problem, policy.replicas.mode, appliers[0], remedy)
         };
 
         let mut findings = Vec::new();
         // One that only adds a label declares no count.
-        if self.unforced.iter().any(|applier| applier.reaches(&FieldPath::of(&["spec"]))) {
-            findings.push(conflict(&self.unforced, self.cure_for_conflict(&takers, installation)));
+        if self.unforced.iter().any(|applier| sets_spec(applier)) {
+            findings.push(conflict(&self.unforced, self.cure_for_unforced()));
         }
         let is_overlooked =
-            |entry: &&Entry<'_>| self.may_apply_unforced(entry) && !settings.hands_back_to(&entry.manager.name);
-        for applier in write.new.entries().iter().filter(is_overlooked) {
-            let lines = settings.lines_to_add(&applier.manager.name);
-            let advice = format!("Set {lines} under replicas in the policy, and then run fieldwarden repair.");
-            findings.push(conflict(&[applier], (advice, Remedy::Tell)));
+            |entry: &&Entry<'_>| self.may_apply_unforced(entry) && !policy.replicas.hands_back_to(&entry.manager.name);
+        for applier in stored.object.entries().iter().filter(is_overlooked) {
+            findings
+                .push(conflict(&[applier], Cure::List { lines: policy.replicas.lines_to_add(&applier.manager.name) }));
         }
         findings
     }
 
     fn may_apply_unforced(&self, entry: &Entry<'_>) -> bool {
+        static FORCING: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(managers::APPLY_FORCED));
         entry.manager.applies_object()
-            && !is_known_to_force(&entry.manager.name)
-            && is_deployer(self.kind, &self.case.write.new, entry)
+            && !FORCING.matches(&entry.manager.name)
+            && is_deployer(self.kind, &self.case.stored.object, entry)
     }
 
-    fn cure_for_conflict(&self, takers: &[&Entry<'_>], installation: &Installation) -> (String, Remedy) {
-        let [applier] = self.unforced.as_slice() else {
-            return ("It cannot be told which of them declares it: force that one's next apply.".into(), Remedy::Tell);
-        };
-        let why_not = if installation.is_registered.is_none() {
-            Some("you may not read the webhook configuration, which shows whether fieldwarden would hold it".into())
-        } else {
-            self.why_unprotected(applier, installation)
-        };
-        if let Some(why_not) = why_not {
-            let advice = format!(
-                "It is not handed back, because {why_not}. Without a webhook that enforces, the next deploy would reset it. \
-                 Run fieldwarden repair once there is one."
-            );
-            return (advice, Remedy::Tell);
+    fn cure_for_unforced(&self) -> Cure {
+        let [applier] = self.unforced.as_slice() else { return Cure::SeveralAppliers };
+        if self.case.installation.is_registered.is_none() {
+            return Cure::Wait(Unprotected::Unknown);
         }
-        let edits = [self.edits(Edit::revoke, takers), self.edits(Edit::grant, &self.unforced)].concat();
-        (
-            "Run fieldwarden repair.".into(),
-            Remedy::Mend { edits, done: format!("The count goes to {}.", applier.manager) },
-        )
-    }
-
-    fn unguarded(&self, installation: &Installation) -> Option<Unguarded> {
-        let Case { policy, write, .. } = self.case;
-        installation.why_counts_are_unguarded(policy, &write.resource, &write.namespace)
+        self.why_unprotected(applier).map_or(Cure::HandBack, Cure::Wait)
     }
 
     /// Why the webhook would let a deploy by `applier` change this count.
-    fn why_unprotected(&self, applier: &Entry<'_>, installation: &Installation) -> Option<String> {
-        let name = &applier.manager.name;
-        let is_unlisted =
-            || installation.policies(self.case.policy).any(|policy| !policy.document.replicas.is_applier(name));
-        let unguarded = self.unguarded(installation).map(|cause| cause.to_string());
-        unguarded.or_else(|| is_unlisted().then(|| format!("{name} is not among the policy's appliers")))
+    fn why_unprotected(&self, applier: &Entry<'_>) -> Option<Unprotected> {
+        let StoredCase { policy, stored, installation, .. } = self.case;
+        if let Some(cause) = installation.why_counts_are_unguarded(policy, &stored.subject) {
+            return Some(Unprotected::Unguarded(cause));
+        }
+        let name = applier.manager.name.to_string();
+        let unlisted_by = installation.policies(policy).find(|policy| !policy.replicas.appliers.matches(&name))?;
+        Some(Unprotected::NoApplier { lines: unlisted_by.replicas.lines_to_add(&name), name })
     }
 
     /// A held count that an applier owns while nothing holds it: no 409 stops its next deploy.
-    pub(in crate::guards) fn exposure(&self, installation: &Installation) -> Option<Finding> {
-        let Case { policy, write, .. } = self.case;
-        let hold = self.hold.as_ref().filter(|hold| self.may_have_been_handed_back(hold, installation))?;
-        let is_handed_back_to =
-            |owner: &Entry<'_>| self.unforced.iter().any(|applier| applier.manager.is(&owner.manager));
-        let mut appliers =
-            self.owners.iter().filter(|owner| is_handed_back_to(owner) || self.may_apply_unforced(owner));
-        let (applier, cause) =
-            appliers.find_map(|owner| Some((&owner.manager, self.why_unprotected(owner, installation)?)))?;
-        let cure = match self.unguarded(installation) {
-            Some(_) => "Have fieldwarden enforce here".into(),
-            None => format!("Set {} under replicas", policy.document.replicas.lines_to_add(&applier.name)),
-        };
-        Some(Finding {
-            check: Check::COUNT_EXPOSED,
-            // Lowering the mode is what causes this, so it must not silence it.
-            mode: Mode::Enforce,
-            problem: format!(
-                "{} {hold}, but {applier} owns its count, and {cause}. The next deploy resets the count without a 409.",
-                write.subject()
-            ),
-            advice: format!("{cure}, or run fieldwarden repair --release."),
-            remedy: Remedy::Tell,
-        })
+    pub(super) fn exposure(&self) -> Option<Finding> {
+        let hold = self.hold.as_ref().filter(|hold| self.may_have_been_handed_back(hold))?;
+        let is_unforced = |owner: &Entry<'_>| self.unforced.iter().any(|applier| applier.manager.is(&owner.manager));
+        let mut appliers = self.owners.iter().filter(|owner| is_unforced(owner) || self.may_apply_unforced(owner));
+        let (applier, cause) = appliers.find_map(|owner| Some((*owner, self.why_unprotected(owner)?)))?;
+        // Lowering the mode is what causes this, so it must not silence it.
+        Some(self.finding(
+            &Problem::Exposed { hold, applier: &applier.manager.name, cause },
+            Mode::Enforce,
+            applier,
+            Remedy::Tell,
+        ))
     }
 
     /// A hand-back leaves no mark: the entries are those of a workload that was never scaled. So
     /// this takes a change since its creation, and a sign of fieldwarden or of a scale.
-    fn may_have_been_handed_back(&self, hold: &Hold, installation: &Installation) -> bool {
-        let is_unchanged = self.case.write.new.meta("generation").and_then(Json::read::<i64>) == Some(1);
+    fn may_have_been_handed_back(&self, hold: &Hold) -> bool {
+        let StoredCase { stored, installation, .. } = self.case;
+        let is_unchanged = stored.object.meta("generation").and_then(Json::read::<i64>) == Some(1);
         let was_installed = installation.is_registered == Some(true) || installation.has_policy_map;
         !is_unchanged
             && match hold {
@@ -171,29 +141,40 @@ impl<'c, 'a> Count<'c, 'a> {
 
     /// Gives a held count to its scaler. It asks the policy for no names, since that may have
     /// dropped a manager after handing back to it.
-    pub(in crate::guards) fn release(&self) -> Option<Finding> {
+    pub(super) fn release(&self) -> Option<Finding> {
         let appliers: Vec<&Entry<'_>> =
             self.owners.iter().copied().filter(|owner| owner.manager.applies_object()).collect();
-        let hold = self.hold.as_ref().filter(|_| !appliers.is_empty())?;
+        let (hold, first) = (self.hold.as_ref()?, appliers.first()?);
         // KEDA scales through an HPA too. Who scales any other held workload is recorded nowhere.
-        let name = if matches!(hold, Hold::Autoscaler(_)) { CONTROLLER_MANAGER } else { "scaler" };
+        let name = if matches!(hold, Hold::Autoscaler(_)) { managers::CONTROLLER_MANAGER } else { "scaler" };
         let scaler = Manager::scaler(name.into(), self.kind.api_version());
         let mut edits = self.edits(Edit::revoke, &appliers);
-        edits.push(Edit::grant(&scaler, &FieldPath::of(self.kind.count_path(&self.kind.version)?)));
-        Some(Finding {
-            check: Check::COUNT_RELEASED,
-            mode: Mode::Enforce,
-            problem: format!("{} {hold}, but its count is owned by {}.", self.case.write.subject(), names(&appliers)),
-            advice: String::new(),
-            remedy: Remedy::Mend { edits, done: format!("The count goes to {scaler}.") },
-        })
+        edits.push(Edit::grant(&scaler, self.kind.count_path(&self.kind.version)?));
+        let problem = Problem::Released { hold, appliers: names(&appliers), scaler: scaler.to_string() };
+        Some(self.finding(&problem, Mode::Enforce, first, Remedy::Mend(edits)))
     }
 
-    fn edits(&self, edit: fn(&Manager<'_>, &FieldPath) -> Edit, entries: &[&Entry<'_>]) -> Vec<Edit> {
-        entries.iter().filter_map(|entry| Some(edit(&entry.manager, &count_field(self.kind, entry)?))).collect()
+    fn finding(&self, problem: &Problem<'_>, mode: Mode, applier: &Entry<'_>, remedy: Remedy) -> Finding {
+        let subject = &self.case.stored.subject;
+        let fields = Vec::from_iter(self.kind.count_path(&subject.version).cloned());
+        let parties = Parties {
+            rule: None,
+            fields,
+            manager: Some(applier.manager.name.to_string()),
+            owners: names(&self.owners),
+        };
+        Finding::new(problem, subject, mode, parties, remedy)
+    }
+
+    fn edits(&self, edit: fn(&Manager<'_>, &Path) -> Edit, entries: &[&Entry<'_>]) -> Vec<Edit> {
+        entries.iter().filter_map(|entry| Some(edit(&entry.manager, count_path(self.kind, entry)?))).collect()
     }
 }
 
-fn names(entries: &[&Entry<'_>]) -> String {
-    summarize(entries.iter().map(|entry| &entry.manager))
+fn sets_spec(entry: &Entry<'_>) -> bool {
+    entry.set().reaches(&Path::of(&["spec"]))
+}
+
+fn names(entries: &[&Entry<'_>]) -> Vec<String> {
+    entries.iter().map(|entry| entry.manager.to_string()).collect()
 }

@@ -3,40 +3,39 @@
 //! One fails closed, and gets the deploys that could undo a hand-back. The other fails open, and
 //! gets every other write that the guard can act on. No write goes to both.
 
-use super::cel::{self, MANAGER, RESOURCE, with};
 use crate::{
+    cel::{self, MANAGER, RESOURCE, SUBRESOURCE, entries_of, with},
     facts::Metadata,
-    kinds::Catalog,
-    policy::{Pattern, Patterns, Policy},
+    fields::Step,
+    glob::{Pattern, Patterns},
+    kubernetes::Catalog,
+    policy::Replicas,
 };
 
 const USUAL_PATH: [&str; 2] = ["spec", "replicas"];
 /// A CRD's author chooses its path, and must not be able to make the conditions too large to register.
 const MAX_DEPTH: usize = 8;
-pub(super) const MAX_TABLE_LENGTH: usize = 40_000;
-
-const SUBRESOURCE: &str = "request.?subResource.orValue('')";
+const MAX_TABLE_LENGTH: usize = 40_000;
+/// The table, and the steps that read it.
+pub(super) const MAX_GROWTH: usize = MAX_TABLE_LENGTH + 1000;
 
 /// An update by a `handBackTo` manager that lowers or drops a count.
-pub(super) fn lowering(policy: &Policy, catalog: &Catalog) -> String {
-    format!("!{} && {}", cel::is_built_in(), with_counts(catalog, &is_lowering(policy)))
+pub(super) fn lowering(rules: &Replicas, catalog: &Catalog) -> String {
+    with_counts(catalog, &is_lowering(rules))
 }
 
-pub(super) fn any_other(policy: &Policy, catalog: &Catalog, fails_closed: bool) -> String {
+pub(super) fn any_other(rules: &Replicas, catalog: &Catalog, fails_closed: bool) -> String {
     // A Scale shows only the owners of the count: an applier to hand it back to, or nobody.
-    let owners = |scale: &str| format!("{scale}.metadata.?managedFields.orValue([])");
     let on_scale =
-        format!("{}.exists(e, e.operation == 'Apply') || size({}) == 0", owners("oldObject"), owners("object"));
+        format!("{}.exists(e, e.operation == 'Apply') || size({}) == 0", entries_of("oldObject"), entries_of("object"));
 
     let (new, old) = (annotation("object"), annotation("oldObject"));
     let mistypes_annotation = format!("!({new} in ['hold', 'release']) && (oldObject == null || {new} != {old})");
-    let changes_count = format!(
-        "{} != 'release' && (size(path) == 0 || (counts[1] != null && counts[0] != counts[1]))",
-        annotation("object")
-    );
+    let changes_count =
+        format!("{new} != 'release' && (size(path) == 0 || (counts[1] != null && counts[0] != counts[1]))");
     let on_parent = format!("({mistypes_annotation}) || (oldObject != null && {changes_count})");
-    let on_parent = if fails_closed { format!("({on_parent}) && !({})", is_lowering(policy)) } else { on_parent };
-    format!("{SUBRESOURCE} == 'scale' ? {on_scale} : !{} && {}", cel::is_built_in(), with_counts(catalog, &on_parent))
+    let on_parent = if fails_closed { format!("({on_parent}) && !({})", is_lowering(rules)) } else { on_parent };
+    format!("{SUBRESOURCE} == 'scale' ? {on_scale} : {}", with_counts(catalog, &on_parent))
 }
 
 /// The replicas annotation. An absent one needs no warning, just as `hold` does not.
@@ -44,15 +43,12 @@ fn annotation(object: &str) -> String {
     format!("{object}.metadata.?annotations[?{}].orValue('hold')", cel::string(Metadata::REPLICAS_ANNOTATION))
 }
 
-fn is_lowering(policy: &Policy) -> String {
+fn is_lowering(rules: &Replicas) -> String {
     let is_in = |list: &Patterns| {
         format!("{MANAGER}.matches({})", cel::string(&cel::whole_line(list.iter().map(Pattern::to_regex))))
     };
-    let pairs = policy.document.replicas.hand_back_lists();
-    let in_both = |[first, second]: [&Patterns; 2]| {
-        if std::ptr::eq(first, second) { is_in(first) } else { format!("({} && {})", is_in(first), is_in(second)) }
-    };
-    let is_handed_back_to: Vec<String> = pairs.into_iter().map(in_both).collect();
+    let in_all = |lists: &Vec<Patterns>| format!("({})", lists.iter().map(is_in).collect::<Vec<_>>().join(" && "));
+    let is_handed_back_to: Vec<String> = rules.hand_back_lists.iter().map(in_all).collect();
     let is_lower = "type(counts[1]) == int && (counts[0] == null || (type(counts[0]) == int && counts[0] < counts[1]))";
     format!(
         "oldObject != null && (size(path) == 0 || ({is_lower})) && {} != 'release' && {MANAGER} != '' && ({})",
@@ -67,9 +63,13 @@ fn is_lowering(policy: &Policy) -> String {
 fn with_counts(catalog: &Catalog, body: &str) -> String {
     let (mut rows, mut depth) = (Vec::new(), USUAL_PATH.len());
     for kind in catalog.kinds() {
-        for (version, path) in kind.counts.iter().filter(|(_, path)| **path != USUAL_PATH) {
-            let is_simple = path.len() <= MAX_DEPTH && cel::list(path).len() <= MAX_TABLE_LENGTH / 100;
-            let steps = if is_simple { path.as_slice() } else { &[] };
+        for (version, path) in &kind.counts {
+            let names: Vec<&str> = path.steps().iter().filter_map(Step::name).collect();
+            if names == USUAL_PATH {
+                continue;
+            }
+            let is_simple = names.len() <= MAX_DEPTH && cel::list(&names).len() <= MAX_TABLE_LENGTH / 100;
+            let steps = if is_simple { names.as_slice() } else { &[] };
             depth = depth.max(steps.len());
             let key = format!("{}/{version}", cel::resource_key(&kind.resource));
             rows.push(format!("{}:dyn({})", cel::string(&key), cel::list(steps)));

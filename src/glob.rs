@@ -14,20 +14,25 @@ const WILDCARDS: [char; 2] = ['*', '?'];
 #[schemars(with = "String")]
 pub struct Pattern {
     text: String,
-    matcher: WildMatch,
+    matcher: Option<WildMatch>,
 }
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        Self { text: text.into(), matcher: WildMatch::new(text) }
+        Self { text: text.into(), matcher: text.contains(WILDCARDS).then(|| WildMatch::new(text)) }
     }
 
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
+    /// Whether it has no wildcard, and so matches only its own text.
+    pub fn is_literal(&self) -> bool {
+        self.matcher.is_none()
+    }
+
     pub fn matches(&self, text: &str) -> bool {
-        self.matcher.matches(text)
+        self.matcher.as_ref().map_or_else(|| self.text == text, |matcher| self.text == "*" || matcher.matches(text))
     }
 
     /// Whether everything that `other` matches is sure to match this too.
@@ -97,6 +102,12 @@ impl Patterns {
 
     pub fn iter(&self) -> impl Iterator<Item = &Pattern> {
         self.0.iter()
+    }
+}
+
+impl FromIterator<Pattern> for Patterns {
+    fn from_iter<I: IntoIterator<Item = Pattern>>(patterns: I) -> Self {
+        Self(patterns.into_iter().collect())
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use crate::fields::Path;
+
 /// A resource as kubectl spells it: `pods`, `deployments.apps`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resource {
@@ -22,6 +24,15 @@ impl Resource {
 
     pub fn is(&self, name: &str) -> bool {
         name.split_once('.').unwrap_or((name, "")) == (&self.plural, &self.group)
+    }
+
+    /// Whether the cluster must be able to write this while any webhook is down.
+    pub fn is_vital(&self) -> bool {
+        NEVER_GUARDED.iter().any(|name| self.is(name))
+    }
+
+    pub fn bypasses_webhooks(&self) -> bool {
+        self.group == ADMISSION_GROUP
     }
 }
 
@@ -56,7 +67,7 @@ pub struct Kind {
     /// Defined by a CustomResourceDefinition.
     pub custom: bool,
     /// The path of the replica count, for each version with a scale subresource.
-    pub counts: BTreeMap<String, Vec<String>>,
+    pub counts: BTreeMap<String, Path>,
 }
 
 impl Kind {
@@ -69,8 +80,8 @@ impl Kind {
         join_api_version(&self.resource.group, &self.version)
     }
 
-    pub fn count_path(&self, version: &str) -> Option<&[String]> {
-        self.counts.get(version).map(Vec::as_slice)
+    pub fn count_path(&self, version: &str) -> Option<&Path> {
+        self.counts.get(version)
     }
 }
 
@@ -121,15 +132,10 @@ pub fn is_spelling_of(kind: &str, written: &str) -> bool {
     written.eq_ignore_ascii_case(kind) && (written == kind || !written.contains(char::is_uppercase))
 }
 
-/// Resources that select pods by label.
-pub const WORKLOADS: [&str; 6] = [
-    "replicationcontrollers",
-    "replicasets.apps",
-    "deployments.apps",
-    "statefulsets.apps",
-    "daemonsets.apps",
-    "jobs.batch",
-];
+/// Being called for these would put us in the path of leader election and of every log of a failure.
+const NEVER_GUARDED: [&str; 3] = ["leases.coordination.k8s.io", "events", "events.events.k8s.io"];
+/// The API server calls no webhook for anything in this group, so that no webhook can lock itself in.
+const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
 
 const SCALABLE: [&str; 4] = ["replicationcontrollers", "replicasets.apps", "deployments.apps", "statefulsets.apps"];
 
@@ -177,7 +183,7 @@ fn built_in_kinds() -> impl Iterator<Item = Kind> {
         namespaced.iter().chain(cluster_scoped).map(move |&name| {
             let resource = Resource::new(group, &usual_plural(name));
             let count = SCALABLE.iter().any(|scalable| resource.is(scalable));
-            let counts = count.then(|| (version.into(), vec!["spec".into(), "replicas".into()]));
+            let counts = count.then(|| (version.into(), Path::of(&["spec", "replicas"])));
             Kind {
                 resource,
                 name: name.into(),

@@ -1,70 +1,70 @@
 //! Keys that no writer is to blame for.
 
-use super::KeyKind;
-use crate::kinds::Resource;
+use super::{KeyKind, Resource, managers};
+use crate::glob::Pattern;
 
 /// Keys that the API server itself puts on an object, which never count against the writer.
-pub struct ServerSet {
+struct Row {
     /// Empty for every resource.
-    pub resources: &'static [&'static str],
-    pub kind: KeyKind,
-    pub keys: &'static [&'static str],
-    pub on_create_only: bool,
+    resources: &'static [&'static str],
+    kind: KeyKind,
+    keys: &'static [&'static str],
+    on_create_only: bool,
     /// Set after the mutating webhooks, which can therefore still judge what the writer sent.
-    pub late: bool,
+    late: bool,
 }
 
-pub const SERVER_SET: &[ServerSet] = &[
-    ServerSet {
+const SERVER_SET: &[Row] = &[
+    Row {
         resources: &["namespaces"],
         kind: KeyKind::Label,
         keys: &["kubernetes.io/metadata.name"],
         on_create_only: false,
         late: false,
     },
-    ServerSet {
+    Row {
         resources: &["jobs.batch"],
         kind: KeyKind::Label,
         keys: &["job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"],
         on_create_only: true,
         late: true,
     },
-    ServerSet {
+    Row {
         resources: &["pods", "bindings"],
         kind: KeyKind::Label,
         keys: &["topology.kubernetes.io/zone", "topology.kubernetes.io/region"],
         on_create_only: true,
         late: false,
     },
-    ServerSet {
+    Row {
         resources: &["pods"],
         kind: KeyKind::Annotation,
         keys: &["kubernetes.io/limit-ranger"],
         on_create_only: true,
         late: false,
     },
-    ServerSet {
+    Row {
         resources: &["pods"],
         kind: KeyKind::Annotation,
         keys: &["container.apparmor.security.beta.kubernetes.io/*"],
         on_create_only: true,
         late: true,
     },
-    ServerSet {
+    Row {
         resources: &["daemonsets.apps"],
         kind: KeyKind::Annotation,
         keys: &["deprecated.daemonset.template.generation"],
         on_create_only: false,
         late: false,
     },
-    ServerSet {
+    Row {
         resources: &[],
         kind: KeyKind::Annotation,
-        keys: &["kubectl.kubernetes.io/last-applied-configuration"],
+        keys: &[managers::LAST_APPLIED],
         on_create_only: false,
         late: false,
     },
-    ServerSet {
+    Row {
         resources: &["nodes"],
         kind: KeyKind::Taint,
         keys: &["node.kubernetes.io/not-ready"],
@@ -73,8 +73,24 @@ pub const SERVER_SET: &[ServerSet] = &[
     },
 ];
 
-impl ServerSet {
-    pub fn applies_to(&self, resource: &Resource) -> bool {
-        self.resources.is_empty() || self.resources.iter().any(|name| resource.is(name))
-    }
+/// When an object is looked at, which decides what the API server has added to it.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub is_create: bool,
+    /// At the mutating webhooks, and not at the validating ones.
+    pub is_early: bool,
+}
+
+impl Moment {
+    pub const STORED: Self = Self { is_create: false, is_early: true };
+}
+
+pub fn patterns(resource: &Resource, kind: KeyKind, moment: Moment) -> impl Iterator<Item = Pattern> {
+    let applies = move |row: &&Row| {
+        row.kind == kind
+            && (row.resources.is_empty() || row.resources.iter().any(|name| resource.is(name)))
+            && (moment.is_create || !row.on_create_only)
+            && !(row.late && moment.is_early)
+    };
+    SERVER_SET.iter().filter(applies).flat_map(|row| row.keys).map(|key| Pattern::new(key))
 }

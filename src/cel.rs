@@ -3,19 +3,21 @@
 use std::fmt::Write as _;
 
 use crate::{
-    kinds::Resource,
+    kubernetes::{Resource, identities},
     policy::Identities,
-    review::{BUILT_IN_USERS, CONTROLLER_ACCOUNTS, KUBE_SYSTEM_ACCOUNT},
 };
 
 /// The request's resource, spelled as [`resource_key`] spells it.
 pub const RESOURCE: &str = "(request.resource.group + '/' + request.resource.resource)";
 pub const USERNAME: &str = "request.userInfo.?username.orValue('')";
 pub const GROUPS: &str = "request.userInfo.?groups.orValue([])";
+pub const SUBRESOURCE: &str = "request.?subResource.orValue('')";
 pub const MANAGER: &str = "request.?options.?fieldManager.orValue('')";
 
 /// The API server refuses a longer expression.
 pub const MAX_EXPRESSION: usize = 100_000;
+/// Lists are compared item by item with each other, so a condition does not look into a longer one.
+pub const MAX_ITEMS: usize = 100;
 /// A regular expression that matches no text.
 pub const NOTHING: &str = r"[^\s\S]";
 
@@ -78,6 +80,9 @@ pub fn with(name: &str, value: &str, body: &str) -> String {
 }
 
 pub fn is_built_in() -> String {
-    let accounts = CONTROLLER_ACCOUNTS.iter().map(|account| format!("{KUBE_SYSTEM_ACCOUNT}{account}"));
-    format!("({USERNAME} in {})", list(BUILT_IN_USERS.map(String::from).into_iter().chain(accounts)))
+    format!("({USERNAME} in {})", list(identities::built_in_usernames()))
+}
+
+pub fn entries_of(object: &str) -> String {
+    format!("{object}.?metadata.?managedFields.orValue([])")
 }

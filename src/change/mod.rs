@@ -1,0 +1,16 @@
+//! What a write changes, in values and in ownership, and how to undo that.
+
+mod ownership;
+mod pairing;
+mod patch;
+#[cfg(test)]
+mod tests;
+mod user;
+mod values;
+mod write;
+
+pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
+pub use patch::{Edit, json_patch};
+pub use user::User;
+pub use values::{Change, Verb, changes, selected};
+pub use write::{Operation, Write};

@@ -1,0 +1,81 @@
+//! Which managers gain or lose which fields in a write.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Edit, Write};
+use crate::{
+    fields::{Entry, FieldSet, Manager, Path},
+    object::Object,
+};
+
+/// One manager gaining or losing one field.
+#[derive(Debug)]
+pub struct Shift<'w, 'a> {
+    pub manager: &'w Manager<'a>,
+    pub path: Path,
+    pub direction: Direction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Gain,
+    Loss,
+}
+
+impl Shift<'_, '_> {
+    pub fn undo(&self) -> Edit {
+        match self.direction {
+            Direction::Gain => Edit::revoke(self.manager, &self.path),
+            Direction::Loss => Edit::grant(self.manager, &self.path),
+        }
+    }
+}
+
+/// The shifts at and under `root`: first the gains, then the losses.
+pub fn shifts<'w, 'a>(write: &'w Write<'a>, root: &Path) -> Vec<Shift<'w, 'a>> {
+    if write.old.meta("managedFields") == write.new.meta("managedFields") {
+        return Vec::new();
+    }
+    let mut shifts = only_in(&write.new, &write.old, root, Direction::Gain);
+    shifts.extend(only_in(&write.old, &write.new, root, Direction::Loss));
+    shifts
+}
+
+fn only_in<'w, 'a>(this: &'w Object<'a>, other: &Object<'a>, root: &Path, direction: Direction) -> Vec<Shift<'w, 'a>> {
+    // A no-op scale can leave two entries with one identity.
+    let mut others: BTreeMap<_, Vec<&Entry<'a>>> = BTreeMap::new();
+    for entry in other.entries() {
+        others.entry(entry.manager.identity()).or_default().push(entry);
+    }
+    let mut shifts = Vec::new();
+    for entry in this.entries() {
+        let counterparts = others.get(&entry.manager.identity()).map_or(&[][..], Vec::as_slice);
+        if counterparts.iter().any(|other| other.fields == entry.fields) {
+            continue;
+        }
+        let kept = counterparts.iter().map(|other| other.set().within(root)).reduce(|all, more| all.union(&more));
+        let paths = entry.set().within(root).difference(&kept.unwrap_or_else(FieldSet::default)).paths();
+        shifts.extend(paths.into_iter().map(|path| Shift { manager: &entry.manager, path, direction }));
+    }
+    shifts
+}
+
+/// The managers that own one field. `path_in` gives its path, which can differ with an entry's API version.
+pub fn claims_on<'o, 'a, 'p>(
+    object: &'o Object<'a>,
+    path_in: impl Fn(&Entry<'_>) -> Option<&'p Path>,
+) -> Vec<(&'o Manager<'a>, &'p Path)> {
+    let claim = |entry: &'o Entry<'a>| Some((&entry.manager, path_in(entry).filter(|path| entry.owns(path))?));
+    object.entries().iter().filter_map(claim).collect()
+}
+
+/// The edits that give one field the owners that it has in the stored object.
+pub fn restore_owners<'p>(write: &Write<'_>, path_in: impl Fn(&Entry<'_>) -> Option<&'p Path>) -> Vec<Edit> {
+    let [old, new] = [&write.old, &write.new].map(|object| claims_on(object, &path_in));
+    let [old_owners, new_owners] =
+        [&old, &new].map(|claims| claims.iter().map(|(manager, _)| manager.identity()).collect::<HashSet<_>>());
+    let gained = new.iter().filter(|(manager, _)| !old_owners.contains(&manager.identity()));
+    let lost = old.iter().filter(|(manager, _)| !new_owners.contains(&manager.identity()));
+    let revokes = gained.map(|(manager, path)| Edit::revoke(manager, path));
+    revokes.chain(lost.map(|(manager, path)| Edit::grant(manager, path))).collect()
+}

@@ -1,0 +1,116 @@
+//! Which item of a new list is which of the old one, however they were reordered.
+
+use std::{
+    borrow::Cow,
+    collections::{HashMap, VecDeque},
+};
+
+use crate::{
+    fields::{Item, Literal, Step},
+    json::Json,
+    kubernetes::lists::{self, KnownList},
+    object::Object,
+};
+
+/// An item that was added, changed or removed.
+pub(super) struct Pair<'a> {
+    pub step: Step,
+    pub old: Option<Item<'a>>,
+    pub new: Option<Item<'a>>,
+}
+
+/// What tells one list's items apart, in order of preference.
+enum Identity {
+    Known(&'static KnownList),
+    /// The fields that managedFields show as the key.
+    Fields(Vec<String>),
+    /// In a set, an item is its value.
+    Value,
+    Name,
+    Position,
+}
+
+/// The added and changed items in their new order, and then the removed ones.
+pub(super) fn differing<'a>(
+    path: &[Step],
+    objects: [&Object<'a>; 2],
+    [old, new]: &[Vec<Json<'a>>; 2],
+) -> Vec<Pair<'a>> {
+    let identity = Identity::of(path, objects, old.iter().chain(new));
+    let [old, new] = [old, new].map(|list| -> Vec<(Step, Item<'a>)> {
+        let items = list.iter().enumerate().map(|(index, &value)| Item { index, value });
+        items.map(|item| (identity.step(item), item)).collect()
+    });
+
+    // A custom resource may hold several items with one key. The unchanged ones find each other first.
+    let mut unchanged: HashMap<_, VecDeque<usize>> = HashMap::new();
+    for (step, item) in &old {
+        unchanged.entry((step, identity.content(item.value))).or_default().push_back(item.index);
+    }
+    let mut is_paired = vec![false; old.len()];
+    let mut is_unchanged = |step, item: &Item<'a>| {
+        let same = unchanged.get_mut(&(step, identity.content(item.value))).and_then(VecDeque::pop_front);
+        same.map(|index| is_paired[index] = true).is_some()
+    };
+    let changed: Vec<_> = new.iter().filter(|(step, item)| !is_unchanged(step, item)).collect();
+
+    let mut unpaired: HashMap<&Step, VecDeque<Item<'a>>> = HashMap::new();
+    for (step, item) in old.iter().filter(|(_, item)| !is_paired[item.index]) {
+        unpaired.entry(step).or_default().push_back(*item);
+    }
+    let mut pairs = Vec::new();
+    for (step, item) in changed {
+        let before = unpaired.get_mut(step).and_then(VecDeque::pop_front);
+        before.inspect(|before| is_paired[before.index] = true);
+        pairs.push(Pair { step: step.clone(), old: before, new: Some(*item) });
+    }
+    let removed = old.iter().filter(|(_, item)| !is_paired[item.index]);
+    pairs.extend(removed.map(|(step, item)| Pair { step: step.clone(), old: Some(*item), new: None }));
+    pairs
+}
+
+impl Identity {
+    fn of<'i, 'a: 'i>(path: &[Step], objects: [&Object<'a>; 2], mut items: impl Iterator<Item = &'i Json<'a>>) -> Self {
+        if let Some(list) = lists::known(path) {
+            return Self::Known(list);
+        }
+        // A client can put any key into the new object's entries, so the stored ones come first.
+        let list = path.iter().cloned().collect();
+        let mut owned =
+            objects.iter().flat_map(|object| object.entries()).flat_map(|entry| entry.set().steps_under(&list));
+        match owned.find(|step| matches!(step, Step::Key(_) | Step::Value(_))) {
+            Some(Step::Key(fields)) => Self::Fields(fields.into_iter().map(|(name, _)| name).collect()),
+            Some(_) => Self::Value,
+            None if items.all(|item| name_of(*item).is_some()) => Self::Name,
+            None => Self::Position,
+        }
+    }
+
+    fn step(&self, Item { index, value }: Item<'_>) -> Step {
+        let field = |name: &str| Some((name.to_owned(), Literal::of(value.get(name)?)));
+        match self {
+            Self::Known(list) => {
+                Step::key(list.key.map(|name| field(name).unwrap_or((name.into(), Literal::Text(String::new())))))
+            }
+            Self::Fields(names) => Step::key(names.iter().filter_map(|name| field(name))),
+            Self::Value => Step::Value(Literal::of(value)),
+            Self::Name => Step::key(name_of(value).map(|name| ("name".into(), Literal::Text(name.into())))),
+            Self::Position => Step::Index(index),
+        }
+    }
+
+    /// What has to be equal for an item to be unchanged.
+    fn content<'a>(&self, item: Json<'a>) -> Cow<'a, str> {
+        match self {
+            Self::Known(list) => {
+                item.get(list.value).map_or("\"\"".into(), |value| Literal::of(value).to_string().into())
+            }
+            _ => item.raw().into(),
+        }
+    }
+}
+
+/// A claim template has its name in its metadata.
+fn name_of(item: Json<'_>) -> Option<Cow<'_, str>> {
+    item.get("name").or_else(|| item.at(&["metadata", "name"]))?.text()
+}

@@ -1,0 +1,135 @@
+//! Turns the edits that findings ask for into one JSON patch.
+
+use std::collections::HashSet;
+
+use json_patch::jsonptr::{PointerBuf, Token};
+
+use crate::{
+    fields::{Ledger, Manager, Path, Step},
+    json::{Json, quote},
+    object::Object,
+};
+
+/// One change to an object. A pointer is a path of names and positions in the object as it was
+/// sent, and a value is JSON text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Edit {
+    /// Replaces a list's item, or sets a map's key and creates the maps that lead to it.
+    Set {
+        pointer: Path,
+        value: String,
+    },
+    Remove {
+        pointer: Path,
+    },
+    /// Puts a removed item back at the end of its list. Where it was tells two like items apart from
+    /// one that two findings ask for.
+    Append {
+        was_at: Path,
+        value: String,
+    },
+    /// Makes a manager an owner of a field.
+    Grant {
+        manager: Manager<'static>,
+        field: Path,
+    },
+    /// Takes a field, and all that is under it, from a manager.
+    Revoke {
+        manager: Manager<'static>,
+        field: Path,
+    },
+}
+
+impl Edit {
+    pub fn grant(manager: &Manager<'_>, field: &Path) -> Self {
+        Self::Grant { manager: manager.to_static(), field: field.clone() }
+    }
+
+    pub fn revoke(manager: &Manager<'_>, field: &Path) -> Self {
+        Self::Revoke { manager: manager.to_static(), field: field.clone() }
+    }
+}
+
+/// The operations that make `edits` to `new`, each as JSON text. `old` is what is stored now.
+pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_>, old: &Object<'_>) -> Vec<String> {
+    let mut patch = Patch { object: new, ensured: HashSet::new(), operations: Vec::new() };
+    let mut ledger = None;
+    let mut removed_items = Vec::new();
+    // Two rules that cover one key ask for the same edit.
+    let mut seen = HashSet::new();
+    for edit in edits.into_iter().filter(|edit| seen.insert(*edit)) {
+        let ledger = ledger.get_or_insert_with(|| Ledger::new(new.entries()));
+        match edit {
+            Edit::Set { pointer, value } if is_item(pointer) => patch.push("replace", pointer, value),
+            Edit::Set { pointer, value } => patch.set(pointer, value),
+            Edit::Remove { pointer } if is_item(pointer) => removed_items.push(pointer),
+            Edit::Remove { pointer } => patch.remove(pointer),
+            Edit::Append { was_at, value } => patch.append(&was_at.up(1), value),
+            Edit::Grant { manager, field } => ledger.grant(manager, field),
+            Edit::Revoke { manager, field } => ledger.revoke(manager, field),
+        }
+    }
+    // From the back, so that one removal does not move the next.
+    removed_items.sort();
+    for pointer in removed_items.into_iter().rev() {
+        patch.remove(pointer);
+    }
+    if let Some(entries) = ledger.and_then(|ledger| ledger.finish(old.entries())) {
+        patch.set(&Path::of(&["metadata", "managedFields"]), &entries);
+    }
+    patch.operations
+}
+
+fn is_item(pointer: &Path) -> bool {
+    matches!(pointer.steps().last(), Some(Step::Index(_)))
+}
+
+struct Patch<'o, 'a> {
+    object: &'o Object<'a>,
+    /// The maps and lists that are known to exist.
+    ensured: HashSet<Path>,
+    operations: Vec<String>,
+}
+
+impl<'a> Patch<'_, 'a> {
+    fn set(&mut self, pointer: &Path, value: &str) {
+        self.ensure(pointer.up(1), "{}", Json::is_object);
+        self.push("add", pointer, value);
+    }
+
+    fn append(&mut self, list: &Path, value: &str) {
+        self.ensure(list.clone(), "[]", Json::is_array);
+        self.push("add", &list.field("-"), value);
+    }
+
+    /// Whatever is in the way and does not fit is replaced by `empty`.
+    fn ensure(&mut self, pointer: Path, empty: &str, fits: fn(Json<'a>) -> bool) {
+        if pointer.steps().is_empty() || self.ensured.contains(&pointer) {
+            return;
+        }
+        match self.object.get(&pointer) {
+            Some(value) if fits(value) => {}
+            _ if is_item(&pointer) => self.push("replace", &pointer, empty),
+            _ => self.set(&pointer, empty),
+        }
+        self.ensured.insert(pointer);
+    }
+
+    fn push(&mut self, operation: &str, pointer: &Path, value: &str) {
+        self.operations
+            .push([r#"{"op":""#, operation, r#"","path":"#, &spell(pointer), r#","value":"#, value, "}"].concat());
+    }
+
+    fn remove(&mut self, pointer: &Path) {
+        self.operations.push(format!(r#"{{"op":"remove","path":{}}}"#, spell(pointer)));
+    }
+}
+
+/// A quoted JSON pointer.
+fn spell(pointer: &Path) -> String {
+    let tokens = pointer.steps().iter().map(|step| match step {
+        Step::Index(index) => Token::from(*index),
+        _ => Token::new(step.name().unwrap_or_default()),
+    });
+    quote(PointerBuf::from_tokens(tokens).as_str())
+}

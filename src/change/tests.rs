@@ -1,0 +1,103 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::fields::Path;
+
+fn with_write<T>(old: &Value, new: &Value, look: impl FnOnce(&Write<'_>) -> T) -> T {
+    let request = json!({
+        "uid": "1", "operation": "UPDATE", "kind": {"kind": "Thing"}, "resource": {"resource": "things"},
+        "oldObject": old, "object": new,
+    });
+    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+    look(&Write::parse(body.as_bytes()).unwrap())
+}
+
+fn owning(manager: &str, fields: &Value) -> Value {
+    json!({"managedFields": [{"manager": manager, "operation": "Apply", "fieldsV1": fields}]})
+}
+
+#[test]
+fn items_are_paired_by_their_key_else_by_name_else_by_position_and_each_change_can_be_undone() {
+    let by_port = owning("a", &json!({"f:list": {r#"k:{"port":80}"#: {}}}));
+    let as_set = owning("a", &json!({"f:list": {r#"v:"a""#: {}}}));
+    let cases = [
+        (
+            "list[*].v",
+            json!({"metadata": by_port, "list": [{"port": 80, "name": "a", "v": 1}, {"port": 443, "v": 1}]}),
+            json!({"metadata": by_port, "list": [{"port": 443, "v": 1}, {"port": 80, "name": "b", "v": 2}]}),
+            vec!["Change .list[port=80].v at .list[1].v"],
+        ),
+        (
+            "list[name=b].v",
+            json!({"list": [{"name": "a", "v": 1}, {"name": "b"}]}),
+            json!({"list": [{"name": "b", "v": 2}, {"name": "a", "v": 2}]}),
+            vec![r#"Add .list[name="b"].v at .list[0].v"#],
+        ),
+        (
+            "list[1].v",
+            json!({"list": [{"v": 1}, {"v": 1}]}),
+            json!({"list": [{"v": 2}, {}]}),
+            vec!["Remove .list[1].v at .list[1].v"],
+        ),
+        (
+            "list[*]",
+            json!({"metadata": as_set, "list": ["a", "b"]}),
+            json!({"metadata": as_set, "list": ["c", "b", "d"]}),
+            vec![
+                r#"Add .list[="c"] at .list[0]"#,
+                r#"Add .list[="d"] at .list[2]"#,
+                r#"Remove .list[="a"] at .list[0]"#,
+            ],
+        ),
+        (
+            "data.*",
+            json!({"data": {"a/b": "1", "c": "1"}}),
+            json!({}),
+            vec!["Remove .data.a/b at .data.a/b", "Remove .data.c at .data.c"],
+        ),
+        (
+            "*",
+            json!({"data": 1, "status": 1, "metadata": {"uid": "1"}}),
+            json!({"data": 2, "status": 2, "metadata": {}}),
+            vec!["Change .data at .data"],
+        ),
+    ];
+    for (pattern, old, mut new, expected) in cases {
+        let pattern = pattern.parse().unwrap();
+        let patch = with_write(&old, &new, |write| {
+            let found = changes(write, &pattern);
+            let lines: Vec<String> =
+                found.iter().map(|it| format!("{:?} {} at {}", it.verb(), it.path, it.pointer)).collect();
+            assert_eq!(lines, expected);
+            let edits: Vec<Edit> = found.iter().flat_map(|change| change.undo(write)).collect();
+            json_patch(&edits, &write.new, &write.old).join(",")
+        });
+        ::json_patch::patch(&mut new, &serde_json::from_str::<::json_patch::Patch>(&format!("[{patch}]")).unwrap())
+            .unwrap();
+        assert!(with_write(&old, &new, |write| changes(write, &pattern).is_empty()), "{pattern}: {new}");
+    }
+}
+
+#[test]
+fn a_member_is_found_among_any_number_of_others() {
+    let mut new: Value = (0..100).map(|index| (format!("a{index}"), json!(index))).collect();
+    new["metadata"] = json!({"name": "web"});
+    new["spec"] = json!({"a": 1});
+    with_write(&json!({}), &new, |write| {
+        assert_eq!((write.new.meta_text("name").as_ref(), write.new.spec("a").unwrap().raw()), ("web", "1"));
+        assert_eq!(changes(write, &"spec.a".parse().unwrap()).len(), 1);
+    });
+}
+
+#[test]
+fn shifts_are_the_claims_that_only_one_side_has() {
+    let old = json!({"metadata": owning("a", &json!({"f:data": {"f:kept": {}, "f:lost": {}}, "f:other": {}}))});
+    let new = json!({"metadata": owning("a", &json!({"f:data": {"f:gained": {}, "f:kept": {}}}))});
+    let found = with_write(&old, &new, |write| -> Vec<String> {
+        shifts(write, &Path::of(&["data"]))
+            .iter()
+            .map(|it| format!("{} {:?} {}", it.manager, it.direction, it.path))
+            .collect()
+    });
+    assert_eq!(found, ["a Gain .data.gained", "a Loss .data.lost"]);
+}

@@ -1,0 +1,81 @@
+//! One write, and who made it.
+
+use std::{borrow::Cow, collections::HashSet};
+
+use strum::{EnumString, IntoStaticStr};
+
+use super::User;
+use crate::{
+    fields::{Entry, Path},
+    kubernetes::{Catalog, Stores, Subresource},
+    object::{Object, Subject},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    /// Also every patch and apply of an object that exists.
+    Update,
+    Delete,
+    Connect,
+}
+
+/// One write to the API server. For `kubectl scale deploy/web --replicas 7`:
+///
+/// ```text
+/// subject      Scale shop/web, of the resource deployments.apps
+/// subresource  Scale
+/// old, new     {"spec": {"replicas": 3}}, {"spec": {"replicas": 7}}
+/// ```
+#[derive(Debug)]
+pub struct Write<'a> {
+    pub uid: Cow<'a, str>,
+    pub operation: Operation,
+    pub subject: Subject<'a>,
+    pub subresource: Subresource,
+    pub user: User<'a>,
+    pub dry_run: bool,
+    /// The manager that the client named, if it did.
+    pub field_manager: Option<Cow<'a, str>>,
+    pub new: Object<'a>,
+    /// Empty on a create.
+    pub old: Object<'a>,
+}
+
+impl Write<'_> {
+    pub fn is_create(&self) -> bool {
+        self.operation == Operation::Create
+    }
+
+    /// The parts of the new object that the API server will keep.
+    pub fn stores(&self, catalog: &Catalog) -> Stores {
+        let resource = &self.subject.resource;
+        self.subresource.stores(resource, self.subresource != Subresource::None && catalog.is_custom(resource))
+    }
+
+    /// Whether the API server is about to answer 409. It compares versions as numbers, and stores
+    /// a write that has none or zero.
+    pub fn is_stale(&self) -> bool {
+        let version = |object: &Object<'_>| object.meta_text("resourceVersion").parse::<u64>().ok();
+        matches!((version(&self.new), version(&self.old)), (Some(new), Some(old)) if new != 0 && new != old)
+    }
+
+    /// The writer's field manager: as named, or else as shown by the one entry that this write
+    /// touched, or else the only owner of a field that it `changed`. A write that names none and
+    /// only removes fields cannot be attributed.
+    pub fn manager(&self, changed: Option<&Path>) -> Option<&str> {
+        let touched = || {
+            let stored: HashSet<_> = self.old.entries().iter().map(|entry| &entry.manager).collect();
+            only_manager(self.new.entries().iter().filter(|entry| !stored.contains(&entry.manager)))
+        };
+        let owner =
+            || only_manager(self.new.entries().iter().filter(|entry| changed.is_some_and(|field| entry.owns(field))));
+        self.field_manager.as_deref().or_else(touched).or_else(owner)
+    }
+}
+
+fn only_manager<'e, 'a: 'e>(mut entries: impl Iterator<Item = &'e Entry<'a>>) -> Option<&'e str> {
+    let name = &entries.next()?.manager.name;
+    entries.all(|entry| entry.manager.name == *name).then_some(name)
+}

@@ -1,0 +1,153 @@
+//! The way from an object's root to one field.
+
+use std::{borrow::Cow, fmt};
+
+use super::Literal;
+use crate::json::{Json, Position};
+
+/// One step of a path. Steps sort as the API server sorts them in a field set.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Step {
+    /// A member of a map: `.replicas`.
+    Field(Cow<'static, str>),
+    /// The item of a list that has these fields, which are sorted by name: `[name="app"]`.
+    Key(Vec<(String, Literal)>),
+    /// The item of a set that is this value: `[="example.com/keep"]`.
+    Value(Literal),
+    /// The item at this position: `[0]`.
+    Index(usize),
+}
+
+impl Step {
+    pub fn field(name: &str) -> Self {
+        Self::Field(name.to_owned().into())
+    }
+
+    pub fn key(fields: impl IntoIterator<Item = (String, Literal)>) -> Self {
+        let mut fields: Vec<_> = fields.into_iter().collect();
+        fields.sort();
+        Self::Key(fields)
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Field(name) = self { Some(name) } else { None }
+    }
+
+    /// Reads a step as FieldsV1 spells it: `f:spec`, `k:{"name":"app"}`, `v:"a"` or `i:0`.
+    pub(super) fn from_fields_v1(text: &str) -> Option<Self> {
+        match text.split_once(':')? {
+            ("f", name) => Some(Self::field(name)),
+            ("k", json) => match Literal::parse(json)? {
+                Literal::Map(fields) => Some(Self::Key(fields)),
+                _ => None,
+            },
+            ("v", json) => Literal::parse(json).map(Self::Value),
+            ("i", number) => number.parse().ok().map(Self::Index),
+            _ => None,
+        }
+    }
+
+    pub(super) fn to_fields_v1(&self) -> String {
+        // The API server's encoder escapes these, and it compares sets as bytes.
+        let json = |literal: &Literal| {
+            let escaped = ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter();
+            escaped.fold(literal.to_string(), |json, each| json.replace(each, &format!("\\u{:04x}", u32::from(each))))
+        };
+        match self {
+            Self::Field(name) => ["f:", name].concat(),
+            Self::Key(fields) => format!("k:{}", json(&Literal::Map(fields.clone()))),
+            Self::Value(value) => format!("v:{}", json(value)),
+            Self::Index(index) => format!("i:{index}"),
+        }
+    }
+
+    pub(super) fn is_spelled(&self, fields_v1: &str) -> bool {
+        match self {
+            Self::Field(name) => fields_v1.strip_prefix("f:") == Some(name),
+            _ => Self::from_fields_v1(fields_v1).as_ref() == Some(self),
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field(name) => write!(f, ".{name}"),
+            Self::Key(fields) => {
+                let fields: Vec<String> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
+                write!(f, "[{}]", fields.join(","))
+            }
+            Self::Value(value) => write!(f, "[={value}]"),
+            Self::Index(index) => write!(f, "[{index}]"),
+        }
+    }
+}
+
+/// One field. It prints as the API server spells a conflict.
+///
+/// ```text
+/// Path::of(&["spec", "containers"]).item("name", "app").field("image")
+/// .spec.containers[name="app"].image
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Path(Vec<Step>);
+
+impl Path {
+    pub fn of(names: &[&'static str]) -> Self {
+        names.iter().map(|&name| Step::Field(name.into())).collect()
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
+    pub fn then(&self, step: Step) -> Self {
+        self.0.iter().cloned().chain([step]).collect()
+    }
+
+    pub fn field(&self, name: &str) -> Self {
+        self.then(Step::field(name))
+    }
+
+    /// The item of a keyed list whose field `key` is `value`.
+    pub fn item(&self, key: &str, value: &str) -> Self {
+        self.then(Step::key([(key.into(), Literal::Text(value.into()))]))
+    }
+
+    /// The path without its last `levels` steps.
+    pub fn up(&self, levels: usize) -> Self {
+        self.0[..self.0.len().saturating_sub(levels)].iter().cloned().collect()
+    }
+
+    /// The field whose owners answer for this one. Whoever changes an item of an atomic list, such as
+    /// a taint, comes to own the whole list.
+    pub fn owned(&self) -> Self {
+        self.up(usize::from(self.0.last().is_some_and(|step| step.name().is_none())))
+    }
+
+    /// Whether this is a member of the map at `map`, and not something deeper.
+    pub fn is_key_of(&self, map: &Self) -> bool {
+        matches!(self.0.split_last(), Some((Step::Field(_), rest)) if rest == map.0)
+    }
+
+    /// The value that `steps` lead to. Only names and positions lead anywhere.
+    pub fn follow<'a>(steps: &[Step], json: Json<'a>) -> Option<Json<'a>> {
+        json.descend(steps, |step, position| match (step, position) {
+            (Step::Field(name), Position::Key(key)) => name == key,
+            (Step::Index(wanted), Position::Index(index)) => *wanted == index,
+            _ => false,
+        })
+    }
+}
+
+impl FromIterator<Step> for Path {
+    fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
+        Self(steps.into_iter().collect())
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|step| step.fmt(f))
+    }
+}

@@ -1,0 +1,106 @@
+//! The webhook entries, and the routes that serve them.
+
+use crate::{
+    change::Operation,
+    kubernetes::{Resource, Subresource},
+};
+
+/// One entry of a webhook configuration. Several guards can share one.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Hook {
+    pub entry: &'static str,
+    pub route: &'static str,
+    pub phase: Phase,
+    pub fails: Fails,
+    /// For an entry that fails closed and that the server adds itself, the shipped one whose route
+    /// and settings it takes. Were it shipped, an upgrade could come without it, and a rollback of
+    /// the manifests would fail on the half of it that the server owns.
+    pub modelled_on: Option<&'static Hook>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Mutating,
+    /// Sees the final object, and cannot change it.
+    Validating,
+}
+
+/// What becomes of a write when the webhook does not answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fails {
+    Open,
+    Closed,
+}
+
+// The entries in the shipped manifests.
+pub const REPLICAS: Hook = Hook::shipped("replicas.fieldwarden.io", "/mutate/replicas", Phase::Mutating, Fails::Open);
+pub const REFERENCES: Hook =
+    Hook::shipped("references.fieldwarden.io", "/mutate/references", Phase::Mutating, Fails::Open);
+pub const KEYS: Hook = Hook::shipped("keys.fieldwarden.io", "/mutate/keys", Phase::Mutating, Fails::Open);
+pub const ENFORCED_KEYS: Hook =
+    Hook::shipped("enforced-keys.fieldwarden.io", "/validate/keys", Phase::Validating, Fails::Closed);
+pub const FAIL_OPEN_KEYS: Hook =
+    Hook::shipped("fail-open-keys.fieldwarden.io", "/validate/fail-open-keys", Phase::Validating, Fails::Open);
+
+impl Hook {
+    const fn shipped(entry: &'static str, route: &'static str, phase: Phase, fails: Fails) -> Self {
+        Self { entry, route, phase, fails, modelled_on: None }
+    }
+
+    pub const fn closed_copy_of(model: &'static Self, entry: &'static str) -> Self {
+        Self { entry, fails: Fails::Closed, modelled_on: Some(model), ..*model }
+    }
+}
+
+/// The writes that one guard wants to see at one hook.
+#[derive(Default)]
+pub struct Interest {
+    pub calls: Vec<Call>,
+    /// A CEL expression that narrows the calls, and then ever shorter ones that let more through.
+    /// The first that fits is registered.
+    pub conditions: Vec<String>,
+    /// How many characters a cluster's own kinds can add to the condition.
+    pub may_grow_by: usize,
+}
+
+pub struct Call {
+    pub operations: &'static [Operation],
+    pub resource: Resource,
+    /// Besides the object itself.
+    pub subresources: Vec<Subresource>,
+}
+
+impl Call {
+    pub const WRITES: &[Operation] = &[Operation::Create, Operation::Update];
+}
+
+/// A path that the server answers on.
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    pub path: &'static str,
+    pub phase: Phase,
+    /// The entry that calls it. Nothing for the two routes that run every guard.
+    pub hook: Option<&'static Hook>,
+}
+
+impl Route {
+    pub const MUTATE: Self = Self { path: "/mutate", phase: Phase::Mutating, hook: None };
+    pub const VALIDATE: Self = Self { path: "/validate", phase: Phase::Validating, hook: None };
+
+    pub fn all() -> Vec<Self> {
+        let shipped = super::hooks().into_iter().filter(|hook| hook.modelled_on.is_none());
+        [Self::MUTATE, Self::VALIDATE].into_iter().chain(shipped.map(Self::of)).collect()
+    }
+
+    pub fn of(hook: &'static Hook) -> Self {
+        Self { path: hook.route, phase: hook.phase, hook: Some(hook) }
+    }
+
+    pub fn mutates(self) -> bool {
+        self.phase == Phase::Mutating
+    }
+
+    pub(super) fn serves(self, hooks: &[&Hook]) -> bool {
+        self.hook.is_none() || hooks.iter().any(|hook| hook.route == self.path)
+    }
+}

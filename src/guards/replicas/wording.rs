@@ -1,0 +1,215 @@
+//! What this guard can find, and how each is put into words.
+
+use std::fmt;
+
+use super::{Check, Hold};
+use crate::{
+    facts::{Metadata, Unguarded},
+    guards::{self, Violation, Words},
+    object::Subject,
+    text::summarize,
+};
+
+const ANNOTATION: &str = Metadata::REPLICAS_ANNOTATION;
+
+pub(super) enum Problem<'p> {
+    Held {
+        applier: &'p str,
+        hold: &'p Hold,
+        counts: Counts,
+    },
+    Kept {
+        applier: &'p str,
+        counts: Counts,
+    },
+    Unconfirmed {
+        applier: &'p str,
+        counts: Counts,
+    },
+    /// `lines_to_add` is only there for a manager that looks like a deploy tool.
+    UnlistedManager {
+        manager: Option<&'p str>,
+        username: &'p str,
+        hold: &'p Hold,
+        counts: Counts,
+        lines_to_add: Option<String>,
+    },
+    UnknownAnnotation {
+        value: &'p str,
+    },
+    HandedBack {
+        count: i64,
+        appliers: Vec<String>,
+    },
+    ScalerRecorded {
+        count: i64,
+        scaler: &'p str,
+    },
+    Conflict {
+        takers: Vec<String>,
+        appliers: Vec<String>,
+        cure: Cure,
+    },
+    Exposed {
+        hold: &'p Hold,
+        applier: &'p str,
+        cause: Unprotected,
+    },
+    Released {
+        hold: &'p Hold,
+        appliers: Vec<String>,
+        scaler: String,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Counts {
+    pub live: i64,
+    /// Nothing if the write drops the count, and the kind has no default for it.
+    pub wanted: Option<i64>,
+}
+
+/// What ends a conflict over a stored count.
+pub(super) enum Cure {
+    HandBack,
+    /// A hand-back, but not yet.
+    Wait(Unprotected),
+    List {
+        lines: String,
+    },
+    NotHeld,
+    SeveralAppliers,
+}
+
+/// Why a count that was handed back would not be safe.
+pub(super) enum Unprotected {
+    Unguarded(Unguarded),
+    NoApplier { name: String, lines: String },
+    Unknown,
+}
+
+impl Violation for Problem<'_> {
+    fn check(&self) -> guards::Check {
+        guards::Check::Replicas(match self {
+            Self::Held { .. } => Check::Held,
+            Self::Kept { .. } => Check::Kept,
+            Self::Unconfirmed { .. } => Check::Unconfirmed,
+            Self::UnlistedManager { .. } => Check::UnlistedManager,
+            Self::UnknownAnnotation { .. } => Check::UnknownAnnotation,
+            Self::HandedBack { .. } => Check::HandedBack,
+            Self::ScalerRecorded { .. } => Check::ScalerRecorded,
+            Self::Conflict { .. } => Check::Conflict,
+            Self::Exposed { .. } => Check::Exposed,
+            Self::Released { .. } => Check::Released,
+        })
+    }
+
+    fn words(&self, subject: &Subject<'_>) -> Words {
+        match self {
+            Self::Held { applier, hold, counts } => Words::new(
+                format!("{subject} {hold}, but {applier} changes {counts}."),
+                format!("To set it, use kubectl scale or annotate {ANNOTATION}=release."),
+            )
+            .mended(format!("The count is held at {}.", counts.live)),
+            Self::Kept { applier, counts } => Words::new(
+                format!("{applier} no longer declares the replicas of {subject}, which changes {counts}."),
+                "To set it, declare it again or use kubectl scale.",
+            )
+            .mended(format!("The count is kept at {}.", counts.live)),
+            Self::Unconfirmed { applier, counts } => Words::new(
+                format!(
+                    "{applier} changes {counts} on {subject}, and fieldwarden could not read whether an autoscaler holds that count."
+                ),
+                "Please retry.",
+            ),
+            Self::UnlistedManager { manager, username, hold, counts, lines_to_add } => {
+                let writer = manager.map_or_else(|| (*username).into(), |name| format!("manager {name:?}"));
+                let advice = lines_to_add.as_ref().map_or_else(
+                    || "The new count is stored.".into(),
+                    |lines| {
+                        format!("If it is a deploy tool that should leave the count alone, set {lines} under replicas.")
+                    },
+                );
+                Words::new(format!("{subject} {hold}, and {writer} changed {counts}."), advice)
+            }
+            Self::UnknownAnnotation { value } => Words::new(
+                format!("{subject} has the annotation {ANNOTATION}={value:?}, which means nothing."),
+                "Use \"hold\" or \"release\".",
+            ),
+            Self::HandedBack { count, appliers } => {
+                let appliers = summarize(appliers);
+                Words::new(format!("Scaling {subject} to {count} takes its count from {appliers}, whose next apply would then conflict."), "")
+                    .mended("Its ownership is handed back; there is nothing to do.")
+            }
+            Self::ScalerRecorded { count, scaler } => {
+                Words::new(format!("The API server records no owner for scaling {subject} to {count}."), "").mended(
+                    format!("It is recorded as {scaler:?}; an apply that declares another count must now force it."),
+                )
+            }
+            Self::Conflict { takers, appliers, cure } => {
+                let (takers, appliers) = (summarize(takers), summarize(appliers));
+                let problem = format!(
+                    "The count of {subject} is owned by {takers}, so an apply by {appliers} that declares another count gets a 409."
+                );
+                Words::new(problem, cure.to_string()).mended(format!("The count goes to {appliers}."))
+            }
+            Self::Exposed { hold, applier, cause } => {
+                let cure = match cause {
+                    Unprotected::NoApplier { lines, .. } => format!("Set {lines} under replicas"),
+                    _ => "Have fieldwarden enforce here".into(),
+                };
+                Words::new(
+                    format!(
+                        "{subject} {hold}, but {applier} owns its count, and {cause}. The next deploy resets the count without a 409."
+                    ),
+                    format!("{cure}, or run fieldwarden repair --release."),
+                )
+            }
+            Self::Released { hold, appliers, scaler } => {
+                Words::new(format!("{subject} {hold}, but its count is owned by {}.", summarize(appliers)), "")
+                    .mended(format!("The count goes to {scaler}."))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.wanted {
+            Some(wanted) => write!(f, "its count from {} to {wanted}", self.live),
+            None => write!(f, "its count from {} to none", self.live),
+        }
+    }
+}
+
+impl fmt::Display for Cure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::HandBack => f.write_str("Run fieldwarden repair."),
+            Self::Wait(cause) => write!(
+                f,
+                "It is not handed back, because {cause}. Without a webhook that enforces, the next deploy would reset it. \
+                 Run fieldwarden repair once there is one."
+            ),
+            Self::List { lines } => {
+                write!(f, "Set {lines} under replicas in the policy, and then run fieldwarden repair.")
+            }
+            Self::NotHeld => f.write_str("It is not held, so force that apply, or drop replicas from the manifest."),
+            Self::SeveralAppliers => {
+                f.write_str("It cannot be told which of them declares it: force that one's next apply.")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Unprotected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unguarded(cause) => cause.fmt(f),
+            Self::NoApplier { name, .. } => write!(f, "{name} is not among the policy's appliers"),
+            Self::Unknown => {
+                f.write_str("you may not read the webhook configuration, which shows whether fieldwarden would hold it")
+            }
+        }
+    }
+}

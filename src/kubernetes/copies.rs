@@ -1,0 +1,83 @@
+//! The labels and annotations that built-in controllers copy from one object to another.
+//!
+//! Those controllers are never judged, so a rule on the copy also has to cover its source.
+
+use super::{KeyKind, KeyPlace, Resource};
+
+const TEMPLATE: &str = "spec.template";
+const CRON_TEMPLATE: &str = "spec.jobTemplate.spec.template";
+/// The source's own keys.
+const OWN: &str = "";
+
+/// Where each resource keeps the pod that it describes.
+const PODS_IN: [(&str, &str); 8] = [
+    ("pods", OWN),
+    ("replicationcontrollers", TEMPLATE),
+    ("replicasets.apps", TEMPLATE),
+    ("deployments.apps", TEMPLATE),
+    ("statefulsets.apps", TEMPLATE),
+    ("daemonsets.apps", TEMPLATE),
+    ("jobs.batch", TEMPLATE),
+    ("cronjobs.batch", CRON_TEMPLATE),
+];
+
+const BOTH: &[KeyKind] = &KeyKind::IN_METADATA;
+const LABELS: &[KeyKind] = &[KeyKind::Label];
+const ANNOTATIONS: &[KeyKind] = &[KeyKind::Annotation];
+
+/// What gets the copy, which keys, and the resource and template that they come from.
+const COPIES: [(&str, &[KeyKind], &str, &str); 13] = [
+    ("pods", BOTH, "bindings", OWN),
+    ("persistentvolumeclaims", BOTH, "statefulsets.apps", "spec.volumeClaimTemplates[*]"),
+    ("jobs.batch", BOTH, "cronjobs.batch", "spec.jobTemplate"),
+    // A Job without labels gets those of its pod template.
+    ("jobs.batch", LABELS, "cronjobs.batch", CRON_TEMPLATE),
+    ("replicasets.apps", LABELS, "deployments.apps", TEMPLATE),
+    ("replicasets.apps", ANNOTATIONS, "deployments.apps", OWN),
+    ("controllerrevisions.apps", LABELS, "statefulsets.apps", TEMPLATE),
+    ("controllerrevisions.apps", ANNOTATIONS, "statefulsets.apps", OWN),
+    ("controllerrevisions.apps", LABELS, "daemonsets.apps", TEMPLATE),
+    ("controllerrevisions.apps", ANNOTATIONS, "daemonsets.apps", OWN),
+    ("endpoints", LABELS, "services", OWN),
+    ("endpointslices.discovery.k8s.io", BOTH, "endpoints", OWN),
+    ("endpointslices.discovery.k8s.io", LABELS, "services", OWN),
+];
+
+/// What gets the copy, and the template in any pod's description that its keys come from.
+const COPIES_FROM_PODS: [(&str, &str); 2] =
+    [("pods", ""), ("persistentvolumeclaims", ".spec.volumes[*].ephemeral.volumeClaimTemplate")];
+
+/// Every place from which a key of this kind gets onto an object of `target`, its own included.
+pub fn origins(target: &Resource, kind: KeyKind) -> Vec<(Resource, KeyPlace)> {
+    let source = |resource: &str, template: &str| {
+        let place = if template == OWN { KeyPlace::own(kind) } else { KeyPlace::in_template(kind, template) };
+        (Resource::named(resource), place)
+    };
+    let mut origins = vec![(target.clone(), KeyPlace::own(kind))];
+    for (_, in_pod) in COPIES_FROM_PODS.iter().filter(|(copy, _)| target.is(copy) && BOTH.contains(&kind)) {
+        origins.extend(PODS_IN.map(|(resource, pod)| source(resource, &format!("{pod}{in_pod}"))));
+    }
+    let copies = COPIES.iter().filter(|(copy, kinds, ..)| target.is(copy) && kinds.contains(&kind));
+    origins.extend(copies.map(|(.., resource, template)| source(resource, template)));
+    // The one source that is no template: a claim gets the labels of its StatefulSet's selector.
+    if target.is("persistentvolumeclaims") && kind == KeyKind::Label {
+        origins.push((Resource::named("statefulsets.apps"), KeyPlace::at(kind, "spec.selector.matchLabels")));
+    }
+    origins
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kubernetes::Catalog;
+
+    #[test]
+    fn every_row_names_built_in_resources_and_a_path_that_parses() {
+        let catalog = Catalog::built_in();
+        for target in COPIES.map(|row| row.0).into_iter().chain(COPIES_FROM_PODS.map(|row| row.0)).map(Resource::named)
+        {
+            let sources = KeyKind::ALL.into_iter().flat_map(|kind| origins(&target, kind));
+            assert!(sources.into_iter().all(|(resource, _)| catalog.get(&resource).is_some()), "{target}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The field manager names that well-known writers use.
+
+/// Deploy tools that apply without force, so that a count which a scaler owns gives them a 409.
+pub const APPLY_UNFORCED: [&str; 4] = ["helm", "kubectl", "fleetagent", "pulumi-kubernetes*"];
+/// Deploy tools that force every apply.
+pub const APPLY_FORCED: [&str; 3] = ["argocd-*", "helm-controller", "kustomize-controller"];
+/// Deploy tools that update, which never conflicts.
+pub const UPDATE: [&str; 4] = [CLIENT_SIDE_APPLY, REPLACE, "terraform-provider-helm*", "pulumi-resource-kubernetes"];
+/// A person at a terminal.
+pub const HAND_EDITS: [&str; 3] = ["kubectl-edit", "kubectl-patch", "kubectl-set"];
+
+pub const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
+pub const REPLACE: &str = "kubectl-replace";
+/// The annotation in which `kubectl apply` keeps the manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The manager of every built-in controller.
+pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+/// The names under which the control plane, which is never judged, owns the keys that it sets or copies.
+pub const CONTROL_PLANE: [&str; 4] = [CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver", "k3s"];
+
+/// The entry that the API server makes up for an object that had none.
+pub const BEFORE_FIRST_APPLY: &str = "before-first-apply";
+/// The entry into which it folds the oldest `Update` entries, once there are [`MAX_UPDATE_ENTRIES`].
+pub const ANCIENT_CHANGES: &str = "ancient-changes";
+pub const MAX_UPDATE_ENTRIES: usize = 10;
+/// The longest name that it accepts, in bytes.
+pub const MAX_NAME_LENGTH: usize = 128;

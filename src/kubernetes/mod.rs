@@ -1,0 +1,17 @@
+//! All that we know about Kubernetes and the tools that write to it, as tables.
+
+pub mod copies;
+pub mod identities;
+mod keys;
+mod kinds;
+pub mod lists;
+pub mod managers;
+pub mod server_set;
+mod subresources;
+pub mod workloads;
+
+pub use keys::{KeyKind, KeyPlace};
+pub use kinds::{
+    Catalog, Kind, Resource, is_spelling_of, join_api_version, qualified, split_api_version, usual_plural,
+};
+pub use subresources::{Stores, Subresource};

@@ -1,0 +1,103 @@
+//! What a write through each subresource can change.
+//!
+//! A mutating webhook sees the whole object as it was sent, before the API server discards the parts
+//! that this subresource cannot change. Who owns those parts can change even so.
+
+use strum::{EnumString, IntoStaticStr};
+
+use super::{KeyKind, KeyPlace, Resource};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Subresource {
+    /// The object itself.
+    #[strum(serialize = "")]
+    None,
+    Scale,
+    Status,
+    Approval,
+    Binding,
+    EphemeralContainers,
+    Finalize,
+    Resize,
+    /// One that we never ask to be called for.
+    Other,
+}
+
+/// The parts of a written object that the API server keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "these are the columns of a table")]
+pub struct Stores {
+    labels: bool,
+    annotations: bool,
+    pub references: bool,
+    spec: bool,
+}
+
+const NOTHING: Stores = Stores { labels: false, annotations: false, references: false, spec: false };
+const KEYS: Stores = Stores { labels: true, annotations: true, ..NOTHING };
+const METADATA: Stores = Stores { references: true, ..KEYS };
+const EVERYTHING: Stores = Stores { spec: true, ..METADATA };
+
+/// The resources that differ from the usual, which is a `status` that stores all metadata.
+/// A test goes through every subresource that the API server has.
+const EXCEPTIONS: [(&str, &[(Subresource, Stores)]); 8] = [
+    (
+        "pods",
+        &[
+            (Subresource::Status, KEYS),
+            (Subresource::Binding, KEYS),
+            (Subresource::Resize, NOTHING),
+            (Subresource::EphemeralContainers, NOTHING),
+        ],
+    ),
+    ("deployments.apps", &[(Subresource::Status, Stores { labels: false, ..METADATA })]),
+    ("namespaces", &[(Subresource::Status, METADATA), (Subresource::Finalize, METADATA)]),
+    (
+        "certificatesigningrequests.certificates.k8s.io",
+        &[(Subresource::Status, METADATA), (Subresource::Approval, METADATA)],
+    ),
+    ("bindings", &[]),
+    ("configmaps", &[]),
+    ("secrets", &[]),
+    ("controllerrevisions.apps", &[]),
+];
+
+impl Subresource {
+    pub fn named(name: &str) -> Self {
+        name.parse().unwrap_or(Self::Other)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// The subresources whose writes carry the object's metadata, and what each of them stores.
+    /// Naming one that does not exist is harmless.
+    pub fn with_metadata(resource: &Resource, is_custom: bool) -> &'static [(Self, Stores)] {
+        let usual: &[_] = if is_custom { &[(Self::Status, NOTHING)] } else { &[(Self::Status, METADATA)] };
+        EXCEPTIONS.iter().find(|(name, _)| resource.is(name)).map_or(usual, |(_, rows)| rows)
+    }
+
+    pub fn stores(self, resource: &Resource, is_custom: bool) -> Stores {
+        match self {
+            Self::None => EVERYTHING,
+            Self::Scale => NOTHING,
+            // What is not known to be discarded is judged.
+            _ => Self::with_metadata(resource, is_custom)
+                .iter()
+                .find(|(it, _)| *it == self)
+                .map_or(METADATA, |row| row.1),
+        }
+    }
+}
+
+impl Stores {
+    pub fn keys_at(self, place: &KeyPlace) -> bool {
+        match place.kind {
+            _ if !place.is_own_metadata() => self.spec,
+            KeyKind::Label => self.labels,
+            _ => self.annotations,
+        }
+    }
+}

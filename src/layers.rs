@@ -1,0 +1,54 @@
+//! Keeps the code in the shape that docs/architecture.md describes.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// The modules in the table of docs/architecture.md, in its order.
+fn rooms() -> Vec<&'static str> {
+    let section = include_str!("../docs/architecture.md").split("\n## ").find(|section| section.starts_with("Modules"));
+    let table = section.unwrap_or_default().lines().filter(|line| line.starts_with("| `"));
+    table
+        .flat_map(|row| row.split('|').nth(1).into_iter().flat_map(|cell| cell.split('`').skip(1).step_by(2)))
+        .collect()
+}
+
+fn sources(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().flat_map(|entry| sources(&entry.path())).collect(),
+        Err(_) => Vec::from_iter(Some(path.with_extension("rs")).filter(|file| file.exists())),
+    }
+}
+
+/// Whether the file has a path through `module`, other than through an item of another crate.
+fn uses(file: &Path, module: &str) -> bool {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    let imports = text
+        .split(';')
+        .filter_map(|statement| statement.split_once("use crate::").or(statement.split_once("use super::")));
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let mut words = imports.flat_map(|(_, path)| path.split(move |c| !is_word(c)));
+    text.contains(&format!("crate::{module}::")) || words.any(|word| word == module)
+}
+
+#[test]
+fn a_module_uses_only_those_above_it_and_no_guard_uses_another() {
+    let (root, rooms) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), rooms());
+    assert!(rooms.len() > 10);
+    for (position, room) in rooms.iter().enumerate() {
+        let files = sources(&root.join(room));
+        assert!(!files.is_empty(), "there is no module {room}");
+        for (file, below) in files.iter().flat_map(|file| rooms[position + 1..].iter().map(move |below| (file, below)))
+        {
+            assert!(!uses(file, below), "{} uses {below}", file.display());
+        }
+    }
+    let folders = fs::read_dir(root.join("guards")).unwrap().flatten().filter(|entry| entry.path().is_dir());
+    let guards: Vec<String> = folders.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+    assert!(guards.len() > 1);
+    for (guard, other) in guards.iter().flat_map(|guard| guards.iter().map(move |other| (guard, other))) {
+        let offender = sources(&root.join("guards").join(guard)).into_iter().find(|file| uses(file, other));
+        assert!(guard == other || offender.is_none(), "{offender:?} uses {other}");
+    }
+}

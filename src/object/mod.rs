@@ -1,0 +1,171 @@
+//! A Kubernetes object, borrowed from its JSON text.
+
+mod reference;
+mod subject;
+
+use std::borrow::Cow;
+
+pub use reference::OwnerRef;
+pub use subject::{Stored, Subject};
+
+use crate::{
+    fields::{Entry, Path, Step},
+    json::{Json, Reader, SyntaxError, text_of},
+};
+
+pub type Member<'a> = (Cow<'a, str>, Json<'a>);
+
+/// An object of which the top level, `metadata` and the managedFields entries are parsed. The rest
+/// is parsed when it is asked for.
+///
+/// ```text
+/// let web = Object::parse(r#"{"metadata": {"name": "web"}, "spec": {"replicas": 3}}"#)?;
+/// web.meta_text("name")                           "web"
+/// web.get(&Path::of(&["spec", "replicas"]))       3
+/// ```
+#[derive(Debug, Default)]
+pub struct Object<'a> {
+    root: Members<'a>,
+    metadata: Members<'a>,
+    entries: Vec<Entry<'a>>,
+}
+
+/// One JSON object, with its first members at hand.
+#[derive(Debug, Default)]
+struct Members<'a> {
+    whole: Option<Json<'a>>,
+    first: Vec<Member<'a>>,
+}
+
+impl<'a> Members<'a> {
+    /// More than a real object has. A custom resource can have any number, which must not cost memory.
+    const MAX_KEPT: usize = 32;
+
+    /// `read_value` gets each key, with the value that a `similar` object has for it.
+    fn read(
+        reader: &mut Reader<'a>,
+        similar: &Self,
+        mut read_value: impl FnMut(&str, Option<Json<'a>>, &mut Reader<'a>) -> Result<Json<'a>, SyntaxError>,
+    ) -> Result<Self, SyntaxError> {
+        let mut first = Vec::with_capacity(12);
+        let (is_object, whole) = reader.spanned(|reader| {
+            reader.object(|key, reader| {
+                let value = read_value(&key, similar.kept(&key), reader)?;
+                first.extend((first.len() < Self::MAX_KEPT).then_some((key, value)));
+                Ok(())
+            })
+        })?;
+        Ok(Self { whole: is_object.then_some(whole), first })
+    }
+
+    fn is_complete(&self) -> bool {
+        self.first.len() < Self::MAX_KEPT
+    }
+
+    fn kept(&self, key: &str) -> Option<Json<'a>> {
+        self.first.iter().rfind(|(name, _)| name == key).map(|(_, value)| *value)
+    }
+
+    fn get(&self, key: &str) -> Option<Json<'a>> {
+        self.kept(key).or_else(|| self.whole.filter(|_| !self.is_complete())?.get(key))?.non_null()
+    }
+
+    fn all(&self) -> Cow<'_, [Member<'a>]> {
+        if self.is_complete() {
+            Cow::Borrowed(&self.first)
+        } else {
+            self.whole.map(Json::members).unwrap_or_default().into()
+        }
+    }
+}
+
+impl<'a> Object<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
+        Reader::whole(text, |reader| Self::read(reader, &Self::default()))
+    }
+
+    /// Is faster where it repeats a `similar` object. What is no object reads as an empty one.
+    pub fn read(reader: &mut Reader<'a>, similar: &Self) -> Result<Self, SyntaxError> {
+        let (mut metadata, mut entries) = (Members::default(), Vec::new());
+        let mut read_in_metadata = |key: &str, likely: Option<Json<'a>>, reader: &mut Reader<'a>| match key {
+            "managedFields" => {
+                reader.spanned(|reader| Entry::read_all(reader, &similar.entries)).map(|(read, json)| {
+                    entries = read;
+                    json
+                })
+            }
+            _ => reader.value_like(likely),
+        };
+        let root = Members::read(reader, &similar.root, |key, likely, reader| match key {
+            "metadata" => reader.spanned(|reader| Members::read(reader, &similar.metadata, &mut read_in_metadata)).map(
+                |(read, json)| {
+                    metadata = read;
+                    json
+                },
+            ),
+            _ => reader.value_like(likely),
+        })?;
+        Ok(Self { root, metadata, entries })
+    }
+
+    /// The value at a path of names and positions, unless it is null.
+    pub fn get(&self, path: &Path) -> Option<Json<'a>> {
+        match path.steps() {
+            [] => self.root.whole,
+            [Step::Field(root), Step::Field(field), rest @ ..] if root == "metadata" => {
+                Path::follow(rest, self.meta(field)?)
+            }
+            [first, rest @ ..] => Path::follow(rest, self.root.get(first.name()?)?),
+        }
+    }
+
+    /// The members at `path`, if that is the top level or `metadata`, which are parsed already.
+    pub fn parsed_members(&self, path: &[Step]) -> Option<Cow<'_, [Member<'a>]>> {
+        match path {
+            [] => Some(self.root.all()),
+            [Step::Field(name)] if name == "metadata" => Some(self.metadata.all()),
+            _ => None,
+        }
+    }
+
+    /// A field of `metadata`.
+    pub fn meta(&self, field: &str) -> Option<Json<'a>> {
+        self.metadata.get(field)
+    }
+
+    pub fn meta_text(&self, field: &str) -> Cow<'a, str> {
+        text_of(self.meta(field))
+    }
+
+    /// A field of `spec`.
+    pub fn spec(&self, field: &str) -> Option<Json<'a>> {
+        self.root.get("spec")?.get(field)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.meta("deletionTimestamp").is_some()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<Cow<'a, str>> {
+        self.meta("annotations")?.get(key)?.text()
+    }
+
+    pub fn entries(&self) -> &[Entry<'a>] {
+        &self.entries
+    }
+
+    pub fn owners_of<'s>(&'s self, field: &'s Path) -> impl Iterator<Item = &'s Entry<'a>> {
+        self.entries().iter().filter(move |entry| entry.owns(field))
+    }
+
+    /// The owners as a user reads them: `helm`, `kube-controller-manager (scale)`.
+    pub fn owner_names(&self, field: &Path) -> Vec<String> {
+        self.owners_of(field).map(|entry| entry.manager.to_string()).collect()
+    }
+
+    /// One for each item of `ownerReferences`, so that positions match.
+    pub fn references(&self) -> Vec<OwnerRef> {
+        let items = self.meta("ownerReferences").map(Json::items).unwrap_or_default();
+        items.into_iter().map(OwnerRef::read).collect()
+    }
+}

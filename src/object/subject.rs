@@ -1,0 +1,61 @@
+//! Which object a write or an audit is about.
+
+use std::{borrow::Cow, fmt};
+
+use super::Object;
+use crate::kubernetes::{Kind, Resource, join_api_version};
+
+/// An object's type and name. It prints as `Secret shop/tls`.
+#[derive(Clone, Debug)]
+pub struct Subject<'a> {
+    pub resource: Resource,
+    pub kind: Cow<'a, str>,
+    pub version: Cow<'a, str>,
+    /// The namespace that rules are matched against: empty for a cluster-scoped object, except that
+    /// a Namespace has its own name here.
+    pub namespace: Cow<'a, str>,
+    /// Empty while the API server has yet to generate it from `generate_name`.
+    pub name: Cow<'a, str>,
+    pub generate_name: Cow<'a, str>,
+}
+
+impl Subject<'_> {
+    pub fn api_version(&self) -> String {
+        join_api_version(&self.resource.group, &self.version)
+    }
+
+    /// The namespace that the object lives in, or the empty string.
+    pub fn home(&self) -> &str {
+        if self.resource.is("namespaces") { "" } else { &self.namespace }
+    }
+}
+
+impl fmt::Display for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.home().is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}", self.kind, self.home())?;
+        if self.name.is_empty() { write!(f, "{}*", self.generate_name) } else { f.write_str(&self.name) }
+    }
+}
+
+/// An object as it is stored, which `audit`, `explain` and `repair` look at.
+#[derive(Debug)]
+pub struct Stored<'a> {
+    pub subject: Subject<'a>,
+    pub object: Object<'a>,
+}
+
+impl<'a> Stored<'a> {
+    pub fn new(kind: &'a Kind, object: Object<'a>) -> Self {
+        let name = object.meta_text("name");
+        let subject = Subject {
+            resource: kind.resource.clone(),
+            kind: kind.name.as_str().into(),
+            version: kind.version.as_str().into(),
+            namespace: if kind.resource.is("namespaces") { name.clone() } else { object.meta_text("namespace") },
+            name,
+            generate_name: "".into(),
+        };
+        Self { subject, object }
+    }
+}

@@ -1,0 +1,66 @@
+//! The `replicas` section, compiled.
+
+use super::{HandBackWhen, Mode, format};
+use crate::{
+    glob::{Pattern, Patterns},
+    json::quote,
+    kubernetes::{Resource, managers},
+};
+
+#[derive(Debug)]
+pub struct Replicas {
+    pub mode: Mode,
+    /// With the `extraAppliers`.
+    pub appliers: Patterns,
+    /// A manager is handed back to if it is in every list of one group. The guard and the condition
+    /// that fails closed both read this, so that they cannot disagree.
+    pub hand_back_lists: Vec<Vec<Patterns>>,
+    pub hand_back_when: HandBackWhen,
+    /// Whether a deploy that could undo a hand-back fails while the webhook cannot judge it.
+    pub fails_closed: bool,
+    holds: Vec<format::Hold>,
+    extra_appliers: Patterns,
+    hand_back_to: Option<Patterns>,
+}
+
+impl Replicas {
+    pub(super) fn compile(section: format::Replicas, top_mode: Mode) -> Self {
+        let format::Replicas { mode, appliers, extra_appliers, hand_back_to, hand_back_when, hold, fail_open } =
+            section;
+        let by_default =
+            || vec![vec![Patterns::of(managers::APPLY_UNFORCED), appliers.clone()], vec![extra_appliers.clone()]];
+        Self {
+            mode: mode.min(top_mode),
+            hand_back_lists: hand_back_to.clone().map_or_else(by_default, |listed| vec![vec![listed]]),
+            appliers: appliers.iter().chain(extra_appliers.iter()).cloned().collect(),
+            hand_back_when,
+            fails_closed: !fail_open,
+            holds: hold,
+            extra_appliers,
+            hand_back_to,
+        }
+    }
+
+    pub fn hands_back_to(&self, manager: &str) -> bool {
+        self.hand_back_lists.iter().any(|lists| lists.iter().all(|list| list.matches(manager)))
+    }
+
+    /// Whether `replicas.hold` lists these workloads.
+    pub fn holds(&self, resource: &Resource, namespace: &str) -> bool {
+        self.holds.iter().any(|hold| hold.resources.contains(resource) && hold.namespaces.matches(namespace))
+    }
+
+    /// The policy lines that make `manager` an applier that is handed back to, and drop nobody.
+    pub fn lines_to_add(&self, manager: &str) -> String {
+        let line = |field: &str, listed: &Patterns| {
+            let names: Vec<String> = listed.iter().map(Pattern::as_str).chain([manager]).map(quote).collect();
+            format!("`{field}: [{}]`", names.join(", "))
+        };
+        let extra = line("extraAppliers", &self.extra_appliers);
+        match &self.hand_back_to {
+            None => extra,
+            Some(listed) if self.appliers.matches(manager) => line("handBackTo", listed),
+            Some(listed) => format!("{extra} and {}", line("handBackTo", listed)),
+        }
+    }
+}

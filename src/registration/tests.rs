@@ -1,0 +1,85 @@
+use super::*;
+
+fn policy(body: &str) -> Policy {
+    Policy::parse(&format!("apiVersion: fieldwarden.io/v1\nkind: Policy\n{body}")).unwrap()
+}
+
+/// Breaks what does not fit a line at its loosest operator, or else inside its longest brackets.
+fn formatted(cel: &str, indent: usize) -> String {
+    const WIDTH: usize = 120;
+    let (cel, margin) = (cel.trim(), " ".repeat(indent));
+    if indent + cel.len() <= WIDTH {
+        return format!("{margin}{cel}\n");
+    }
+    let (outside, groups) = scan(cel);
+    for operators in [&[","][..], &[" ? ", " : "], &[" || "], &[" && "], &[" + "]] {
+        let is_cut = |at: &&usize| operators.iter().any(|operator| cel[**at..].starts_with(operator));
+        let cuts = outside.iter().filter(is_cut).map(|at| at + 1).filter(|&at| at < cel.len());
+        let bounds: Vec<usize> = [0].into_iter().chain(cuts).chain([cel.len()]).collect();
+        if bounds.len() > 2 {
+            return bounds.windows(2).map(|piece| formatted(&cel[piece[0]..piece[1]], indent)).collect();
+        }
+    }
+    match groups.into_iter().max_by_key(|(open, close)| close - open).filter(|(open, close)| close - open > 20) {
+        Some((open, close)) => [(&cel[..=open], 0), (&cel[open + 1..close], 2), (&cel[close..], 0)]
+            .map(|(piece, deeper)| formatted(piece, indent + deeper))
+            .concat(),
+        None => format!("{margin}{cel}\n"),
+    }
+}
+
+/// The positions outside all strings and brackets, and those of the outermost pairs of brackets.
+fn scan(cel: &str) -> (Vec<usize>, Vec<(usize, usize)>) {
+    let (mut outside, mut groups, mut open) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    for (at, character) in cel.char_indices() {
+        match character {
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = true,
+            '\'' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            '(' | '[' | '{' => open.push(at),
+            ')' | ']' | '}' => groups.extend(open.pop().filter(|_| open.is_empty()).map(|start| (start, at))),
+            _ if open.is_empty() => outside.push(at),
+            _ => {}
+        }
+    }
+    (outside, groups)
+}
+
+#[test]
+fn the_conditions_of_a_small_policy_are_those_in_example_cel() {
+    const POLICY: &str = "exempt: {namespaces: [scratch-*]}
+protect: [{name: tier, resources: [nodes], labels: [tier], taints: [example.com/*], owners: [{groups: [ops]}]}]
+migrate: [{name: agent, resources: [configmaps], from: [old], to: new}]";
+    let mut text = format!(
+        "// The conditions of this policy, formatted. BUILT_IN stands for the control plane's usernames.\n//\n// {}\n",
+        POLICY.replace('\n', "\n// ")
+    );
+    let built_in = cel::list(crate::kubernetes::identities::built_in_usernames());
+    for entry in entries(&policy(POLICY), &Catalog::built_in()) {
+        for Condition { name, expression } in &entry.conditions {
+            text.extend([
+                format!("\n// {}: {name}\n", entry.hook.entry),
+                formatted(&expression.replace(&built_in, "BUILT_IN"), 0),
+            ]);
+        }
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/registration/example.cel");
+    if std::env::var_os("FIELDWARDEN_TEST_REWRITE").is_some() {
+        std::fs::write(path, &text).unwrap();
+    }
+    let expected = std::fs::read_to_string(path).unwrap();
+    let difference = similar::TextDiff::from_lines(&expected, &text).unified_diff().to_string();
+    assert!(difference.is_empty(), "{difference}\nIf that is meant, run this test with FIELDWARDEN_TEST_REWRITE=1.");
+}
+
+#[test]
+fn exemptions_that_do_not_fit_the_conditions_are_a_warning() {
+    let exempting = |count: usize| {
+        let names: Vec<String> = (0..count).map(|index| format!("n{index:0>60}")).collect();
+        caveat(&policy(&format!("exempt: {{namespaces: [{}]}}", names.join(","))))
+    };
+    assert_eq!(exempting(5000), None);
+    assert!(exempting(7000).unwrap().message.contains("do not apply while it is down"));
+}
