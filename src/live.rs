@@ -12,9 +12,9 @@ use tracing::{error, info, warn};
 use crate::{
     facts::Caches,
     metrics::Metrics,
-    policy::{Policy, Problem},
+    policy::{Mode, Policy, Problem},
     registration,
-    text::printable,
+    text::{printable, summarize},
     tls::{Certificates, Pair},
 };
 
@@ -108,11 +108,8 @@ impl Live {
                 }
                 let mode = policy.mode;
                 let policy = Arc::new(policy);
-                if let Some(cause) =
-                    self.policy.swap(Some(policy.clone())).and_then(|old| policy.exposes_counts_of(&old))
-                {
-                    warn!(source, "{}: {EXPOSED}", printable(&cause));
-                    self.audit_wanted.notify_one();
+                if let Some(previous) = self.policy.swap(Some(policy.clone())) {
+                    self.warn_of_exposure(source, &policy, &previous);
                 }
                 self.announce();
                 info!(source, ?mode, "policy loaded");
@@ -125,6 +122,18 @@ impl Live {
                 };
                 error!(source, line, column, field, "policy rejected, {result}: {}", printable(&message));
             }
+        }
+    }
+
+    fn warn_of_exposure(&self, source: &str, policy: &Policy, previous: &Policy) {
+        if let Some(cause) = policy.exposes_counts_of(previous) {
+            warn!(source, "{}: {EXPOSED}", printable(&cause));
+            self.audit_wanted.notify_one();
+        }
+        let identities = policy.newly_exempt(previous);
+        if !identities.is_empty() && policy.replicas.mode == Mode::Enforce {
+            let who = printable(&summarize(identities));
+            warn!(source, "a deploy by {who}, now exempt, resets a count that was handed back, without a 409");
         }
     }
 

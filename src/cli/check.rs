@@ -45,8 +45,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let (report, summary) = match policy.and_then(|policy| registration::obstacle(&policy).map_or(Ok(policy), Err)) {
         Ok(policy) => {
             let caveat = registration::caveat(&policy);
-            let Policy { mode, rule_counts: [protect, migrate], mut warnings, notes, .. } = policy;
-            warnings.extend(caveat);
+            let Policy { mode, rule_counts: [protect, migrate], mut warnings, guesses, notes, .. } = policy;
+            warnings.extend(guesses.into_iter().chain(caveat));
             let mode = format!("{mode:?}").to_lowercase();
             let rules = [counted(protect, "protect rule"), counted(migrate, "migrate rule")];
             (

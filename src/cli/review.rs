@@ -95,6 +95,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             name: write.subject.name.as_ref().into(),
             at_zero: AtZero::SwitchesOff,
             has_scaled: true,
+            is_active: true,
         };
         caches.autoscalers.insert(
             &write.subject.namespace,

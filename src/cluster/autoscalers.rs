@@ -65,19 +65,26 @@ impl Status {
     /// Whether an HPA with `minReplicas: 0` would raise a count of zero. Up to Kubernetes 1.35 it does
     /// whenever it has metrics. Later ones only wake what they put to sleep, and report that.
     fn would_wake(&self) -> bool {
-        let condition = |name: &str| self.conditions.iter().flatten().find(|condition| condition.r#type == name);
-        condition("ScaledToZero").or_else(|| condition("ScalingActive")).is_some_and(|found| found.status == "True")
+        self.condition("ScaledToZero").unwrap_or_else(|| self.is_active())
+    }
+
+    fn is_active(&self) -> bool {
+        self.condition("ScalingActive").unwrap_or(false)
+    }
+
+    fn condition(&self, name: &str) -> Option<bool> {
+        self.conditions.iter().flatten().find(|condition| condition.r#type == name).map(|found| found.status == "True")
     }
 }
 
 fn record(index: &Autoscalers, kind: AutoscalerKind, object: Slim<Spec, Status>) {
     let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
-    let Some(Spec { scale_target_ref: mut target, min_replicas }) =
-        object.spec.filter(|_| object.metadata.deletion_timestamp.is_none())
-    else {
+    let is_keda = kind == AutoscalerKind::ScaledObject;
+    // KEDA stops as soon as a ScaledObject is deleted. The HPA controller goes on until its object is gone.
+    let has_stopped = is_keda && object.metadata.deletion_timestamp.is_some();
+    let Some(Spec { scale_target_ref: mut target, min_replicas }) = object.spec.filter(|_| !has_stopped) else {
         return index.remove(kind, &namespace, &name);
     };
-    let is_keda = kind == AutoscalerKind::ScaledObject;
     for (field, keda_default) in [(&mut target.api_version, "apps/v1"), (&mut target.kind, "Deployment")] {
         if is_keda && field.is_empty() {
             *field = keda_default.into();
@@ -90,7 +97,13 @@ fn record(index: &Autoscalers, kind: AutoscalerKind, object: Slim<Spec, Status>)
         Some(0) => AtZero::Sleeps,
         _ => AtZero::SwitchesOff,
     };
-    let autoscaler = Autoscaler { kind, name: name.into(), at_zero, has_scaled: status.last_scale_time.is_some() };
+    let autoscaler = Autoscaler {
+        kind,
+        name: name.into(),
+        at_zero,
+        has_scaled: status.last_scale_time.is_some(),
+        is_active: status.is_active(),
+    };
     index.insert(
         &namespace,
         autoscaler,

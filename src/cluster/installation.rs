@@ -4,7 +4,12 @@ use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, 
 use kube::{Api, Client};
 
 use super::status_of;
-use crate::{NAME, facts::Installation, guards::REPLICAS, kubernetes::Resource};
+use crate::{
+    NAME,
+    facts::Installation,
+    guards::{Hook, REPLICAS, replicas::HANDED_BACK},
+    kubernetes::Resource,
+};
 
 /// The shipped defaults stand in for what cannot be read.
 pub async fn read(client: &Client) -> kube::Result<Installation> {
@@ -21,11 +26,16 @@ pub async fn read(client: &Client) -> kube::Result<Installation> {
     let requirements = hook.namespace_selector.iter().flat_map(|selector| &selector.match_expressions).flatten();
     let exclusions = requirements
         .filter(|requirement| requirement.key == "kubernetes.io/metadata.name" && requirement.operator == "NotIn");
+    let resources_of = |wanted: &Hook| {
+        let rules = hooks.iter().filter(|hook| hook.name == wanted.entry).flat_map(|hook| &hook.rules).flatten();
+        rules.flat_map(resources_in).collect()
+    };
     Ok(Installation {
         is_registered,
         namespace: hook.client_config.service.as_ref().map_or(NAME, |service| &service.namespace).into(),
         excluded: exclusions.flat_map(|requirement| &requirement.values).flatten().cloned().collect(),
-        counted: replicas.iter().flat_map(|hook| &hook.rules).flatten().flat_map(resources_in).collect(),
+        counted: resources_of(&REPLICAS),
+        failing_closed: resources_of(&HANDED_BACK),
         ..Installation::default()
     })
 }

@@ -138,7 +138,12 @@ impl Shell {
         let entries = wanted.entries.iter().filter(|entry| entry.hook.phase == self.phase);
         let parts: Vec<Part> =
             entries.filter_map(|entry| Part::of(entry, hooks_in(stored), wanted.ca_bundle.as_deref())).collect();
-        let differences: Vec<Difference> = parts.iter().filter_map(|part| difference(stored, &parts, part)).collect();
+        let mut differences: Vec<Difference> =
+            parts.iter().filter_map(|part| difference(stored, &parts, part)).collect();
+        // An entry that we added goes with its model, by no longer being applied.
+        let is_orphan =
+            |name: &str| hooks::named(hooks_in(stored), name).is_some() && parts.iter().all(|part| part.name != name);
+        differences.extend(wanted.entries.iter().any(|entry| is_orphan(entry.hook.entry)).then_some(Difference::Other));
         if differences.is_empty() {
             (self.owes_write, self.differs_since, self.refusal) = (false, None, None);
             return;

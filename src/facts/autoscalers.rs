@@ -39,6 +39,8 @@ pub struct Autoscaler {
     pub at_zero: AtZero,
     /// Whether its status shows that it has ever set the count.
     pub has_scaled: bool,
+    /// Whether its status shows that it has metrics to scale by.
+    pub is_active: bool,
 }
 
 /// What an autoscaler does with a workload whose count is zero, in order of precedence.

@@ -19,6 +19,8 @@ pub struct Installation {
     pub excluded: Vec<String>,
     /// The resources whose counts the webhook is called for.
     pub counted: BTreeSet<Resource>,
+    /// Those for which it fails closed, which shows that the server that registered them enforces.
+    pub failing_closed: BTreeSet<Resource>,
     /// The cluster's policy, where a command was told to use another.
     pub running_policy: Option<Policy>,
 }
@@ -32,6 +34,7 @@ impl Default for Installation {
             namespace: NAME.into(),
             excluded: vec!["kube-system".into(), NAME.into()],
             counted: BTreeSet::new(),
+            failing_closed: BTreeSet::new(),
             running_policy: None,
         }
     }
@@ -52,7 +55,7 @@ impl fmt::Display for Unguarded {
             Self::NotInstalled => "fieldwarden is not installed",
             Self::Namespace => "this namespace is not guarded",
             Self::Mode => "the policy's mode is not enforce",
-            Self::NotRegistered => "no fieldwarden server has registered for this kind",
+            Self::NotRegistered => "no fieldwarden server has registered to enforce for this kind",
         })
     }
 }
@@ -82,7 +85,9 @@ impl Installation {
         } else if self.policies(policy).any(|policy| policy.replicas.mode != Mode::Enforce) {
             Some(Unguarded::Mode)
         } else {
-            (self.is_registered == Some(true) && !self.counted.contains(resource)).then_some(Unguarded::NotRegistered)
+            let fails_closed = self.running_policy.as_ref().unwrap_or(policy).replicas.fails_closed;
+            let registered = if fails_closed { &self.failing_closed } else { &self.counted };
+            (self.is_registered == Some(true) && !registered.contains(resource)).then_some(Unguarded::NotRegistered)
         }
     }
 }

@@ -136,8 +136,9 @@ impl Row {
         let text = stored.to_string();
         let stored = &Stored::new(kind, Object::parse(&text).unwrap());
         let inspection = if inspection == "release" { Inspection::Release } else { Inspection::Everything };
-        let counted = [kind.resource.clone()].into();
-        let installation = Installation { is_registered: Some(!self.uninstalled), counted, ..Installation::default() };
+        let failing_closed = [kind.resource.clone()].into();
+        let installation =
+            Installation { is_registered: Some(!self.uninstalled), failing_closed, ..Installation::default() };
         let findings = self.settle(kind, |facts| {
             super::inspect(StoredCase { policy, stored, facts, installation: &installation, inspection })
         });
@@ -179,8 +180,13 @@ impl Row {
             Some(AutoscalerState::SleepsAtZero) => AtZero::Sleeps,
             Some(AutoscalerState::Watched | AutoscalerState::NotYetWatched) => AtZero::SwitchesOff,
         };
-        let hpa =
-            Autoscaler { kind: AutoscalerKind::HorizontalPodAutoscaler, name: NAME.into(), at_zero, has_scaled: false };
+        let hpa = Autoscaler {
+            kind: AutoscalerKind::HorizontalPodAutoscaler,
+            name: NAME.into(),
+            at_zero,
+            has_scaled: false,
+            is_active: at_zero == AtZero::Wakes,
+        };
         index.insert(NAMESPACE, hpa, Target::new(NAMESPACE, &kind.resource.group, &kind.name, NAME));
         index
     }

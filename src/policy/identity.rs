@@ -57,14 +57,19 @@ impl Identities {
         self.usernames().any(|pattern| pattern.matches(&user.username))
             || user.groups.iter().any(|group| self.groups.matches(group))
     }
+
+    /// Each as `user ada`, `group ops` or `ServiceAccount shop/deployer`.
+    pub(super) fn names(&self) -> Vec<String> {
+        let users = self.users.iter().map(|user| format!("user {user}"));
+        let groups = self.groups.iter().map(|group| format!("group {group}"));
+        let accounts = self.service_accounts.iter().map(|account| format!("ServiceAccount {}", account.written));
+        users.chain(groups).chain(accounts).collect()
+    }
 }
 
 impl fmt::Display for Identities {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let users = self.users.iter().map(|user| format!("user {user}"));
-        let groups = self.groups.iter().map(|group| format!("group {group}"));
-        let accounts = self.service_accounts.iter().map(|account| format!("ServiceAccount {}", account.written));
-        f.write_str(&users.chain(groups).chain(accounts).collect::<Vec<_>>().join(" or "))
+        f.write_str(&self.names().join(" or "))
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Policy {
     pub named_resources: BTreeSet<Resource>,
     /// What is legal but probably not meant.
     pub warnings: Vec<Problem>,
+    /// More warnings for where there is no cluster, which would know for sure.
+    pub guesses: Vec<Problem>,
     /// What may be a mistake or may be right, which only a cluster can tell.
     pub notes: Vec<Problem>,
 }
@@ -67,7 +69,8 @@ impl Policy {
         validate::errors(&document).map_err(|flaw| source.locate(flaw))?;
         let warnings = source.locate_all(validate::warnings(&document));
         let notes = source.locate_all(validate::notes(&document));
-        Ok(Self { warnings, notes, ..Self::compile(document) })
+        let guesses = source.locate_all(validate::guesses(&document));
+        Ok(Self { warnings, guesses, notes, ..Self::compile(document) })
     }
 
     fn compile(document: Document) -> Self {
@@ -82,6 +85,7 @@ impl Policy {
             protection: Protection::compile(document.protect, mode),
             migrations: document.migrate.into_iter().filter_map(|rule| MigrateRule::compile(rule, mode)).collect(),
             warnings: Vec::new(),
+            guesses: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -108,17 +112,29 @@ impl Policy {
         if self.replicas.mode != Mode::Enforce {
             return Some("the replicas mode is no longer enforce".into());
         }
-        let mut handed_back = previous.replicas.hand_back_lists.iter().flat_map(|lists| lists[0].iter());
-        let is_dropped = |name: &&Pattern| {
-            previous.replicas.hands_back_to(name.as_str())
-                && !self.replicas.appliers.iter().any(|kept| kept.covers(name))
-        };
-        if let Some(name) = handed_back.find(is_dropped) {
-            return Some(format!("{name} is no longer an applier"));
+        let (before, now) = (&previous.replicas, &self.replicas);
+        let handed_back = before.hand_back_lists.iter().flat_map(|lists| lists[0].iter().map(Pattern::as_str));
+        for name in handed_back.filter(|name| before.hands_back_to(name)) {
+            if !now.appliers.matches(name) {
+                return Some(format!("{name} is no longer an applier"));
+            }
+            if now.fails_closed && !now.hands_back_to(name) {
+                return Some(format!("{name} is no longer handed back to"));
+            }
         }
         let was_exempt = |added: &&Pattern| previous.exempt.namespaces.iter().any(|old| old.covers(added));
-        let added = self.exempt.namespaces.iter().find(|pattern| !was_exempt(pattern))?;
-        Some(format!("the namespace {added} is now exempt"))
+        if let Some(added) = self.exempt.namespaces.iter().find(|pattern| !was_exempt(pattern)) {
+            return Some(format!("the namespace {added} is now exempt"));
+        }
+        None
+    }
+
+    /// The identities that this policy exempts and the `previous` one did not.
+    pub fn newly_exempt(&self, previous: &Self) -> Vec<String> {
+        let names = |policy: &Self| -> BTreeSet<String> {
+            policy.exempt.identities.iter().flat_map(Identities::names).collect()
+        };
+        names(self).difference(&names(previous)).cloned().collect()
     }
 }
 

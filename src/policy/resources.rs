@@ -54,21 +54,29 @@ fn without_version(resource: &Resource) -> Option<Resource> {
 
 /// Why a rule on `resource` does nothing, as far as its name shows.
 pub(super) fn warning(resource: &Resource) -> Option<String> {
-    if resource.bypasses_webhooks() {
-        return Some(format!(
+    resource.bypasses_webhooks().then(|| {
+        format!(
             "this does nothing: the API server calls no webhook for {resource}. Use RBAC to limit who may edit them"
-        ));
-    }
-    let word = &resource.plural;
-    let looks_singular = !word.ends_with('s') || ["ss", "us"].iter().any(|ending| word.ends_with(ending));
-    looks_singular.then(|| {
-        let plural = Resource::new(&resource.group, &usual_plural(word));
-        format!("`{resource}` looks singular, and only a resource's plural name is matched; did you mean `{plural}`?")
+        )
     })
 }
 
-/// A doubt that only a cluster can settle: groups such as `v1.login.example.com` exist.
+/// A name that is almost surely singular. A cluster knows, so this is only for where there is none.
+pub(super) fn guess(resource: &Resource) -> Option<String> {
+    (!resource.plural.ends_with('s') || resource.plural.ends_with("ss")).then(|| looks_singular(resource))
+}
+
+fn looks_singular(resource: &Resource) -> String {
+    let plural = Resource::new(&resource.group, &usual_plural(&resource.plural));
+    format!("`{resource}` looks singular, and only a resource's plural name is matched; did you mean `{plural}`?")
+}
+
+/// A doubt that only a cluster can settle: groups such as `v1.login.example.com` exist, and
+/// `prometheus` is a singular while `eventbus` can be a plural.
 pub(super) fn note(resource: &Resource) -> Option<String> {
+    if resource.plural.ends_with("us") {
+        return Some(looks_singular(resource));
+    }
     let plain = without_version(resource)?;
     Some(format!("`{}` is taken to be the API group. If it starts with a version, write `{plain}`", resource.group))
 }

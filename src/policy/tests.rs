@@ -15,7 +15,8 @@ fn rejection(body: &str) -> String {
 }
 
 fn warnings(body: &str) -> Vec<String> {
-    parse(body).unwrap().warnings.iter().map(Problem::to_string).collect()
+    let policy = parse(body).unwrap();
+    policy.warnings.iter().chain(&policy.guesses).map(Problem::to_string).collect()
 }
 
 #[test]
@@ -189,6 +190,7 @@ fn a_resource_name_that_would_match_nothing_loads_with_its_cause() {
             "{found:?}"
         );
     }
+    assert_eq!(warnings(&rule("eventbus.argoproj.io")), [""; 0]);
     let versioned = parse(&rule("realms.v1.login.example.com")).unwrap();
     assert!(versioned.warnings.is_empty() && versioned.notes[0].message.contains("write `realms.login.example.com`"));
 }

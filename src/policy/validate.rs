@@ -103,6 +103,10 @@ pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
     flaws
 }
 
+pub(super) fn guesses(document: &Document) -> Vec<Flaw> {
+    about_resources(document, resources::guess)
+}
+
 pub(super) fn notes(document: &Document) -> Vec<Flaw> {
     about_resources(document, resources::note)
 }

@@ -356,7 +356,7 @@ fn repair_hands_back_a_custom_resources_nested_count() {
         &objects::crd("repair.example.com", "Herd").with("/spec/versions/0/subresources", scale),
     );
     wait_until("the registration", || {
-        crate::support::Install(plane).entry("replicas")["rules"].to_string().contains("herds/scale")
+        crate::support::Install(plane).entry("handed-back")["rules"].to_string().contains("herds")
     });
     let herd = named("repair.example.com/v1", "Herd", "h")
         .annotation("fieldwarden.io/replicas", "hold")
@@ -379,6 +379,8 @@ fn rules_that_would_do_nothing_load_and_are_named_in_the_log_and_by_audit() {
     for (group, kind) in [("names.example.com", "Certificate"), ("v1.login.example.com", "Realm")] {
         crate::planes::define(&plane, &objects::crd(group, kind));
     }
+    let flock = objects::crd("names.example.com", "Sheep").with("/spec/names/plural", "sheep");
+    crate::planes::define(&plane, &flock.with("/metadata/name", "sheep.names.example.com"));
     let causes = [
         ("certificate.names.example.com", "write certificates.names.example.com"),
         ("certificates.v1.names.example.com", "write certificates.names.example.com"),
@@ -388,7 +390,7 @@ fn rules_that_would_do_nothing_load_and_are_named_in_the_log_and_by_audit() {
     ];
     let resources = causes.map(|(resource, _)| resource).join(", ");
     let server = plane.install().complete(&format!(
-        "protect: [{{name: a, resources: [{resources}, realms.v1.login.example.com], labels: [a], owners: []}}]"
+        "protect: [{{name: a, resources: [{resources}, realms.v1.login.example.com, sheep.names.example.com], labels: [a], owners: []}}]"
     ));
     let ns = plane.namespace("names");
 
@@ -398,7 +400,7 @@ fn rules_that_would_do_nothing_load_and_are_named_in_the_log_and_by_audit() {
         assert!(audit.lines().any(is_named), "{resource}: {audit}");
         wait_until(resource, || server.logged("policy").iter().any(|record| is_named(record.text("/message"))));
     }
-    assert!(!audit.contains("realms") && server.logged("realms").is_empty());
+    assert!(["realms", "sheep"].iter().all(|name| !audit.contains(name) && server.logged(name).is_empty()));
     ns.create(&named("v1.login.example.com/v1", "Realm", "r").label("a", "x")).denied("protectedKeys/changed", &[]);
 }
 

@@ -177,4 +177,8 @@ fn the_entry_that_the_server_adds_follows_its_model_and_is_put_back() {
     let without = plane.admin.patch("strategic-merge", &shell, &json!({"webhooks": [removal]})).ok();
     assert!(!without["webhooks"].to_string().contains("handed-back"));
     plane.admin.wait_for(&shell, |stored| stored["webhooks"].as_array().unwrap().contains(&copy));
+
+    let removal = json!({"name": "replicas.fieldwarden.io", "$patch": "delete"});
+    plane.admin.patch("strategic-merge", &shell, &json!({"webhooks": [removal]})).ok();
+    plane.admin.wait_for(&shell, |stored| !stored["webhooks"].to_string().contains("handed-back"));
 }

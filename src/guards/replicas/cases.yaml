@@ -112,7 +112,13 @@ cases:
   - {name: nor if it is not held, inspect: audit, autoscaler: null, old: *taken, new: null, findings: ["reported replicas/conflict: It is not held"]}
   - {name: a lowered mode exposes a count, inspect: audit, policy: {mode: "off"}, new: null, findings: ["reported replicas/exposed: mode is not enforce"]}
   - {name: unless the workload never changed, inspect: audit, policy: {mode: warn}, old: {<<: *helm7, metadata: {generation: 1}}, new: null}
+  - {name: or its HPA is at work and has never scaled, inspect: audit, policy: {mode: warn}, autoscaler: wakesFromZero, new: null}
   - {name: or nothing shows an install or a scale, inspect: audit, uninstalled: true, new: null}
+  - {name: an applier that no longer fails closed is exposed, inspect: audit, policy: {replicas: {handBackTo: []}}, new: null, findings: ["reported replicas/exposed: `handBackTo: [\"helm\"]`"]}
+  - name: an unlisted tool that applies part of a workload gets its line
+    <<: {inspect: audit, new: null}
+    old: {spec: {replicas: 7}, owners: {ci Apply: [spec.template], kubectl-create Update: [spec.selector], hpa Update scale: [spec.replicas]}}
+    findings: ["reported replicas/conflict: `extraAppliers: [\"ci\"]`"]
   - name: release gives a count to the scaler, whatever the policy lists
     <<: {inspect: release, policy: {replicas: {appliers: []}}, new: null}
     findings: ["repairable replicas/released: its count is owned by helm"]

@@ -86,9 +86,11 @@ impl<'c, 'a> Count<'c, 'a> {
 
     fn may_apply_unforced(&self, entry: &Entry<'_>) -> bool {
         static FORCING: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(managers::APPLY_FORCED));
-        entry.manager.applies_object()
-            && !FORCING.matches(&entry.manager.name)
-            && is_deployer(self.kind, &self.case.stored.object, entry)
+        let workload = &self.case.stored.object;
+        let deploys = |entry: &Entry<'_>| entry.manager.applies_object() && is_deployer(self.kind, workload, entry);
+        // Beside a tool that applies the whole manifest, one that applies a few fields leaves the count to it.
+        let may_declare_count = deploys(entry) || (sets_spec(entry) && !workload.entries().iter().any(deploys));
+        entry.manager.applies_object() && !FORCING.matches(&entry.manager.name) && may_declare_count
     }
 
     fn cure_for_unforced(&self) -> Cure {
@@ -106,8 +108,13 @@ impl<'c, 'a> Count<'c, 'a> {
             return Some(Unprotected::Unguarded(cause));
         }
         let name = applier.manager.name.to_string();
-        let unlisted_by = installation.policies(policy).find(|policy| !policy.replicas.appliers.matches(&name))?;
-        Some(Unprotected::NoApplier { lines: unlisted_by.replicas.lines_to_add(&name), name })
+        installation.policies(policy).map(|policy| &policy.replicas).find_map(|rules| {
+            let (name, lines) = (name.clone(), rules.lines_to_add(&name));
+            if !rules.appliers.matches(&name) {
+                return Some(Unprotected::NoApplier { name, lines });
+            }
+            (rules.fails_closed && !rules.hands_back_to(&name)).then_some(Unprotected::FailsOpen { name, lines })
+        })
     }
 
     /// A held count that an applier owns while nothing holds it: no 409 stops its next deploy.
@@ -126,7 +133,8 @@ impl<'c, 'a> Count<'c, 'a> {
     }
 
     /// A hand-back leaves no mark: the entries are those of a workload that was never scaled. So
-    /// this takes a change since its creation, and a sign of fieldwarden or of a scale.
+    /// this takes a change since its creation, and a sign of fieldwarden or of a scale. An HPA that
+    /// is at work would have answered anyone else's scale with one of its own.
     fn may_have_been_handed_back(&self, hold: &Hold) -> bool {
         let StoredCase { stored, installation, .. } = self.case;
         let is_unchanged = stored.object.meta("generation").and_then(Json::read::<i64>) == Some(1);
@@ -135,7 +143,7 @@ impl<'c, 'a> Count<'c, 'a> {
             && match hold {
                 Hold::Annotation => true,
                 Hold::Policy => was_installed,
-                Hold::Autoscaler(autoscaler) => was_installed || autoscaler.has_scaled,
+                Hold::Autoscaler(autoscaler) => autoscaler.has_scaled || (was_installed && !autoscaler.is_active),
             }
     }
 

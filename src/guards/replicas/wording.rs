@@ -85,6 +85,7 @@ pub(super) enum Cure {
 pub(super) enum Unprotected {
     Unguarded(Unguarded),
     NoApplier { name: String, lines: String },
+    FailsOpen { name: String, lines: String },
     Unknown,
 }
 
@@ -155,12 +156,14 @@ impl Violation for Problem<'_> {
             }
             Self::Exposed { hold, applier, cause } => {
                 let cure = match cause {
-                    Unprotected::NoApplier { lines, .. } => format!("Set {lines} under replicas"),
+                    Unprotected::NoApplier { lines, .. } | Unprotected::FailsOpen { lines, .. } => {
+                        format!("Set {lines} under replicas")
+                    }
                     _ => "Have fieldwarden enforce here".into(),
                 };
                 Words::new(
                     format!(
-                        "{subject} {hold}, but {applier} owns its count, and {cause}. The next deploy resets the count without a 409."
+                        "{subject} {hold}, but {applier} owns its count, and {cause}. The next deploy can reset the count without a 409."
                     ),
                     format!("{cure}, or run fieldwarden repair --release."),
                 )
@@ -207,6 +210,9 @@ impl fmt::Display for Unprotected {
         match self {
             Self::Unguarded(cause) => cause.fmt(f),
             Self::NoApplier { name, .. } => write!(f, "{name} is not among the policy's appliers"),
+            Self::FailsOpen { name, .. } => {
+                write!(f, "{name} is not in handBackTo, so nothing stops it while the webhook is down")
+            }
             Self::Unknown => {
                 f.write_str("you may not read the webhook configuration, which shows whether fieldwarden would hold it")
             }

@@ -50,6 +50,7 @@ fn whatever_stops_holding_a_handed_back_count_is_logged_and_audited() {
         ("mode: warn", "mode is no longer enforce", "mode is not enforce"),
         ("replicas: {mode: off}", "mode is no longer enforce", "mode is not enforce"),
         ("replicas: {appliers: [kubectl]}", "helm is no longer an applier", "`extraAppliers: [\"helm\"]`"),
+        ("replicas: {handBackTo: []}", "helm is no longer handed back to", "`handBackTo: [\"helm\"]`"),
         ("exempt: {namespaces: [\"exposed-*\"]}", "exposed-* is now exempt", "namespace is not guarded"),
     ] {
         let before = server.logged(logged).len();
@@ -60,6 +61,8 @@ fn whatever_stops_holding_a_handed_back_count_is_logged_and_audited() {
         install.set_policy(&server, "");
     }
     assert!(audited(&plane, &ns, "replicas/exposed").is_empty());
+    install.set_policy(&server, "exempt: {identities: [{users: [ci]}]}");
+    server.wait_for_log("a deploy by user ci, now exempt, resets a count");
 
     drop(server);
     install.remove();
@@ -88,6 +91,12 @@ fn repair_hands_back_only_under_a_registered_webhook_that_enforces() {
     let server = install.complete("mode: warn");
     is_refused("", "mode is not enforce");
     is_refused(&policy_flag(""), "mode is not enforce");
+    // The ConfigMap says enforce, but no server has acted on it.
+    server.process.signal("STOP");
+    install.write_policy(&crate::support::policy(""));
+    is_refused("", "no fieldwarden server has registered to enforce");
+    server.process.signal("CONT");
+    wait_until("the edit to load", || server.logged("policy loaded").len() == 2);
     install.set_policy(&server, "replicas: {appliers: [kubectl]}");
     is_refused(&policy_flag(""), "helm is not among the policy's appliers");
 

@@ -160,6 +160,18 @@ fn an_hpa_holds_only_its_own_target_and_only_while_it_exists() {
 }
 
 #[test]
+fn a_terminating_hpa_still_scales_and_so_still_holds() {
+    let ns = namespace("terminating");
+    let web = deployment("web").replicas(2);
+    ns.by("helm").apply(&web).clean();
+    let autoscaler = ns.create(&hpa(&web, 1).with("/metadata/finalizers", json!(["example.com/keep"]))).ok();
+    ns.delete(&autoscaler).ok();
+    ns.autoscale(&web, 4);
+
+    assert_eq!(count(&ns.by("helm").apply(&web).warned("replicas/held", &[])), 4);
+}
+
+#[test]
 fn a_create_is_never_changed() {
     let ns = namespace("listed");
     let web = deployment("web").replicas(7).annotation(ANNOTATION, "hold");
