@@ -1,0 +1,73 @@
+//! The commands that read a cluster, and what their tests share.
+
+mod audit;
+mod explain;
+mod repair;
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Client, ControlPlane, Object, Output, binary,
+    objects::{self, config_map, deployment, hpa, named},
+    run, scratch_dir,
+};
+
+const POLICY: &str = "
+protect:
+  - {name: tier, resources: [configmaps, namespaces], labels: [tier], owners: [{managers: [keeper], groups: [keepers]}]}
+  - {name: undecidable, resources: [configmaps], labels: [team], owners: [{groups: [keepers]}]}
+migrate:
+  - {name: agent, resources: [configmaps], from: [old-agent], to: new-agent}
+";
+
+pub fn fieldwarden(plane: &ControlPlane, arguments: &str) -> Output {
+    run(plane.command(binary()).args(arguments.split_whitespace()), "")
+}
+
+pub fn json_of(output: &Output) -> Value {
+    serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+/// `check name`, with the status in front if there is one, and without a namespace's number.
+fn gist(items: &Value) -> Vec<String> {
+    let line = |item: &Value| {
+        format!("{} {} {}", item.text("/status"), item.text("/check"), item.text("/name"))
+            .trim()
+            .trim_end_matches(|c: char| c == '-' || c.is_ascii_digit())
+            .to_owned()
+    };
+    let mut lines: Vec<String> = items.as_array().unwrap().iter().map(line).collect();
+    lines.sort();
+    lines
+}
+
+/// Faults in managedFields, made while nothing guards the cluster.
+fn make_ownership_faults(ns: &Client) {
+    for name in ["lost", "shared", "manual"] {
+        ns.by("helm").apply(&deployment(name).replicas(2)).ok();
+        ns.by("scaler").scale(&deployment(name), 3).ok();
+        if name != "manual" {
+            ns.create(&hpa(&deployment(name), 1)).ok();
+        }
+    }
+    ns.by("helm").apply(&deployment("edited").replicas(2)).ok();
+    ns.by("kubectl-edit").merge(&deployment("edited"), &json!({}).replicas(3)).ok();
+    ns.by("stray").apply(&objects::namespace(&ns.namespace).label("tier", "gold")).ok();
+    ns.by("kubectl").apply(&named("apps/v1", "Deployment", "shared").with("/spec/minReadySeconds", 1)).ok();
+    for manager in ["keeper", "stray"] {
+        ns.by(manager).apply(&config_map("claimed").label("tier", "gold").label("team", "a")).ok();
+    }
+    ns.by("old-agent").create(&config_map("legacy").label("a", "b")).ok();
+    ns.by("new-agent").apply(&config_map("legacy").label("a", "b")).ok();
+}
+
+fn policy_file() -> String {
+    policy_flag(POLICY)
+}
+
+/// `--policy-file` with a file that holds `body`.
+pub fn policy_flag(body: &str) -> String {
+    let path = scratch_dir().join("policy.yaml");
+    std::fs::write(&path, crate::support::policy(body)).unwrap();
+    format!("--policy-file {}", path.display())
+}
