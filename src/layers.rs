@@ -6,7 +6,7 @@ use std::{
 };
 
 /// The modules in the table of docs/architecture.md, in its order.
-fn rooms() -> Vec<&'static str> {
+fn modules() -> Vec<&'static str> {
     let section = include_str!("../docs/architecture.md").split("\n## ").find(|section| section.starts_with("Modules"));
     let table = section.unwrap_or_default().lines().filter(|line| line.starts_with("| `"));
     table
@@ -29,17 +29,21 @@ fn uses(file: &Path, module: &str) -> bool {
         .filter_map(|statement| statement.split_once("use crate::").or(statement.split_once("use super::")));
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut words = imports.flat_map(|(_, path)| path.split(move |c| !is_word(c)));
-    text.contains(&format!("crate::{module}::")) || words.any(|word| word == module)
+    let is_spelled_out = ["crate", "guards", "super"].iter().any(|root| text.contains(&format!("{root}::{module}::")));
+    is_spelled_out || words.any(|word| word == module)
 }
 
 #[test]
 fn a_module_uses_only_those_above_it_and_no_guard_uses_another() {
-    let (root, rooms) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), rooms());
-    assert!(rooms.len() > 10);
-    for (position, room) in rooms.iter().enumerate() {
-        let files = sources(&root.join(room));
-        assert!(!files.is_empty(), "there is no module {room}");
-        for (file, below) in files.iter().flat_map(|file| rooms[position + 1..].iter().map(move |below| (file, below)))
+    let (root, modules) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), modules());
+    let declared = include_str!("lib.rs").lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
+    let unlisted: Vec<&str> = declared.filter(|module| !modules.contains(module)).collect();
+    assert_eq!(unlisted, ["layers", "properties", "support", "testing"], "only test code is left out of the table");
+    for (position, module) in modules.iter().enumerate() {
+        let files = sources(&root.join(module));
+        assert!(!files.is_empty(), "there is no module {module}");
+        for (file, below) in
+            files.iter().flat_map(|file| modules[position + 1..].iter().map(move |below| (file, below)))
         {
             assert!(!uses(file, below), "{} uses {below}", file.display());
         }
@@ -48,7 +52,7 @@ fn a_module_uses_only_those_above_it_and_no_guard_uses_another() {
     let guards: Vec<String> = folders.map(|entry| entry.file_name().to_string_lossy().into()).collect();
     assert!(guards.len() > 1);
     for (guard, other) in guards.iter().flat_map(|guard| guards.iter().map(move |other| (guard, other))) {
-        let offender = sources(&root.join("guards").join(guard)).into_iter().find(|file| uses(file, other));
-        assert!(guard == other || offender.is_none(), "{offender:?} uses {other}");
+        let user = sources(&root.join("guards").join(guard)).into_iter().find(|file| uses(file, other));
+        assert!(guard == other || user.is_none(), "{user:?} uses {other}");
     }
 }

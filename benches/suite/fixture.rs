@@ -42,6 +42,18 @@ pub fn rules(count: usize) -> String {
     format!("protect:\n{}", (0..count).map(rule).collect::<Vec<_>>().concat())
 }
 
+/// `count` rules on fields of Deployments. The first lies beside the image that a harmless review changes.
+pub fn field_rules(count: usize) -> String {
+    let rule = |index| {
+        let parent = ["spec.template.spec.containers[*]", "spec.template.spec", "spec"][index % 3];
+        let field = format!("{parent}.{}", if index == 0 { "resources".into() } else { format!("field{index}") });
+        format!(
+            "  - {{name: r{index}, resources: [deployments.apps], fields: [\"{field}\"], owners: [{{groups: [team-{index}]}}]}}\n"
+        )
+    };
+    format!("protect:\n{}", (0..count).map(rule).collect::<Vec<_>>().concat())
+}
+
 pub struct Reviews {
     /// A new image.
     pub harmless: String,

@@ -2,10 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::{Map, json};
+
 use crate::{
     fixture::{REVIEWS, rules},
     median, mib,
-    support::{Connection, Object, Server, binary, http_post, objects::config_map, policy, review_of},
+    support::{
+        Connection, Object, Server, binary, http_post,
+        objects::{config_map, deployment},
+        policy, review_of,
+    },
     target,
 };
 
@@ -77,9 +83,16 @@ pub fn run() {
         let page = config_map("page").with("/data/page", "<".repeat(bytes / 12));
         review_of("shop", &page, &page.clone().label("a", "b")).to_string().replace('<', "\\u003c")
     };
+    let labelled = |prefix: &str| {
+        let labels: Map<_, _> =
+            (0..3_000_000 / (prefix.len() + 10)).map(|n| (format!("{prefix}{n:x}"), json!(""))).collect();
+        review_of("shop", &deployment("web"), &deployment("web").with("/metadata/labels", labels)).to_string()
+    };
     // The last figure is the memory allowed: with hundreds of connections, the limit in the chart.
     let loads = [
         ("One 12 MB review", swollen(12_000_000), 1, 0, 64.0),
+        ("3 MB of new labels", labelled(""), 1, 0, 64.0),
+        ("3 MB of new protected labels", labelled("team-1.example.com/"), 1, 0, 64.0),
         ("40 clients of 12 MB reviews", swollen(12_000_000), 40, 5, 64.0),
         ("200 clients of 1 MB reviews", swollen(1_000_000), 200, 5, 128.0),
         ("500 clients of usual reviews", reviews.harmless.clone(), 500, 5, 64.0),

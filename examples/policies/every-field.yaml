@@ -62,6 +62,16 @@ protect:
     taints: ["dedicated.example.com/*"]
     owners:
       - groups: [platform-admins]
+  - name: database-exposure
+    resources: [services]
+    selector:
+      matchLabels: {example.com/managed: "true"}
+      matchExpressions: [{key: tier, operator: In, values: [data]}]
+    fields: [spec.type]
+    verbs: [change]
+    owners:
+      - groups: [network-admins]
+    message: Ask the network team.
 
 migrate:
   - name: provisioner
@@ -70,3 +80,10 @@ migrate:
     from: [provisioner-v1]
     to: provisioner
     abandoned: ["old.example.com/*"]
+  - name: hotfixes-last-until-the-next-deploy
+    resources: [deployments.apps, configmaps]
+    selector:
+      matchLabels: {app.kubernetes.io/managed-by: Helm}
+    from: [kubectl-edit, kubectl-patch, kubectl-set]
+    to: helm
+    fields: ["*"]

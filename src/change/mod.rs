@@ -1,5 +1,6 @@
 //! What a write changes, in values and in ownership, and how to undo that.
 
+mod inside;
 mod ownership;
 mod pairing;
 mod patch;
@@ -9,8 +10,9 @@ mod user;
 mod values;
 mod write;
 
+pub use inside::{Undo, for_each_field_change, owned_as, parts_of};
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
 pub use patch::{Edit, json_patch};
 pub use user::User;
-pub use values::{Change, Verb, changes, selected};
+pub use values::{Change, Verb, for_each_change, for_each_selected, selected};
 pub use write::{Operation, Write};

@@ -31,17 +31,23 @@ impl Shift<'_, '_> {
     }
 }
 
-/// The shifts at and under `root`: first the gains, then the losses.
-pub fn shifts<'w, 'a>(write: &'w Write<'a>, root: &Path) -> Vec<Shift<'w, 'a>> {
+/// The wanted shifts at and under `root`: first the gains, then the losses.
+pub fn shifts<'w, 'a>(write: &'w Write<'a>, root: &Path, is_wanted: impl Fn(&Path) -> bool) -> Vec<Shift<'w, 'a>> {
     if write.old.meta("managedFields") == write.new.meta("managedFields") {
         return Vec::new();
     }
-    let mut shifts = only_in(&write.new, &write.old, root, Direction::Gain);
-    shifts.extend(only_in(&write.old, &write.new, root, Direction::Loss));
+    let mut shifts = only_in(&write.new, &write.old, root, &is_wanted, Direction::Gain);
+    shifts.extend(only_in(&write.old, &write.new, root, &is_wanted, Direction::Loss));
     shifts
 }
 
-fn only_in<'w, 'a>(this: &'w Object<'a>, other: &Object<'a>, root: &Path, direction: Direction) -> Vec<Shift<'w, 'a>> {
+fn only_in<'w, 'a>(
+    this: &'w Object<'a>,
+    other: &Object<'a>,
+    root: &Path,
+    is_wanted: impl Fn(&Path) -> bool,
+    direction: Direction,
+) -> Vec<Shift<'w, 'a>> {
     // A no-op scale can leave two entries with one identity.
     let mut others: BTreeMap<_, Vec<&Entry<'a>>> = BTreeMap::new();
     for entry in other.entries() {
@@ -54,7 +60,8 @@ fn only_in<'w, 'a>(this: &'w Object<'a>, other: &Object<'a>, root: &Path, direct
             continue;
         }
         let kept = counterparts.iter().map(|other| other.set().within(root)).reduce(|all, more| all.union(&more));
-        let paths = entry.set().within(root).difference(&kept.unwrap_or_else(FieldSet::default)).paths();
+        let paths =
+            entry.set().within(root).difference(&kept.unwrap_or_else(FieldSet::default)).paths_where(&is_wanted);
         shifts.extend(paths.into_iter().map(|path| Shift { manager: &entry.manager, path, direction }));
     }
     shifts
@@ -78,4 +85,19 @@ pub fn restore_owners<'p>(write: &Write<'_>, path_in: impl Fn(&Entry<'_>) -> Opt
     let lost = old.iter().filter(|(manager, _)| !new_owners.contains(&manager.identity()));
     let revokes = gained.map(|(manager, path)| Edit::revoke(manager, path));
     revokes.chain(lost.map(|(manager, path)| Edit::grant(manager, path))).collect()
+}
+
+/// The edits that give everything at and under `root` the owners that it has in the stored object.
+pub(super) fn restore_owners_within(write: &Write<'_>, root: &Path) -> Vec<Edit> {
+    let mut seen = HashSet::new();
+    let mut edits = Vec::new();
+    for Shift { manager, .. } in
+        shifts(write, root, |_| true).iter().filter(|shift| seen.insert(shift.manager.identity()))
+    {
+        edits.push(Edit::revoke(manager, root));
+        for entry in write.old.entries().iter().filter(|entry| entry.manager.is(manager)) {
+            edits.extend(entry.set().within(root).paths().iter().map(|path| Edit::grant(&entry.manager, path)));
+        }
+    }
+    edits
 }

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
 };
 
 use crate::{
@@ -69,20 +69,40 @@ pub(super) fn differing<'a>(
     pairs
 }
 
+/// Whether the items that both lists have are in another order.
+pub(super) fn is_reordered<'a>(path: &[Step], objects: [&Object<'a>; 2], [old, new]: &[Vec<Json<'a>>; 2]) -> bool {
+    let identity = Identity::of(path, objects, old.iter().chain(new));
+    let [old, new] = [old, new].map(|list| -> Vec<Step> {
+        list.iter().enumerate().map(|(index, &value)| identity.step(Item { index, value })).collect()
+    });
+    let [in_old, in_new] = [&old, &new].map(|steps| steps.iter().collect::<HashSet<_>>());
+    old.iter().filter(|step| in_new.contains(step)).ne(new.iter().filter(|step| in_old.contains(step)))
+}
+
 impl Identity {
-    fn of<'i, 'a: 'i>(path: &[Step], objects: [&Object<'a>; 2], mut items: impl Iterator<Item = &'i Json<'a>>) -> Self {
+    fn of<'i, 'a: 'i>(
+        path: &[Step],
+        objects: [&Object<'a>; 2],
+        mut items: impl Iterator<Item = &'i Json<'a>> + Clone,
+    ) -> Self {
         if let Some(list) = lists::known(path) {
             return Self::Known(list);
         }
-        // A client can put any key into the new object's entries, so the stored ones come first.
+        let all_have = |name: &str| items.clone().all(|item| item.get(name).is_some());
+        if lists::is_keyed_by_name(path) && all_have("name") {
+            return Self::Name;
+        }
+        // A client can put any key into the entries, so one counts only if it fits the items.
         let list = path.iter().cloned().collect();
         let mut owned =
             objects.iter().flat_map(|object| object.entries()).flat_map(|entry| entry.set().steps_under(&list));
         match owned.find(|step| matches!(step, Step::Key(_) | Step::Value(_))) {
-            Some(Step::Key(fields)) => Self::Fields(fields.into_iter().map(|(name, _)| name).collect()),
-            Some(_) => Self::Value,
-            None if items.all(|item| name_of(*item).is_some()) => Self::Name,
-            None => Self::Position,
+            Some(Step::Key(fields)) if fields.iter().any(|(name, _)| all_have(name)) => {
+                Self::Fields(fields.into_iter().map(|(name, _)| name).collect())
+            }
+            Some(Step::Value(_)) if !items.clone().any(|item| item.is_object()) => Self::Value,
+            _ if items.all(|item| name_of(*item).is_some()) => Self::Name,
+            _ => Self::Position,
         }
     }
 

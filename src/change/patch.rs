@@ -11,7 +11,11 @@ use crate::{
 };
 
 /// One change to an object. A pointer is a path of names and positions in the object as it was
-/// sent, and a value is JSON text.
+/// sent, and a value is JSON text. To put back a count that `argocd` has taken from `hpa`:
+///
+/// ```text
+/// Set .spec.replicas 7, Revoke argocd .spec.replicas, Grant hpa .spec.replicas
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Edit {
     /// Replaces a list's item, or sets a map's key and creates the maps that lead to it.
@@ -55,9 +59,7 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     let mut patch = Patch { object: new, ensured: HashSet::new(), operations: Vec::new() };
     let mut ledger = None;
     let mut removed_items = Vec::new();
-    // Two rules that cover one key ask for the same edit.
-    let mut seen = HashSet::new();
-    for edit in edits.into_iter().filter(|edit| seen.insert(*edit)) {
+    for edit in without_overlaps(edits.into_iter().collect()) {
         let ledger = ledger.get_or_insert_with(|| Ledger::new(new.entries()));
         match edit {
             Edit::Set { pointer, value } if is_item(pointer) => patch.push("replace", pointer, value),
@@ -78,6 +80,28 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
         patch.set(&Path::of(&["metadata", "managedFields"]), &entries);
     }
     patch.operations
+}
+
+/// Two rules that cover one field ask for the same edit, and where one covers more, its edit does both jobs.
+fn without_overlaps(mut edits: Vec<&Edit>) -> Vec<&Edit> {
+    fn pointer(edit: &Edit) -> Option<&[Step]> {
+        match edit {
+            Edit::Set { pointer, .. } | Edit::Remove { pointer } | Edit::Append { was_at: pointer, .. } => {
+                Some(pointer.steps())
+            }
+            Edit::Grant { .. } | Edit::Revoke { .. } => None,
+        }
+    }
+    if edits.iter().filter_map(|edit| pointer(edit)).nth(1).is_none() {
+        return edits;
+    }
+    // An append's position is in the old list, so it says nothing of the new one's items.
+    let replaced: HashSet<&[Step]> =
+        edits.iter().filter(|edit| !matches!(edit, Edit::Append { .. })).filter_map(|edit| pointer(edit)).collect();
+    let is_covered = |steps: &[Step]| (1..steps.len()).any(|length| replaced.contains(&steps[..length]));
+    let mut seen = HashSet::new();
+    edits.retain(|edit| pointer(edit).is_none_or(|steps| !is_covered(steps) && seen.insert(*edit)));
+    edits
 }
 
 fn is_item(pointer: &Path) -> bool {

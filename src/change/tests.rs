@@ -1,7 +1,13 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fields::Path;
+use crate::fields::{Path, PathPattern};
+
+fn changes<'a>(write: &Write<'a>, pattern: &PathPattern) -> Vec<Change<'a>> {
+    let mut found = Vec::new();
+    for_each_change(write, pattern, |change| found.push(change));
+    found
+}
 
 fn with_write<T>(old: &Value, new: &Value, look: impl FnOnce(&Write<'_>) -> T) -> T {
     let request = json!({
@@ -20,6 +26,7 @@ fn owning(manager: &str, fields: &Value) -> Value {
 fn items_are_paired_by_their_key_else_by_name_else_by_position_and_each_change_can_be_undone() {
     let by_port = owning("a", &json!({"f:list": {r#"k:{"port":80}"#: {}}}));
     let as_set = owning("a", &json!({"f:list": {r#"v:"a""#: {}}}));
+    let by_value = owning("a", &json!({"f:volumes": {r#"k:{"v":1}"#: {}}}));
     let cases = [
         (
             "list[*].v",
@@ -48,6 +55,25 @@ fn items_are_paired_by_their_key_else_by_name_else_by_position_and_each_change_c
                 r#"Add .list[="d"] at .list[2]"#,
                 r#"Remove .list[="a"] at .list[0]"#,
             ],
+        ),
+        // A client can store any key in managedFields, which must not turn a change into a removal.
+        (
+            "list[*].v",
+            json!({"metadata": as_set, "list": [{"name": "a", "v": 1}]}),
+            json!({"metadata": as_set, "list": [{"name": "a"}]}),
+            vec![r#"Remove .list[name="a"].v at .list[0].v"#],
+        ),
+        (
+            "list[*].v",
+            json!({"metadata": by_port, "list": [{"name": "a", "v": 1}, {"name": "b"}]}),
+            json!({"metadata": by_port, "list": [{"name": "b"}, {"name": "a"}]}),
+            vec![r#"Remove .list[name="a"].v at .list[1].v"#],
+        ),
+        (
+            "volumes[*].v",
+            json!({"metadata": by_value, "volumes": [{"name": "a", "v": 1}]}),
+            json!({"metadata": by_value, "volumes": [{"name": "a", "v": 2}]}),
+            vec![r#"Change .volumes[name="a"].v at .volumes[0].v"#],
         ),
         (
             "data.*",
@@ -94,7 +120,7 @@ fn shifts_are_the_claims_that_only_one_side_has() {
     let old = json!({"metadata": owning("a", &json!({"f:data": {"f:kept": {}, "f:lost": {}}, "f:other": {}}))});
     let new = json!({"metadata": owning("a", &json!({"f:data": {"f:gained": {}, "f:kept": {}}}))});
     let found = with_write(&old, &new, |write| -> Vec<String> {
-        shifts(write, &Path::of(&["data"]))
+        shifts(write, &Path::of(&["data"]), |_| true)
             .iter()
             .map(|it| format!("{} {:?} {}", it.manager, it.direction, it.path))
             .collect()

@@ -2,6 +2,9 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use super::{Edit, Write, pairing, restore_owners};
 use crate::{
     fields::{Cursor, Path, PathPattern, Step},
@@ -23,94 +26,196 @@ pub struct Change<'a> {
     pub path: Path,
     /// Names them by their position in the new object, as a patch does. A removed item has its old one.
     pub pointer: Path,
-    old: Option<Json<'a>>,
-    new: Option<Json<'a>>,
+    /// Which of several patterns selects it.
+    pub pattern: usize,
+    pub(super) old: Option<Json<'a>>,
+    pub(super) new: Option<Json<'a>>,
+    /// How many steps of the path lead to a map or a list, in the old and in the new object.
+    pub depths: [usize; 2],
     /// The old and the new map or list that holds the field.
     holders: Sides<'a>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a write does to a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Verb {
     Add,
     Change,
     Remove,
 }
 
+impl Verb {
+    pub const ALL: [Self; 3] = [Self::Add, Self::Change, Self::Remove];
+}
+
 /// The old and the new value.
-type Sides<'a> = [Option<Json<'a>>; 2];
+pub(super) type Sides<'a> = [Option<Json<'a>>; 2];
 
-/// The changes to what `pattern` selects. What is inside a list item that the write removes goes
-/// with that item, and is not among them.
-pub fn changes<'a>(write: &Write<'a>, pattern: &PathPattern) -> Vec<Change<'a>> {
-    between([&write.old, &write.new], pattern)
+/// Shows `found` each change to what `pattern` selects. One write can make hundreds of thousands, so
+/// the caller keeps what it needs. What is inside a list item that the write removes goes with that
+/// item, and is not among them.
+pub fn for_each_change<'a>(write: &Write<'a>, pattern: &PathPattern, mut found: impl FnMut(Change<'a>)) {
+    Walk::new([&write.old, &write.new], Reach::Selected, &mut found).run([pattern]);
 }
 
-/// What `pattern` selects in one object, each as if it had just been added.
-pub fn selected<'a>(object: &Object<'a>, pattern: &PathPattern) -> Vec<Change<'a>> {
-    between([&Object::default(), object], pattern)
+/// Shows `found` what `pattern` selects in one object, each as if it had just been added.
+pub fn for_each_selected<'a>(object: &Object<'a>, pattern: &PathPattern, mut found: impl FnMut(Change<'a>)) {
+    Walk::new([&Object::default(), object], Reach::Selected, &mut found).run([pattern]);
 }
 
-fn between<'a>(objects: [&Object<'a>; 2], pattern: &PathPattern) -> Vec<Change<'a>> {
-    let mut walk = Walk { objects, path: Vec::new(), pointer: Vec::new(), found: Vec::new() };
-    walk.members(pattern.start(), [None, None]);
-    walk.found
+/// The fields that `pattern` selects in one object, with `metadata` taken apart.
+pub fn selected(object: &Object<'_>, pattern: &PathPattern) -> Vec<Path> {
+    let mut paths = Vec::new();
+    Walk::new([&Object::default(), object], Reach::Lists, &mut |field| paths.push(field.path)).run([pattern]);
+    paths
 }
 
-/// Goes down both objects at once, only where the pattern leads and the two differ.
-struct Walk<'o, 'a> {
+/// How far into a selected field a walk goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    /// Not at all.
+    Selected,
+    /// Through its maps. A removed item that holds a selected field is a change too.
+    Lists,
+    /// Through its lists as well.
+    Leaves,
+}
+
+/// The patterns that lead here, each with its position among all.
+type Cursors<'p> = Vec<(usize, Cursor<'p>)>;
+
+/// Goes down both objects at once, only where a pattern leads and the two differ.
+pub(super) struct Walk<'o, 'a> {
     objects: [&'o Object<'a>; 2],
+    reach: Reach,
     path: Vec<Step>,
     pointer: Vec<Step>,
-    found: Vec<Change<'a>>,
+    depths: [usize; 2],
+    found: &'o mut dyn FnMut(Change<'a>),
 }
 
-impl<'a> Walk<'_, 'a> {
-    fn enter(&mut self, [in_path, in_pointer]: [Step; 2], cursor: Cursor<'_>, sides: Sides<'a>, holders: Sides<'a>) {
+impl<'o, 'a> Walk<'o, 'a> {
+    /// A custom resource can nest thousands of levels. Below this depth a subtree counts as one field.
+    const MAX_DEPTH: usize = 64;
+
+    pub fn new(objects: [&'o Object<'a>; 2], reach: Reach, found: &'o mut dyn FnMut(Change<'a>)) -> Self {
+        Self { objects, reach, path: Vec::new(), pointer: Vec::new(), depths: [0, 0], found }
+    }
+
+    pub fn run<'p>(mut self, patterns: impl IntoIterator<Item = &'p PathPattern>) {
+        self.members(&patterns.into_iter().map(PathPattern::start).enumerate().collect(), [None, None]);
+    }
+
+    /// Walks all that is at and under one change.
+    pub fn run_inside(mut self, change: &Change<'a>) {
+        (self.path, self.pointer) = (change.path.steps().to_vec(), change.pointer.steps().to_vec());
+        self.visit(vec![(0, PathPattern::everything().start())], [change.old, change.new], change.holders);
+    }
+
+    fn enter(&mut self, [in_path, in_pointer]: [Step; 2], cursors: Cursors<'_>, sides: Sides<'a>, holders: Sides<'a>) {
+        let depths = self.depths;
         self.path.push(in_path);
         self.pointer.push(in_pointer);
-        if cursor.is_selected() {
-            let [path, pointer] = [&self.path, &self.pointer].map(|steps| steps.iter().cloned().collect());
-            self.found.push(Change { path, pointer, old: sides[0], new: sides[1], holders });
-        } else {
-            self.members(cursor, sides);
-            self.items(cursor, sides);
+        for (depth, side) in self.depths.iter_mut().zip(sides) {
+            *depth += usize::from(side.is_some_and(|it| it.is_object() || it.is_array()));
         }
+        self.visit(cursors, sides, holders);
+        self.depths = depths;
         self.path.pop();
         self.pointer.pop();
     }
 
-    fn members(&mut self, cursor: Cursor<'_>, holders: Sides<'a>) {
-        let mut wanted: BTreeMap<Cow<'a, str>, (Cursor<'_>, Sides<'a>)> = BTreeMap::new();
-        for (side, holder) in holders.into_iter().enumerate() {
-            let parsed = self.objects[side].parsed_members(&self.path);
-            for (key, value) in parsed.unwrap_or_else(|| holder.map(Json::members).unwrap_or_default().into()).iter() {
-                if let Some(next) = cursor.enter_field(key) {
-                    wanted.entry(key.clone()).or_insert((next, [None, None])).1[side] = Some(*value);
-                }
+    fn visit(&mut self, mut cursors: Cursors<'_>, sides: Sides<'a>, holders: Sides<'a>) {
+        if !self.goes_into(sides) {
+            for (pattern, _) in cursors.extract_if(.., |(_, cursor)| cursor.is_selected()) {
+                self.record(pattern, sides, holders);
             }
         }
-        for (key, (next, sides)) in wanted.into_iter().filter(|(_, (_, sides))| !is_same(*sides)) {
-            self.enter([Step::field(&key), Step::field(&key)], next, sides, holders);
+        if !cursors.is_empty() {
+            self.members(&cursors, sides);
+            self.items(&cursors, sides, holders);
         }
     }
 
-    fn items(&mut self, cursor: Cursor<'_>, holders: Sides<'a>) {
-        if !holders.iter().flatten().any(|holder| holder.is_array()) {
-            return;
+    /// Whether a selected field is taken apart.
+    fn goes_into(&self, sides: Sides<'a>) -> bool {
+        let both = |is: fn(Json<'a>) -> bool| sides.iter().all(|side| side.is_some_and(is));
+        // Only some of the metadata is ever the writer's.
+        let is_metadata = || matches!(self.path.as_slice(), [step] if step.name() == Some("metadata"));
+        self.path.len() < Self::MAX_DEPTH
+            && match self.reach {
+                Reach::Selected => false,
+                Reach::Lists => both(Json::is_object) || is_metadata(),
+                Reach::Leaves => both(Json::is_object) || both(Json::is_array),
+            }
+    }
+
+    fn record(&mut self, pattern: usize, [old, new]: Sides<'a>, holders: Sides<'a>) {
+        let [path, pointer] = [&self.path, &self.pointer].map(|steps| steps.iter().cloned().collect());
+        (self.found)(Change { path, pointer, pattern, old, new, depths: self.depths, holders });
+    }
+
+    fn members(&mut self, cursors: &Cursors<'_>, holders: Sides<'a>) {
+        // With many patterns, it is cheaper to find the members that differ first.
+        let may_lead_on = |key: &str| !matches!(cursors.as_slice(), [(_, only)] if only.enter_field(key).is_none());
+        let mut wanted: BTreeMap<Cow<'a, str>, Sides<'a>> = BTreeMap::new();
+        for (side, holder) in holders.into_iter().enumerate() {
+            let parsed = self.objects[side].parsed_members(&self.path);
+            for (key, value) in parsed.unwrap_or_else(|| holder.map(Json::members).unwrap_or_default().into()).iter() {
+                if may_lead_on(key) {
+                    // A null label is stored as an empty one. Any other null is not stored.
+                    let value = if self.reach == Reach::Selected { Some(*value) } else { value.non_null() };
+                    wanted.entry(key.clone()).or_default()[side] = value;
+                }
+            }
         }
-        let lists = holders.map(|holder| holder.map(Json::items).unwrap_or_default());
-        for pair in pairing::differing(&self.path, self.objects, &lists) {
-            let Some(next) =
-                [pair.new, pair.old].into_iter().flatten().find_map(|item| cursor.enter(&pair.step, Some(item)))
-            else {
-                continue;
-            };
-            if let Some(item) = pair.new.or(pair.old.filter(|_| next.is_selected())) {
-                let sides = [pair.old, pair.new].map(|item| Some(item?.value));
-                self.enter([pair.step, Step::Index(item.index)], next, sides, holders);
+        for (key, sides) in wanted.into_iter().filter(|(_, sides)| !is_same(*sides)) {
+            let next = advance(cursors, |cursor| cursor.enter_field(&key));
+            if !next.is_empty() {
+                self.enter([Step::field(&key), Step::field(&key)], next, sides, holders);
             }
         }
     }
+
+    fn items(&mut self, cursors: &Cursors<'_>, sides: Sides<'a>, holders: Sides<'a>) {
+        if !sides.iter().flatten().any(|side| side.is_array()) {
+            return;
+        }
+        let lists = sides.map(|side| side.map(Json::items).unwrap_or_default());
+        if self.reach == Reach::Leaves && pairing::is_reordered(&self.path, self.objects, &lists) {
+            self.record(0, sides, holders);
+        }
+        for pair in pairing::differing(&self.path, self.objects, &lists) {
+            let items = || [pair.new, pair.old].into_iter().flatten();
+            let mut next = advance(cursors, |cursor| items().find_map(|item| cursor.enter(&pair.step, Some(item))));
+            let Some(item) = items().next() else { continue };
+            let (steps, values) =
+                ([pair.step.clone(), Step::Index(item.index)], [pair.old, pair.new].map(|item| Some(item?.value)));
+            if pair.new.is_none() {
+                next = advance(&next, |cursor| self.removal_of(&steps, cursor, values));
+            }
+            if !next.is_empty() {
+                self.enter(steps, next, values, sides);
+            }
+        }
+    }
+
+    /// A cursor that selects a removed item, if its removal counts as a change.
+    fn removal_of<'p>(&self, steps: &[Step; 2], cursor: Cursor<'p>, sides: Sides<'a>) -> Option<Cursor<'p>> {
+        if cursor.is_selected() || self.reach == Reach::Selected {
+            return cursor.is_selected().then_some(cursor);
+        }
+        let mut holds_one = false;
+        let found = &mut |_| holds_one = true;
+        let mut probe = Walk { path: self.path.clone(), ..Walk::new(self.objects, self.reach, found) };
+        probe.enter(steps.clone(), vec![(0, cursor)], sides, [None, None]);
+        holds_one.then(|| cursor.selecting())
+    }
+}
+
+fn advance<'p>(cursors: &Cursors<'p>, mut step: impl FnMut(Cursor<'p>) -> Option<Cursor<'p>>) -> Cursors<'p> {
+    cursors.iter().filter_map(|&(pattern, cursor)| Some((pattern, step(cursor)?))).collect()
 }
 
 /// One string can be escaped in several ways.
@@ -118,7 +223,11 @@ fn is_same([old, new]: Sides<'_>) -> bool {
     old == new || old.and_then(Json::text).is_some_and(|text| Some(text) == new.and_then(Json::text))
 }
 
-impl Change<'_> {
+impl<'a> Change<'a> {
+    pub fn new_text(&self) -> Option<Cow<'a, str>> {
+        self.new?.text()
+    }
+
     pub fn verb(&self) -> Verb {
         match (self.old, self.new) {
             (None, _) => Verb::Add,
@@ -131,14 +240,18 @@ impl Change<'_> {
         matches!(self.pointer.steps().last(), Some(Step::Index(_)))
     }
 
-    /// The edits that put back the old value and its owners.
-    pub fn undo(&self, write: &Write<'_>) -> Vec<Edit> {
+    pub(super) fn undo_value(&self) -> Edit {
         let pointer = self.pointer.clone();
-        let mut edits = vec![match self.old.map(|old| old.raw().to_owned()) {
+        match self.old.map(|old| old.raw().to_owned()) {
             None => Edit::Remove { pointer },
             Some(value) if self.is_whole_item() && self.new.is_none() => Edit::Append { was_at: pointer, value },
             Some(value) => Edit::Set { pointer, value },
-        }];
+        }
+    }
+
+    /// The edits that put back a key's old value and its owners.
+    pub fn undo(&self, write: &Write<'_>) -> Vec<Edit> {
+        let mut edits = vec![self.undo_value()];
         edits.extend(restore_owners(write, |_| Some(&self.path)));
         if !self.is_whole_item() {
             edits.extend(self.restore_owners_of_map(write));

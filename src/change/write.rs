@@ -7,7 +7,7 @@ use strum::{EnumString, IntoStaticStr};
 use super::User;
 use crate::{
     fields::{Entry, Path},
-    kubernetes::{Catalog, Stores, Subresource},
+    kubernetes::{BINDINGS, Catalog, Stores, Subresource},
     object::{Object, Subject},
 };
 
@@ -46,6 +46,16 @@ pub struct Write<'a> {
 impl Write<'_> {
     pub fn is_create(&self) -> bool {
         self.operation == Operation::Create
+    }
+
+    /// Whether this assigns a Pod to a Node.
+    pub fn is_binding(&self) -> bool {
+        self.subresource == Subresource::Binding || self.subject.resource.is(BINDINGS)
+    }
+
+    /// The new object, and the old one if there is one.
+    pub fn objects(&self) -> Vec<&Object<'_>> {
+        [&self.new].into_iter().chain((!self.is_create()).then_some(&self.old)).collect()
     }
 
     /// The parts of the new object that the API server will keep.

@@ -154,9 +154,11 @@ async fn mend(
     namespace: &str,
     name: &str,
 ) -> Result<(), Error> {
+    let depths = guards::audited(&session.policy, &session.caches.catalog.load(), inspection);
+    let depth = depths.get(&kind.resource).copied().unwrap_or(Depth::Metadata);
     let mut was_accepted = false;
     for _ in 0..=MAX_CONFLICTS {
-        let Some(text) = session.lookups.object(kind, namespace, name, Depth::Metadata).await? else { return Ok(()) };
+        let Some(text) = session.lookups.object(kind, namespace, name, depth).await? else { return Ok(()) };
         let Some(patch) = patch_for(session, inspection, &Stored::new(kind, Object::parse(&text)?)) else {
             return Ok(());
         };

@@ -6,6 +6,12 @@ use super::{Entry, FieldSet, Manager, Path};
 use crate::json::{Json, push_quoted};
 
 /// A managedFields list being edited.
+///
+/// ```text
+/// let mut ledger = Ledger::new(new.entries());
+/// ledger.revoke(hpa, count); ledger.grant(helm, count);
+/// ledger.finish(old.entries())                             the whole list as JSON
+/// ```
 pub struct Ledger<'a> {
     drafts: Vec<Draft<'a>>,
     /// The positions in `drafts` of each identity, which a no-op scale can leave twice.

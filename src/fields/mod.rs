@@ -3,6 +3,7 @@
 //! A [`Path`] names one field, a [`PathPattern`] selects many, and a [`FieldSet`] is what one
 //! managedFields [`Entry`] owns. The [`Ledger`] edits a whole list of entries.
 
+mod advice;
 mod entry;
 mod ledger;
 mod literal;
@@ -19,5 +20,5 @@ pub use entry::{Entry, Manager};
 pub use ledger::Ledger;
 pub use literal::Literal;
 pub use path::{Path, Step};
-pub use pattern::{Cursor, Item, PathPattern};
+pub use pattern::{Cursor, Item, Lead, PathPattern};
 pub use set::FieldSet;

@@ -119,10 +119,19 @@ impl Path {
         self.0[..self.0.len().saturating_sub(levels)].iter().cloned().collect()
     }
 
-    /// The field whose owners answer for this one. Whoever changes an item of an atomic list, such as
-    /// a taint, comes to own the whole list.
-    pub fn owned(&self) -> Self {
-        self.up(usize::from(self.0.last().is_some_and(|step| step.name().is_none())))
+    /// Whether this is `root` or lies under it.
+    pub fn is_within(&self, root: &Self) -> bool {
+        self.0.starts_with(&root.0)
+    }
+
+    /// This path and those above it, the longest first and without the root.
+    pub fn and_above(&self) -> impl Iterator<Item = Self> {
+        (0..self.0.len()).map(|levels| self.up(levels))
+    }
+
+    /// The path up to an item of a set, whose step would show a value.
+    pub fn without_values(&self) -> Self {
+        self.0.iter().take_while(|step| !matches!(step, Step::Value(_))).cloned().collect()
     }
 
     /// Whether this is a member of the map at `map`, and not something deeper.

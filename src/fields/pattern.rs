@@ -56,15 +56,70 @@ enum State {
     InMetadata,
 }
 
+/// One of the plain names that a pattern starts with.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lead {
+    pub name: String,
+    /// The key that this and the later names spell together, if they can.
+    pub dotted: Option<String>,
+}
+
 impl PathPattern {
+    /// Unlike `*`, this also selects the status and all metadata.
+    pub fn everything() -> Self {
+        Self { text: String::new(), parts: Vec::new() }
+    }
+
+    pub fn is_whole_object(&self) -> bool {
+        self.text == "*"
+    }
+
+    /// What this selects in an object's `spec`, for a template of such an object that is at `template`.
+    pub fn in_spec_of(&self, template: &str) -> Option<Self> {
+        self.start().enter_field("spec")?;
+        let text = format!("{template}.{}", if self.is_whole_object() { "spec" } else { &self.text });
+        let mut parts = format!(r#"{template}["spec"]"#).parse::<Self>().ok()?.parts;
+        parts.extend(self.parts.iter().skip(1).cloned());
+        Some(Self { text, parts })
+    }
+
+    /// The keys that this selects in the map of strings at `map`.
+    pub fn keys_in(&self, map: &Path) -> Option<Pattern> {
+        let cursor = self.follow(map)?;
+        match &self.parts[map.steps().len().min(self.parts.len())..] {
+            _ if cursor.is_selected() => Some(Pattern::new("*")),
+            [Part::Name { with_the_rest: Some(key), .. }, ..] | [Part::Name { name: key, .. }] => Some(key.clone()),
+            _ => None,
+        }
+    }
+
+    /// The plain names that lead to all that this selects.
+    pub fn leads(&self) -> Vec<Lead> {
+        let lead = |part: &Part| match part {
+            Part::Name { name, with_the_rest: rest } if name.is_literal() && rest.iter().all(Pattern::is_literal) => {
+                Some(Lead { name: name.to_string(), dotted: rest.as_ref().map(Pattern::to_string) })
+            }
+            _ => None,
+        };
+        self.parts.iter().map_while(lead).collect()
+    }
+
     pub fn start(&self) -> Cursor<'_> {
         Cursor { pattern: self, state: State::Matched(0) }
     }
 
     /// Whether `path` is a selected field or lies under one.
     pub fn selects(&self, path: &Path) -> bool {
-        let follow = |cursor: Option<_>, step| cursor.and_then(|cursor: Cursor<'_>| cursor.enter(step, None));
-        path.steps().iter().fold(Some(self.start()), follow).is_some_and(Cursor::is_selected)
+        self.follow(path).is_some_and(Cursor::is_selected)
+    }
+
+    /// Whether a selected field can lie at or under `path`.
+    pub fn leads_through(&self, path: &Path) -> bool {
+        self.follow(path).is_some()
+    }
+
+    fn follow(&self, path: &Path) -> Option<Cursor<'_>> {
+        path.steps().iter().try_fold(self.start(), |cursor, step| cursor.enter(step, None))
     }
 
     /// The runs of plain names between the wildcards and item selectors: for `spec.volumes[*].a["*"]`,
@@ -84,12 +139,17 @@ impl Cursor<'_> {
         self.state == State::Matched(self.pattern.parts.len())
     }
 
+    /// As if the pattern ended here.
+    pub fn selecting(self) -> Self {
+        Self { state: State::Matched(self.pattern.parts.len()), ..self }
+    }
+
     /// Nothing if the pattern selects nothing at or under that member.
     pub fn enter_field(self, name: &str) -> Option<Self> {
         let parts = &self.pattern.parts;
         let matched = match self.state {
             State::InMetadata => matches!(name, "labels" | "annotations").then_some(parts.len())?,
-            State::Matched(0) if self.pattern.text == "*" => match name {
+            State::Matched(0) if self.pattern.is_whole_object() => match name {
                 "metadata" => return Some(Self { state: State::InMetadata, ..self }),
                 "status" | "apiVersion" | "kind" => return None,
                 _ => parts.len(),

@@ -76,8 +76,12 @@ impl<'a> FieldSet<'a> {
 
     /// The members, in the API server's order.
     pub fn paths(&self) -> Vec<Path> {
+        self.paths_where(|_| true)
+    }
+
+    pub fn paths_where(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<Path> {
         let mut paths = Vec::new();
-        self.0.collect(&mut Vec::new(), &mut paths);
+        self.0.visit(&mut Vec::new(), &mut |path| paths.extend(Some(path).filter(&is_wanted)));
         paths
     }
 
@@ -200,15 +204,17 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn collect(&self, steps: &mut Vec<Step>, paths: &mut Vec<Path>) {
+    fn visit(&self, steps: &mut Vec<Step>, found: &mut dyn FnMut(Path)) {
         if steps.len() == MAX_DEPTH {
-            return paths.push(steps.iter().cloned().collect());
+            return found(steps.iter().cloned().collect());
         }
         let branch = self.branch();
-        paths.extend(branch.is_member.then(|| steps.iter().cloned().collect()));
+        if branch.is_member {
+            found(steps.iter().cloned().collect());
+        }
         for (step, child) in &branch.children {
             steps.push(step.clone());
-            child.collect(steps, paths);
+            child.visit(steps, found);
             steps.pop();
         }
     }

@@ -32,13 +32,16 @@ impl FromStr for PathPattern {
             parts.push(if parser.take("[") {
                 (parser.bracketed()?, false)
             } else if parts.is_empty() || parser.take(".") {
-                (name_part(parser.word(&['.', '[', ']'], "expected a field name")?), true)
+                // A key can start with a dot: `.data..dockerconfigjson`.
+                let dot = if !parts.is_empty() && parser.take(".") { "." } else { "" };
+                (name_part(&[dot, parser.word(&['.', '[', ']'], "expected a field name")?].concat()), true)
             } else {
                 return Err(parser.error("expected . or ["));
             });
         }
         let mut rest: Option<String> = None;
-        for (part, is_bare) in parts.iter_mut().rev() {
+        // No object has a top-level member with a dot in its name.
+        for (part, is_bare) in parts.iter_mut().skip(1).rev() {
             let (Part::Name { name, with_the_rest }, true) = (part, *is_bare) else { break };
             let key = rest.as_ref().map_or_else(|| name.to_string(), |rest| format!("{name}.{rest}"));
             *with_the_rest = rest.is_some().then(|| Pattern::new(&key));

@@ -99,7 +99,7 @@ fn a_pattern_selects_what_its_syntax_says() {
 fn a_malformed_pattern_says_what_is_wrong_and_where() {
     for (text, fault) in [
         ("", "expected a field name at character 1"),
-        ("spec..a", "expected a field name at character 6"),
+        ("spec...a", "expected a field name at character 7"),
         ("spec[*", "expected ] at character 7"),
         ("labels[app]", "needs double quotes"),
         ("labels[\"app]", "not closed at character 8"),

@@ -1,7 +1,8 @@
 //! Runs the table of cases that each guard keeps in its `cases.yaml`. They need no cluster.
 //!
 //! An object is written short. `labels`, `annotations` and `refs` go into its metadata, and `owners`
-//! maps `manager Operation [subresource]` to the paths that this entry owns. A reference is
+//! maps `manager Operation [subresource]` to the paths that this entry owns, in which a last `_` marks
+//! a map or an item that is owned itself. A reference is
 //! `Kind[.group]/name`, with a `!` in front for the controller; its UID is its name.
 
 use std::{
@@ -54,6 +55,8 @@ struct Row {
     /// Each is `action code: part of the message`.
     #[serde(default)]
     findings: Vec<String>,
+    /// The first finding's members, as `-o json` has them.
+    parties: Option<Value>,
     /// The object after the patch, if there is one.
     patched: Option<Value>,
 }
@@ -125,6 +128,9 @@ impl Row {
         let path = self.route.as_deref().unwrap_or("/mutate");
         let route = Route::all().into_iter().find(|route| route.path == path).unwrap();
         let findings = self.settle(kind, |facts| super::judge(Case { policy, write: &write, facts, route }));
+        if let Some(expected) = &self.parties {
+            assert_eq!(&json!(findings[0].parties), expected, "{}", self.name);
+        }
         let Verdict { response, outcomes } = Verdict::new(&write, findings);
         (
             outcomes.iter().map(|outcome| format!("{} {}", outcome.action.name(), outcome.message)).collect(),
@@ -256,7 +262,7 @@ fn entry((who, paths): (&String, &Value)) -> Value {
                 Some((key, value)) => format!("k:{}", json!({key: value})),
                 None => format!("f:{step}"),
             });
-        *steps.fold(&mut fields, |node, step| &mut node[step]) = json!({});
+        *steps.fold(&mut fields, |node, step| &mut node[step.replace("f:_", ".")]) = json!({});
     }
     let mut words = who.split(' ');
     json!({"manager": words.next(), "operation": words.next(), "subresource": words.next(), "apiVersion": "v1", "fieldsV1": fields})
@@ -269,24 +275,4 @@ fn values_and_owners(mut object: Value) -> (Value, BTreeSet<String>) {
         ["manager", "operation", "subresource", "fieldsV1"].map(|field| entry[field].to_string()).join(" ")
     };
     (object, entries.as_array().into_iter().flatten().map(line).collect())
-}
-
-#[test]
-fn replicas() {
-    run(include_str!("replicas/cases.yaml"));
-}
-
-#[test]
-fn controller_refs() {
-    run(include_str!("controller_refs/cases.yaml"));
-}
-
-#[test]
-fn protected_keys() {
-    run(include_str!("protected_keys/cases.yaml"));
-}
-
-#[test]
-fn migration() {
-    run(include_str!("migration/cases.yaml"));
 }

@@ -6,6 +6,10 @@ use crate::{
 };
 
 /// One entry of a webhook configuration. Several guards can share one.
+///
+/// ```text
+/// keys.fieldwarden.io calls /mutate/keys, may patch, and lets a write pass if we do not answer
+/// ```
 #[derive(Debug, PartialEq, Eq)]
 pub struct Hook {
     pub entry: &'static str,

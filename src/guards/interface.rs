@@ -11,6 +11,15 @@ use crate::{
     policy::Policy,
 };
 
+/// One kind of ownership trouble. For `migration`, the smallest:
+///
+/// ```text
+/// wants      writes by a rule's `to`, to an object that has an entry of its `from`
+/// judge      such a write, which gives the finding migration/legacyEntry
+/// audits     the rules' resources
+/// inspect    a stored object, which gives the same finding for `repair`
+/// ```
+///
 /// Nothing here has a default, so that a guard which forgets a piece does not compile.
 pub trait Guard {
     /// The first half of its codes: `replicas` in `replicas/held`.
@@ -127,6 +136,15 @@ impl Listed {
 macro_rules! guards {
     ($($folder:ident::$guard:ident,)*) => {
         const ALL: &[Listed] = &[$(Listed::of::<$folder::$guard>()),*];
+
+        /// Each guard's table of cases.
+        #[cfg(test)]
+        mod tables {
+            $(#[test]
+            fn $folder() {
+                super::cases::run(include_str!(concat!(stringify!($folder), "/cases.yaml")));
+            })*
+        }
 
         /// A check of any guard. It prints as its code, such as `replicas/held`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -45,6 +45,11 @@ pub struct Outcome {
 }
 
 /// The answer to a write, and an account of each finding.
+///
+/// ```text
+/// replicas/held in enforce    allowed, with a patch and a warning; the outcome is Patched
+/// replicas/held in audit      allowed; the outcome is Audited
+/// ```
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub response: Response,

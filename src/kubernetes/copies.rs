@@ -47,6 +47,12 @@ const COPIES: [(&str, &[KeyKind], &str, &str); 13] = [
 const COPIES_FROM_PODS: [(&str, &str); 2] =
     [("pods", ""), ("persistentvolumeclaims", ".spec.volumes[*].ephemeral.volumeClaimTemplate")];
 
+/// Like [`COPIES`], for the templates that have a `spec` too.
+const TEMPLATES: [(&str, &str, &str); 2] = [
+    ("persistentvolumeclaims", "statefulsets.apps", "spec.volumeClaimTemplates[*]"),
+    ("jobs.batch", "cronjobs.batch", "spec.jobTemplate"),
+];
+
 /// Every place from which a key of this kind gets onto an object of `target`, its own included.
 pub fn origins(target: &Resource, kind: KeyKind) -> Vec<(Resource, KeyPlace)> {
     let source = |resource: &str, template: &str| {
@@ -64,6 +70,23 @@ pub fn origins(target: &Resource, kind: KeyKind) -> Vec<(Resource, KeyPlace)> {
         origins.push((Resource::named("statefulsets.apps"), KeyPlace::at(kind, "spec.selector.matchLabels")));
     }
     origins
+}
+
+/// The templates from which built-in controllers make objects of `target`, each with the resource that holds it.
+pub fn templates_of(target: &Resource) -> Vec<(Resource, String)> {
+    let mut templates = Vec::new();
+    for (_, in_pod) in COPIES_FROM_PODS.iter().filter(|(copy, _)| target.is(copy)) {
+        templates.extend(PODS_IN.map(|(resource, pod)| (resource, format!("{pod}{in_pod}"))));
+    }
+    let whole = TEMPLATES.iter().filter(|(copy, ..)| target.is(copy));
+    templates.extend(whole.map(|&(_, resource, template)| (resource, template.into())));
+    let named = templates.into_iter().filter(|(_, template)| template != OWN);
+    named.map(|(resource, template)| (Resource::named(resource), template.trim_start_matches('.').into())).collect()
+}
+
+/// Whether `resource` makes pods from a template.
+pub fn has_pod_template(resource: &Resource) -> bool {
+    PODS_IN.iter().any(|(name, template)| resource.is(name) && *template != OWN)
 }
 
 #[cfg(test)]

@@ -32,6 +32,11 @@ impl KeyKind {
         }
     }
 
+    /// The kind of the object's own label or annotation at `path`.
+    pub fn of(path: &Path) -> Option<Self> {
+        Self::IN_METADATA.into_iter().find(|kind| path.is_key_of(kind.container()))
+    }
+
     pub fn noun(self) -> &'static str {
         self.row().noun
     }
@@ -60,6 +65,14 @@ impl KeyKind {
     }
 }
 
+/// Such as `the label "tier"` for a key, and `the field .spec.type` for anything else.
+pub fn in_words(kind: Option<KeyKind>, path: &Path) -> String {
+    match kind {
+        Some(kind) => format!("the {} {:?}", kind.noun(), kind.key_in(path)),
+        None => format!("the field {}", path.without_values()),
+    }
+}
+
 /// Where an object holds keys of one kind, such as `spec.template.metadata.labels["*"]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyPlace {
@@ -80,7 +93,7 @@ impl KeyPlace {
         Self::at(kind, &format!("{template}{}", kind.container()))
     }
 
-    #[expect(clippy::expect_used, reason = "the paths are this room's own, and a test goes through all of them")]
+    #[expect(clippy::expect_used, reason = "the paths are this module's own, and a test goes through all of them")]
     pub fn at(kind: KeyKind, container: &str) -> Self {
         let each = if kind.is_listed() { "[*]" } else { r#"["*"]"# };
         Self { kind, pattern: format!("{container}{each}").parse().expect("a built-in path"), is_own: false }
@@ -91,3 +104,18 @@ impl KeyPlace {
         self.is_own && !self.kind.is_listed()
     }
 }
+
+/// Keys that tools read from a pod, and that do nothing on its workload.
+pub const POD_KEYS: [&str; 11] = [
+    super::managers::RESTARTED_AT,
+    "checksum/*",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "container.apparmor.security.beta.kubernetes.io/*",
+    "dapr.io/*",
+    "karpenter.sh/do-not-disrupt",
+    "kubectl.kubernetes.io/default-container",
+    "linkerd.io/inject",
+    "prometheus.io/*",
+    "sidecar.istio.io/*",
+    "vault.hashicorp.com/*",
+];

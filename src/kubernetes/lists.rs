@@ -1,7 +1,8 @@
-//! Lists whose items have an identity that managedFields do not show, because the list is atomic.
+//! Lists whose items have an identity that we know without asking managedFields.
 
 use crate::fields::Step;
 
+/// A list that is atomic, so that managedFields show no key.
 pub struct KnownList {
     pub path: [&'static str; 2],
     /// The fields that together tell items apart.
@@ -15,4 +16,11 @@ pub const TAINTS: KnownList = KnownList { path: ["spec", "taints"], key: ["key",
 
 pub fn known(path: &[Step]) -> Option<&'static KnownList> {
     [&TAINTS].into_iter().find(|list| path.iter().map(Step::name).eq(list.path.map(Some)))
+}
+
+/// The lists of a pod, wherever it is described.
+const KEYED_BY_NAME: [&str; 5] = ["containers", "initContainers", "ephemeralContainers", "volumes", "env"];
+
+pub fn is_keyed_by_name(path: &[Step]) -> bool {
+    path.last().and_then(Step::name).is_some_and(|name| KEYED_BY_NAME.contains(&name))
 }

@@ -13,6 +13,8 @@ pub const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
 pub const REPLACE: &str = "kubectl-replace";
 /// The annotation in which `kubectl apply` keeps the manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The annotation that `kubectl rollout restart` puts on a pod template. Removing it rolls the pods again.
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 /// The manager of every built-in controller.
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";

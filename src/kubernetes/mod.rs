@@ -1,4 +1,4 @@
-//! All that we know about Kubernetes and the tools that write to it, as tables.
+//! What we know about Kubernetes and the tools that write to it, as tables.
 
 pub mod copies;
 pub mod identities;
@@ -10,8 +10,8 @@ pub mod server_set;
 mod subresources;
 pub mod workloads;
 
-pub use keys::{KeyKind, KeyPlace};
+pub use keys::{KeyKind, KeyPlace, POD_KEYS, in_words};
 pub use kinds::{
     Catalog, Kind, Resource, is_spelling_of, join_api_version, qualified, split_api_version, usual_plural,
 };
-pub use subresources::{Stores, Subresource};
+pub use subresources::{BINDINGS, BOUND_FIELD, Stores, Subresource};

@@ -1,7 +1,10 @@
 //! Keys that no writer is to blame for.
 
 use super::{KeyKind, Resource, managers};
-use crate::glob::Pattern;
+use crate::{
+    fields::{Path, Step},
+    glob::Pattern,
+};
 
 /// Keys that the API server itself puts on an object, which never count against the writer.
 struct Row {
@@ -72,6 +75,12 @@ const SERVER_SET: &[Row] = &[
         late: false,
     },
 ];
+
+/// Whether `path` is metadata other than finalizers and references: keys, or what the API server keeps.
+pub fn is_key_or_bookkeeping(path: &Path) -> bool {
+    let mut names = path.steps().iter().map(Step::name);
+    names.next() == Some(Some("metadata")) && !matches!(names.next(), Some(Some("finalizers" | "ownerReferences")))
+}
 
 /// When an object is looked at, which decides what the API server has added to it.
 #[derive(Clone, Copy)]

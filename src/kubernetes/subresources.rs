@@ -6,6 +6,7 @@
 use strum::{EnumString, IntoStaticStr};
 
 use super::{KeyKind, KeyPlace, Resource};
+use crate::fields::{Path, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -91,6 +92,32 @@ impl Subresource {
         }
     }
 }
+
+/// What each subresource may store outside the metadata.
+const STORED_FIELDS: [(Subresource, &[&str]); 6] = [
+    (Subresource::Status, &["status"]),
+    (Subresource::Approval, &["status", "conditions"]),
+    (Subresource::Finalize, &["spec", "finalizers"]),
+    (Subresource::Resize, &["spec", "containers"]),
+    (Subresource::Resize, &["spec", "initContainers"]),
+    (Subresource::EphemeralContainers, &["spec", "ephemeralContainers"]),
+];
+
+impl Subresource {
+    /// Whether a change at `path` may be stored. The object itself is taken to have a `status` subresource.
+    pub fn may_store(self, path: &Path, stores: Stores) -> bool {
+        match path.steps().first().and_then(Step::name) {
+            Some("metadata") => stores != NOTHING,
+            top if self == Self::None => top != Some("status"),
+            _ => STORED_FIELDS.iter().any(|(it, root)| *it == self && path.is_within(&Path::of(root))),
+        }
+    }
+}
+
+/// The older way to write `pods/binding`. Neither stores a Binding.
+pub const BINDINGS: &str = "bindings";
+/// The field of a Pod that a Binding sets.
+pub const BOUND_FIELD: [&str; 2] = ["spec", "nodeName"];
 
 impl Stores {
     pub fn keys_at(self, place: &KeyPlace) -> bool {

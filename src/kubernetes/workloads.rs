@@ -12,6 +12,11 @@ const WORKLOADS: [(&str, &str, &[&str]); 6] = [
     ("jobs.batch", "Job.batch", &["pods"]),
 ];
 
+/// This resource is given a selector that is its alone, unless this field of its spec is true.
+pub const GENERATED_SELECTOR: (&str, &str) = ("jobs.batch", "manualSelector");
+/// The label that a Deployment puts on each of its ReplicaSets.
+pub const REVISION_LABEL: &str = "pod-template-hash";
+
 pub fn all() -> [Resource; 6] {
     WORKLOADS.map(|(resource, ..)| Resource::named(resource))
 }

@@ -39,6 +39,10 @@ impl fmt::Display for Subject<'_> {
 }
 
 /// An object as it is stored, which `audit`, `explain` and `repair` look at.
+///
+/// ```text
+/// Stored::new(deployments, Object::parse(text)?).subject    Deployment shop/web
+/// ```
 #[derive(Debug)]
 pub struct Stored<'a> {
     pub subject: Subject<'a>,

@@ -8,8 +8,11 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 use super::{
     identity::{Identities, Owner, given},
     resources,
+    selector::Selector,
 };
 use crate::{
+    change::Verb,
+    fields::PathPattern,
     glob::{Pattern, Patterns},
     kubernetes::{KeyKind, Resource, managers},
 };
@@ -31,6 +34,12 @@ pub enum Mode {
     Enforce,
 }
 
+impl Mode {
+    pub fn is_on(self) -> bool {
+        self != Self::Off
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 pub enum ApiVersion {
     #[default]
@@ -45,14 +54,13 @@ pub enum DocumentKind {
 }
 
 /// A fieldwarden policy.
+// Whatever has to know every section takes this apart without `..`, so that a new one does not compile until it does.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "fieldwarden policy")]
 pub struct Document {
-    #[serde(rename = "apiVersion")]
-    _api_version: ApiVersion,
-    #[serde(rename = "kind")]
-    _kind: DocumentKind,
+    pub api_version: ApiVersion,
+    pub kind: DocumentKind,
     #[serde(default)]
     pub mode: Mode,
     #[serde(default, deserialize_with = "or_default")]
@@ -233,7 +241,7 @@ pub struct Transfer {
     pub by: Option<Vec<Identities>>,
 }
 
-/// Keys that only their owners may change.
+/// Keys and fields that only their owners may change.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProtectRule {
@@ -250,8 +258,20 @@ pub struct ProtectRule {
     pub annotations: Patterns,
     #[serde(default)]
     pub taints: Patterns,
-    /// A writer must match one entry.
-    pub owners: Vec<Owner>,
+    /// Paths, each with all that is under it.
+    #[serde(default)]
+    pub fields: Vec<PathPattern>,
+    #[serde(default, deserialize_with = "given")]
+    pub selector: Option<Selector>,
+    /// What only owners may do. By default add, change and remove.
+    #[serde(default, deserialize_with = "given")]
+    pub verbs: Option<Vec<Verb>>,
+    /// A writer must match one entry. Only a rule with verbs may leave it out, and then has none.
+    #[serde(default, deserialize_with = "given")]
+    pub owners: Option<Vec<Owner>>,
+    /// Added to the rule's denials and warnings.
+    #[serde(default)]
+    pub message: String,
     #[serde(default)]
     pub on_violation: OnViolation,
     /// Let even changes to these keys through while the webhook is down.
@@ -260,12 +280,15 @@ pub struct ProtectRule {
 }
 
 impl ProtectRule {
-    pub fn patterns(&self, kind: KeyKind) -> &Patterns {
-        match kind {
+    /// Those that it lists, and those that its `fields` select.
+    pub fn keys(&self, kind: KeyKind) -> Patterns {
+        let listed = match kind {
             KeyKind::Label => &self.labels,
             KeyKind::Annotation => &self.annotations,
             KeyKind::Taint => &self.taints,
-        }
+        };
+        let by_path = self.fields.iter().filter(|_| !kind.is_listed()).filter_map(|it| it.keys_in(kind.container()));
+        listed.iter().cloned().chain(by_path).collect()
     }
 }
 
@@ -280,7 +303,7 @@ pub enum OnViolation {
     Restore,
 }
 
-/// Moves labels and annotations from a tool's old Update entries to its server-side applier.
+/// Moves fields from Update entries to a server-side applier, which can then overwrite or prune them.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MigrateRule {
@@ -295,6 +318,11 @@ pub struct MigrateRule {
     /// Keys that are handed over although the applier no longer declares them.
     #[serde(default)]
     pub abandoned: Patterns,
+    /// Paths under which everything is handed over, declared or not.
+    #[serde(default)]
+    pub fields: Vec<PathPattern>,
+    #[serde(default, deserialize_with = "given")]
+    pub selector: Option<Selector>,
 }
 
 /// Reads a section whose content is all commented out as an omitted one.
@@ -305,6 +333,27 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserial
 impl<'de> Deserialize<'de> for Resource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         resources::resolve(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
+
+impl<'de> Deserialize<'de> for PathPattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Pattern::deserialize(deserializer)?;
+        Self::from_user(text.as_str()).map_err(D::Error::custom)
+    }
+}
+
+impl JsonSchema for PathPattern {
+    fn schema_name() -> Cow<'static, str> {
+        "FieldPath".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schemars::json_schema!({
+            "type": "string",
+            "description": "Such as spec.type, spec.template.spec.containers[*].image, or * for the whole object.",
+            "minLength": 1,
+        })
     }
 }
 

@@ -1,11 +1,11 @@
 //! A `migrate` rule, compiled.
 
-use super::{Mode, format};
+use super::{Mode, ProtectRule, Selector, format};
 use crate::{
     change::{Direction, Shift, Write},
-    fields::{Manager, Step},
+    fields::{Manager, PathPattern, Step},
     glob::{Pattern, Patterns},
-    kubernetes::Resource,
+    kubernetes::{KeyKind, KeyPlace, Resource},
     object::Object,
 };
 
@@ -16,14 +16,26 @@ pub struct MigrateRule {
     pub resources: Vec<Resource>,
     pub from: Patterns,
     pub to: Pattern,
+    pub fields: Vec<PathPattern>,
     abandoned: Patterns,
+    selector: Option<Selector>,
 }
 
 impl MigrateRule {
     pub(super) fn compile(rule: format::MigrateRule, top_mode: Mode) -> Option<Self> {
-        let format::MigrateRule { name, mode, resources, from, to, abandoned } = rule;
-        Some(Self { name, mode: mode.min(top_mode), resources, from, to, abandoned })
+        let format::MigrateRule { name, mode, resources, from, to, abandoned, fields, selector } = rule;
+        Some(Self { name, mode: mode.min(top_mode), resources, from, to, fields, abandoned, selector })
             .filter(|rule| rule.mode != Mode::Off)
+    }
+
+    pub fn is_as_strict_as(&self, other: &ProtectRule) -> bool {
+        self.mode >= other.mode
+    }
+
+    pub fn selects(&self, objects: &[&Object<'_>]) -> bool {
+        self.selector.as_ref().is_none_or(|selector| {
+            objects.iter().any(|object| selector.matches_at(object, &KeyPlace::own(KeyKind::Label)))
+        })
     }
 
     /// Whether this is an old entry, which gives keys up.
@@ -41,17 +53,27 @@ impl MigrateRule {
     }
 
     /// Whether this rule would make the same `shift`, so that `repair` may.
-    pub fn explains(&self, write: &Write<'_>, Shift { manager, path, direction }: &Shift<'_, '_>) -> bool {
+    /// `fields` hand a protected field only to an applier that `may_own` it.
+    pub fn explains(&self, write: &Write<'_>, shift: &Shift<'_, '_>, may_own: impl Fn(&str) -> bool) -> bool {
+        let Shift { manager, path, direction } = shift;
         let applier_owns = |object: &Object<'_>| object.owners_of(path).any(|entry| self.is_applier(&entry.manager));
         let legacy_owns = |object: &Object<'_>| object.owners_of(path).any(|entry| self.is_legacy(&entry.manager));
-        let is_abandoned = self.abandons(path.steps());
-        match direction {
+        let is_key = KeyKind::of(path).is_some();
+        let goes_by_path = || {
+            let mut heirs = write.new.owners_of(path).filter(|entry| self.is_applier(&entry.manager));
+            self.fields.iter().any(|pattern| pattern.selects(path)) && heirs.all(|entry| may_own(&entry.manager.name))
+        };
+        let is_abandoned = || (is_key && self.abandons(path.steps())) || goes_by_path();
+        let is_match = match direction {
             Direction::Loss => {
-                self.is_legacy(manager) && applier_owns(&write.new) && (is_abandoned || applier_owns(&write.old))
+                self.is_legacy(manager)
+                    && applier_owns(&write.new)
+                    && (is_abandoned() || (is_key && applier_owns(&write.old)))
             }
             Direction::Gain => {
-                self.is_applier(manager) && is_abandoned && legacy_owns(&write.old) && !legacy_owns(&write.new)
+                self.is_applier(manager) && is_abandoned() && legacy_owns(&write.old) && !legacy_owns(&write.new)
             }
-        }
+        };
+        is_match && self.selects(&write.objects())
     }
 }

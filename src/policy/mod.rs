@@ -1,4 +1,4 @@
-//! The policy. `format` is the document as users write it, and stays in this room. Everyone else
+//! The policy. `format` is the document as users write it, and stays in this module. Everyone else
 //! gets a [`Policy`], whose rules are compiled and whose modes are resolved.
 
 mod format;
@@ -9,19 +9,21 @@ mod protect;
 mod references;
 mod replicas;
 mod resources;
+mod selector;
 mod source;
 mod validate;
 
 use std::collections::BTreeSet;
 
-use format::Document;
+use format::{ApiVersion, Document, DocumentKind};
 pub use format::{Exempt, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
 pub use identity::Identities;
 pub use migrate::MigrateRule;
 pub use problem::Problem;
-pub use protect::{ProtectRule, Protection, Site};
+pub use protect::{FieldSite, ProtectRule, Protection, Site};
 pub use references::References;
 pub use replicas::Replicas;
+pub use selector::Selector;
 pub use source::{CONFIG_MAP_KEY, decode_text};
 
 use crate::{change::User, glob::Pattern, kubernetes::Resource};
@@ -74,16 +76,26 @@ impl Policy {
     }
 
     fn compile(document: Document) -> Self {
-        let mode = document.mode;
+        let named_resources = document.named_resources().into_iter().map(|(_, resource)| resource.clone()).collect();
+        let Document {
+            api_version: ApiVersion::V1,
+            kind: DocumentKind::Policy,
+            mode,
+            exempt,
+            replicas,
+            controller_refs,
+            protect,
+            migrate,
+        } = document;
         Self {
             mode,
-            rule_counts: [document.protect.len(), document.migrate.len()],
-            named_resources: document.named_resources().into_iter().map(|(_, resource)| resource.clone()).collect(),
-            exempt: document.exempt,
-            replicas: Replicas::compile(document.replicas, mode),
-            references: References::compile(document.controller_refs, mode),
-            protection: Protection::compile(document.protect, mode),
-            migrations: document.migrate.into_iter().filter_map(|rule| MigrateRule::compile(rule, mode)).collect(),
+            rule_counts: [protect.len(), migrate.len()],
+            named_resources,
+            exempt,
+            replicas: Replicas::compile(replicas, mode),
+            references: References::compile(controller_refs, mode),
+            protection: Protection::compile(protect, mode),
+            migrations: migrate.into_iter().filter_map(|rule| MigrateRule::compile(rule, mode)).collect(),
             warnings: Vec::new(),
             guesses: Vec::new(),
             notes: Vec::new(),
@@ -99,9 +111,8 @@ impl Policy {
         !namespace.is_empty() && self.exempt.namespaces.matches(namespace)
     }
 
-    /// The `migrate` rules on `resource` whose mode is `at_least` this one.
-    pub fn migrations_of(&self, resource: &Resource, at_least: Mode) -> impl Iterator<Item = &MigrateRule> {
-        self.migrations.iter().filter(move |rule| rule.mode >= at_least && rule.resources.contains(resource))
+    pub fn migrations_of(&self, resource: &Resource) -> impl Iterator<Item = &MigrateRule> {
+        self.migrations.iter().filter(move |rule| rule.resources.contains(resource))
     }
 
     /// How this policy stops holding counts that the `previous` one may have handed back.

@@ -1,17 +1,17 @@
-//! The `protect` rules, compiled into the places where a protected key can be written.
+//! The `protect` rules, compiled into the places where a protected key or field can be written.
 
 use std::collections::BTreeMap;
 
-use super::{Mode, OnViolation, format, identity::Owner};
+use super::{Mode, OnViolation, Selector, format, identity::Owner};
 use crate::{
-    change::User,
-    fields::Path,
+    change::{User, Verb, selected},
+    fields::{Path, PathPattern},
     glob::{PatternIndex, Patterns},
     kubernetes::{
-        KeyKind, KeyPlace, Resource, copies,
+        BINDINGS, BOUND_FIELD, KeyKind, KeyPlace, Resource, copies,
         server_set::{self, Moment},
     },
-    object::Subject,
+    object::{Object, Subject},
 };
 
 #[derive(Debug, Default)]
@@ -19,6 +19,7 @@ pub struct Protection {
     pub rules: Vec<ProtectRule>,
     /// The guard and its CEL condition both work from these.
     pub sites: BTreeMap<Resource, Vec<Site>>,
+    pub field_sites: BTreeMap<Resource, Vec<FieldSite>>,
 }
 
 #[derive(Debug)]
@@ -29,6 +30,9 @@ pub struct ProtectRule {
     pub owners: Vec<Owner>,
     pub on_violation: OnViolation,
     pub fails_closed: bool,
+    pub selector: Option<Selector>,
+    pub verbs: Vec<Verb>,
+    pub message: String,
     keys: [Patterns; KeyKind::ALL.len()],
 }
 
@@ -40,41 +44,86 @@ pub struct Site {
     /// Positions in [`Protection::rules`].
     pub rules: Vec<usize>,
     index: PatternIndex,
+    /// For each rule with a selector, where the labels of what it protects come from.
+    labels: BTreeMap<usize, Vec<KeyPlace>>,
+}
+
+/// One path of one rule in one resource's objects. Like a key, it can be in a template.
+#[derive(Debug)]
+pub struct FieldSite {
+    pub pattern: PathPattern,
+    /// A position in [`Protection::rules`].
+    pub rule: usize,
+    /// The labels that the rule's selector is matched against.
+    pub labels: KeyPlace,
 }
 
 impl Protection {
     pub(super) fn compile(rules: Vec<format::ProtectRule>, top_mode: Mode) -> Self {
         let mut protection = Self::default();
         for rule in rules.into_iter().filter(|rule| rule.mode.min(top_mode) != Mode::Off) {
-            for kind in KeyKind::ALL.into_iter().filter(|&kind| !rule.patterns(kind).is_empty()) {
-                for (resource, place) in rule.resources.iter().flat_map(|target| copies::origins(target, kind)) {
-                    protection.cover(resource, place, rule.patterns(kind));
+            let keys = KeyKind::ALL.map(|kind| rule.keys(kind));
+            for target in &rule.resources {
+                for (kind, keys) in KeyKind::ALL.into_iter().zip(&keys).filter(|(_, keys)| !keys.is_empty()) {
+                    protection.cover_keys(target, kind, keys, rule.selector.is_some());
                 }
+                rule.fields.iter().for_each(|pattern| protection.cover_field(target, pattern));
             }
             protection.rules.push(ProtectRule {
-                keys: KeyKind::ALL.map(|kind| rule.patterns(kind).clone()),
+                keys,
                 name: rule.name,
                 mode: rule.mode.min(top_mode),
                 namespaces: rule.namespaces,
-                owners: rule.owners,
+                owners: rule.owners.unwrap_or_default(),
                 on_violation: rule.on_violation,
                 fails_closed: !rule.fail_open,
+                selector: rule.selector,
+                verbs: rule.verbs.unwrap_or(Verb::ALL.into()),
+                message: rule.message,
             });
         }
         protection
     }
 
-    /// Files the rule that is about to be added under one of its places.
-    fn cover(&mut self, resource: Resource, place: KeyPlace, keys: &Patterns) {
-        let (position, sites) = (self.rules.len(), self.sites.entry(resource).or_default());
-        let at = sites.iter().position(|site| site.place == place).unwrap_or_else(|| {
-            sites.push(Site { place, rules: Vec::new(), index: PatternIndex::default() });
-            sites.len() - 1
-        });
-        let site = &mut sites[at];
-        if site.rules.last() != Some(&position) {
-            site.rules.push(position);
-            keys.iter().for_each(|pattern| site.index.insert(pattern, position));
+    /// Files the rule that is about to be added under each place from which these keys get onto a `target`.
+    fn cover_keys(&mut self, target: &Resource, kind: KeyKind, keys: &Patterns, has_selector: bool) {
+        let position = self.rules.len();
+        let label_origins = if has_selector { copies::origins(target, KeyKind::Label) } else { Vec::new() };
+        for (resource, place) in copies::origins(target, kind) {
+            let labels = label_origins.iter().filter(|(source, _)| *source == resource).map(|(_, it)| it.clone());
+            let sites = self.sites.entry(resource.clone()).or_default();
+            let at = sites.iter().position(|site| site.place == place).unwrap_or_else(|| {
+                sites.push(Site { place, rules: Vec::new(), index: PatternIndex::default(), labels: BTreeMap::new() });
+                sites.len() - 1
+            });
+            let site = &mut sites[at];
+            if has_selector {
+                site.labels.entry(position).or_default().extend(labels);
+            }
+            if site.rules.last() != Some(&position) {
+                site.rules.push(position);
+                keys.iter().for_each(|pattern| site.index.insert(pattern, position));
+            }
+        }
+    }
+
+    fn cover_field(&mut self, target: &Resource, pattern: &PathPattern) {
+        let start = pattern.fixed_runs().into_iter().next().unwrap_or_default();
+        let is_only_keys = |kind: KeyKind| start.is_within(kind.container());
+        if KeyKind::IN_METADATA.into_iter().any(is_only_keys) {
+            return;
+        }
+        let mut add = |resource: Resource, pattern: PathPattern, labels: KeyPlace| {
+            self.field_sites.entry(resource).or_default().push(FieldSite { pattern, rule: self.rules.len(), labels });
+        };
+        add(target.clone(), pattern.clone(), KeyPlace::own(KeyKind::Label));
+        if target.is("pods") && pattern.selects(&Path::of(&BOUND_FIELD)) {
+            add(Resource::named(BINDINGS), pattern.clone(), KeyPlace::own(KeyKind::Label));
+        }
+        for (resource, template) in copies::templates_of(target) {
+            if let Some(pattern) = pattern.in_spec_of(&template) {
+                add(resource, pattern, KeyPlace::in_template(KeyKind::Label, &template));
+            }
         }
     }
 
@@ -98,14 +147,68 @@ impl Protection {
         if rules.is_empty() || is_set_by_server() { Vec::new() } else { rules }
     }
 
-    /// The rules that protect one of an object's own keys.
-    pub fn own_rules(&self, subject: &Subject<'_>, kind: KeyKind, path: &Path, moment: Moment) -> Vec<&ProtectRule> {
-        let sites = self.sites_in(&subject.resource).iter().filter(|site| site.place.is_own && site.place.kind == kind);
-        sites.flat_map(|site| self.rules_at(subject, site, path, moment)).map(|(_, rule)| rule).collect()
+    /// The rules that protect a key at or under `path`, be it the object's own or a template's.
+    pub fn rules_on_key(
+        &self,
+        subject: &Subject<'_>,
+        object: &Object<'_>,
+        path: &Path,
+        moment: Moment,
+    ) -> Vec<&ProtectRule> {
+        let mut rules = Vec::new();
+        for site in self.sites_in(&subject.resource) {
+            // Whoever owns an atomic list or map, such as the taints, answers for every key in it.
+            let found = if site.place.pattern.selects(path) {
+                self.rules_at(subject, site, path, moment)
+            } else if site.place.pattern.leads_through(path) {
+                let keys = selected(object, &site.place.pattern).into_iter().filter(|key| key.is_within(path));
+                keys.flat_map(|key| self.rules_at(subject, site, &key, moment)).collect()
+            } else {
+                continue;
+            };
+            rules.extend(
+                found.into_iter().filter(|&(position, rule)| rule.selects(&[object], site.labels_for(position))),
+            );
+        }
+        rules.into_iter().map(|(_, rule)| rule).collect()
+    }
+
+    /// The paths that are protected in the subject's resource and namespace, whatever its labels.
+    pub fn fields_of(&self, subject: &Subject<'_>) -> impl Iterator<Item = (&FieldSite, &ProtectRule)> {
+        let sites = self.field_sites.get(&subject.resource).into_iter().flatten();
+        sites.map(|site| (site, &self.rules[site.rule])).filter(|(_, rule)| rule.namespaces.matches(&subject.namespace))
+    }
+
+    /// Each protected field that `object` has, with its site and rule. Labels and annotations are not among them.
+    pub fn fields_in(&self, subject: &Subject<'_>, object: &Object<'_>) -> Vec<(Path, &FieldSite, &ProtectRule)> {
+        let mut found = Vec::new();
+        for (site, rule) in self.fields_of(subject).filter(|(site, rule)| rule.selects(&[object], site.labels())) {
+            found.extend(site.fields_in(object).into_iter().map(|path| (path, site, rule)));
+        }
+        found
+    }
+}
+
+impl FieldSite {
+    pub fn labels(&self) -> &[KeyPlace] {
+        std::slice::from_ref(&self.labels)
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.labels.is_own
+    }
+
+    pub fn fields_in(&self, object: &Object<'_>) -> Vec<Path> {
+        let paths = selected(object, &self.pattern).into_iter();
+        paths.filter(|path| !server_set::is_key_or_bookkeeping(path)).collect()
     }
 }
 
 impl Site {
+    pub fn labels_for(&self, rule: usize) -> &[KeyPlace] {
+        self.labels.get(&rule).map_or(&[], Vec::as_slice)
+    }
+
     /// The positions of the rules that protect `key` here, in any namespace.
     pub fn rules_for(&self, key: &str) -> Vec<usize> {
         self.index.matching(key)
@@ -115,6 +218,30 @@ impl Site {
 impl ProtectRule {
     pub fn patterns(&self, kind: KeyKind) -> &Patterns {
         &self.keys[kind as usize]
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.mode == Mode::Enforce
+    }
+
+    pub fn is_as_strict_as(&self, other: &Self) -> bool {
+        self.mode >= other.mode
+    }
+
+    pub fn stricter<'r>(&'r self, other: &'r Self) -> &'r Self {
+        if self.is_as_strict_as(other) { self } else { other }
+    }
+
+    /// Whether the selector matches one of the `objects`. With no labels to go by, it does.
+    pub fn selects(&self, objects: &[&Object<'_>], labels: &[KeyPlace]) -> bool {
+        self.selector.as_ref().filter(|_| !labels.is_empty()).is_none_or(|selector| {
+            objects.iter().any(|object| labels.iter().any(|place| selector.matches_at(object, place)))
+        })
+    }
+
+    /// A rule that leaves a verb to anyone has to let anyone own the field.
+    pub fn guards_ownership(&self) -> bool {
+        Verb::ALL.iter().all(|verb| self.verbs.contains(verb))
     }
 
     /// Whether the writer is an owner. Where its `manager` cannot be told, identity alone decides.

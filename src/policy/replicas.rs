@@ -41,6 +41,11 @@ impl Replicas {
         }
     }
 
+    /// Whether the entry that fails closed is registered.
+    pub fn protects_hand_backs(&self) -> bool {
+        self.mode == Mode::Enforce && self.fails_closed
+    }
+
     pub fn hands_back_to(&self, manager: &str) -> bool {
         self.hand_back_lists.iter().any(|lists| lists.iter().all(|list| list.matches(manager)))
     }

@@ -84,14 +84,15 @@ pub(super) fn note(resource: &Resource) -> Option<String> {
 impl Document {
     /// Each resource that the policy names, with the field that names it.
     pub(super) fn named_resources(&self) -> Vec<(String, &Resource)> {
-        let mut lists = vec![("controllerRefs".to_owned(), &self.controller_refs.resources)];
+        let Self { api_version: _, kind: _, mode: _, exempt: _, replicas, controller_refs, protect, migrate } = self;
+        let mut lists = vec![("controllerRefs".to_owned(), &controller_refs.resources)];
         let mut add = |section: &str, all: Vec<_>| {
             lists.extend(all.into_iter().enumerate().map(|(index, list)| (format!("{section}[{index}]"), list)));
         };
-        add("replicas.hold", self.replicas.hold.iter().map(|hold| &hold.resources).collect());
-        add("controllerRefs.transfers", self.controller_refs.transfers.iter().map(|each| &each.resources).collect());
-        add("protect", self.protect.iter().map(|rule| &rule.resources).collect());
-        add("migrate", self.migrate.iter().map(|rule| &rule.resources).collect());
+        add("replicas.hold", replicas.hold.iter().map(|hold| &hold.resources).collect());
+        add("controllerRefs.transfers", controller_refs.transfers.iter().map(|each| &each.resources).collect());
+        add("protect", protect.iter().map(|rule| &rule.resources).collect());
+        add("migrate", migrate.iter().map(|rule| &rule.resources).collect());
         let mut named = Vec::new();
         for (holder, list) in lists {
             named.extend(list.iter().enumerate().map(|(at, resource)| (format!("{holder}.resources[{at}]"), resource)));

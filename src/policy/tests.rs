@@ -23,7 +23,7 @@ fn warnings(body: &str) -> Vec<String> {
 fn accepts_every_field_without_a_warning() {
     let policy = Policy::parse(include_str!("../../examples/policies/every-field.yaml")).unwrap();
     assert_eq!(policy.warnings, []);
-    assert_eq!(policy.protection.rules.len(), 2);
+    assert_eq!(policy.protection.rules.len(), 3);
 }
 
 #[test]
@@ -90,6 +90,22 @@ fn rejections_name_the_line_the_field_and_the_cause() {
         ("mode:\u{a0}warn\nprotect: []\n".into(), "line 3 has the invisible character U+00A0"),
         ("mode:\n".into(), "mode: the value is missing"),
         (rule.into(), "missing field `owners`"),
+        (
+            format!("{rule}    owners: []\n    fields: [spec.type, /spec/ports/0]\n"),
+            "line 8, column 25: protect[0].fields[1]: `/spec/ports/0` is not a field path: it has to start with the name of \
+             a top-level field, or be *. Did you mean `spec.ports[0]`?",
+        ),
+        (format!("{rule}    verbs: [removed]\n"), "unknown value `removed`; did you mean `remove`?"),
+        (format!("{rule}    owners: []\n    selector: {{tier: data}}\n"), "unknown field `tier`"),
+        (
+            format!("{rule}    owners: []\n    selector: {{matchLabels: {{a: \"b*\"}}}}\n"),
+            "a selector takes no patterns",
+        ),
+        (
+            format!("{rule}    owners: []\n    selector: {{matchExpressions: [{{key: a, operator: In}}]}}\n"),
+            "the operator In on `a` needs values",
+        ),
+        (format!("{rule}    owners: []\n    message: {}\n", "x".repeat(301)), "a message can have 300 characters"),
         (format!("{rule}    owners: [{{}}]\n"), "line 7, column 14: protect[0].owners[0]: an owner needs"),
         (format!("{rule}    owners: [{{managers: [], groups: [a]}}]\n"), "`managers` is empty"),
         (
@@ -149,6 +165,10 @@ fn warns_of_owners_without_an_identity_and_of_rules_that_cannot_match() {
         ),
         ("resources: [], labels: [a], owners: []", "it lists no resource"),
         ("resources: [pods], owners: []", "it lists no labels"),
+        ("resources: [pods], labels: [a], verbs: []", "it lists no verb"),
+        ("resources: [pods], fields: [metadata.name], owners: []", "of the metadata, only labels"),
+        ("resources: [deployments], annotations: [prometheus.io/port], owners: []", "it is read from pods"),
+        ("resources: [jobs], fields: [metadata.labels.sidecar.istio.io/inject], owners: []", "it is read from pods"),
         ("resources: [pods], labels: [\"a=b\"], owners: []", "no label key looks like `a=b`"),
         ("resources: [pods], taints: [a], owners: []", "only nodes and custom resources have taints"),
         ("resources: [nodes], taints: [\"a:NoSchedule\"], owners: []", "only the taint's key is matched"),

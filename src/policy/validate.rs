@@ -8,8 +8,10 @@ use super::{
 };
 use crate::{
     glob::{Pattern, Patterns},
-    kubernetes::{Catalog, KeyKind, Resource},
+    kubernetes::{Catalog, KeyKind, POD_KEYS, Resource, copies, server_set},
 };
+
+const MAX_MESSAGE_LENGTH: usize = 300;
 
 /// A problem that has not been given its line yet.
 pub(super) struct Flaw {
@@ -22,7 +24,7 @@ fn flaw(field: String, message: impl Into<String>) -> Flaw {
 }
 
 pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
-    let replicas = &document.replicas;
+    let Document { api_version: _, kind: _, mode: _, exempt, replicas, controller_refs, protect, migrate } = document;
     for (index, pattern) in replicas.hand_back_to.iter().flat_map(Patterns::iter).enumerate() {
         if !replicas.appliers.iter().chain(replicas.extra_appliers.iter()).any(|applier| applier.covers(pattern)) {
             let message = format!(
@@ -33,18 +35,29 @@ pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
         }
     }
 
-    let transfers = document.controller_refs.transfers.iter().enumerate();
+    let transfers = controller_refs.transfers.iter().enumerate();
     let by = transfers.map(|(index, transfer)| {
         (format!("controllerRefs.transfers[{index}].by"), transfer.by.as_deref().unwrap_or_default())
     });
-    for (field, entries) in by.chain([("exempt.identities".into(), document.exempt.identities.as_slice())]) {
+    for (field, entries) in by.chain([("exempt.identities".into(), exempt.identities.as_slice())]) {
         if let Some(index) = entries.iter().position(super::Identities::is_empty) {
             return Err(flaw(format!("{field}[{index}]"), "an identity needs users, groups or serviceAccounts"));
         }
     }
 
-    unique_names("protect", document.protect.iter().map(|rule| rule.name.as_str()))?;
-    unique_names("migrate", document.migrate.iter().map(|rule| rule.name.as_str()))
+    for (index, rule) in protect.iter().enumerate() {
+        if rule.owners.is_none() && rule.verbs.is_none() {
+            let message = "missing field `owners`; write `owners: []` if only exempt identities may make these changes";
+            return Err(flaw(format!("protect[{index}]"), message));
+        }
+        if rule.message.chars().count() > MAX_MESSAGE_LENGTH {
+            let message = format!("a message can have {MAX_MESSAGE_LENGTH} characters, since it has to fit an Event");
+            return Err(flaw(format!("protect[{index}].message"), message));
+        }
+    }
+
+    unique_names("protect", protect.iter().map(|rule| rule.name.as_str()))?;
+    unique_names("migrate", migrate.iter().map(|rule| rule.name.as_str()))
 }
 
 fn unique_names<'a>(section: &str, names: impl Iterator<Item = &'a str>) -> Result<(), Flaw> {
@@ -95,12 +108,27 @@ pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
     }
 
     for (index, rule) in document.protect.iter().enumerate() {
-        for (position, _) in rule.owners.iter().enumerate().filter(|(_, owner)| owner.identities.is_none()) {
+        for (position, _) in rule.owners.iter().flatten().enumerate().filter(|(_, owner)| owner.identities.is_none()) {
             let message = "this owner has no identity, and any client can borrow a manager's name; add users, groups or serviceAccounts";
             flaws.push(flaw(format!("protect[{index}].owners[{position}]"), message));
         }
+        flaws.extend(meant_for_pods(rule).map(|message| flaw(format!("protect[{index}]"), message)));
     }
     flaws
+}
+
+/// Says so if a rule puts a key that only pods need on their workloads.
+fn meant_for_pods(rule: &ProtectRule) -> Option<String> {
+    let is_on_pods = rule.resources.iter().any(|resource| resource.is("pods"));
+    let workload = rule.resources.iter().find(|resource| copies::has_pod_template(resource) && !is_on_pods)?;
+    let is_for_pods = |key: &&Pattern| POD_KEYS.iter().any(|known| Pattern::new(known).covers(key));
+    KeyKind::IN_METADATA.into_iter().find_map(|kind| {
+        let (key, noun) = (rule.keys(kind).iter().find(is_for_pods)?.clone(), kind.noun());
+        Some(format!(
+            "this protects the {noun} `{key}` on {workload} themselves, but it is read from pods; \
+             with `resources: [pods]` the rule covers their templates"
+        ))
+    })
 }
 
 pub(super) fn guesses(document: &Document) -> Vec<Flaw> {
@@ -122,8 +150,19 @@ fn dead_parts(rule: &ProtectRule, exempt: &Patterns, catalog: &Catalog) -> Vec<(
     if rule.resources.is_empty() {
         dead.push((".resources".into(), "it lists no resource".into()));
     }
-    if rule.labels.is_empty() && rule.annotations.is_empty() && rule.taints.is_empty() {
-        dead.push((String::new(), "it lists no labels, annotations or taints".into()));
+    if rule.labels.is_empty() && rule.annotations.is_empty() && rule.taints.is_empty() && rule.fields.is_empty() {
+        dead.push((String::new(), "it lists no labels, annotations, taints or fields".into()));
+    }
+    if rule.verbs.as_ref().is_some_and(Vec::is_empty) {
+        dead.push((".verbs".into(), "it lists no verb".into()));
+    }
+    for (index, pattern) in rule.fields.iter().enumerate() {
+        let start = pattern.fixed_runs().into_iter().next().unwrap_or_default();
+        let has_keys = KeyKind::IN_METADATA.iter().any(|kind| pattern.keys_in(kind.container()).is_some());
+        if start.steps().len() > 1 && server_set::is_key_or_bookkeeping(&start) && !has_keys {
+            let why = "of the metadata, only labels, annotations, finalizers and ownerReferences can be protected";
+            dead.push((format!(".fields[{index}]"), why.into()));
+        }
     }
     if rule.namespaces.iter().all(|pattern| exempt.iter().any(|exempt| exempt.covers(pattern)))
         && !rule.namespaces.matches("")
@@ -137,9 +176,8 @@ fn dead_parts(rule: &ProtectRule, exempt: &Patterns, catalog: &Catalog) -> Vec<(
     if !rule.taints.is_empty() && built_in().filter(|kind| kind.name != "Node").count() == rule.resources.len() {
         dead.push((".taints".into(), "only nodes and custom resources have taints".into()));
     }
-    for kind in KeyKind::IN_METADATA {
-        for (index, pattern) in rule.patterns(kind).iter().enumerate().filter(|(_, pattern)| !can_match_a_key(pattern))
-        {
+    for (kind, keys) in KeyKind::IN_METADATA.into_iter().zip([&rule.labels, &rule.annotations]) {
+        for (index, pattern) in keys.iter().enumerate().filter(|(_, pattern)| !can_match_a_key(pattern)) {
             dead.push((
                 format!(".{}s[{index}]", kind.noun()),
                 format!("no {} key looks like `{pattern}`", kind.noun()),

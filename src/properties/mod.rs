@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     change::Write,
     facts::{Caches, Facts},
-    fields::{Entry, Ledger, Manager, Path, Step},
+    fields::{Entry, Ledger, Manager, Path, PathPattern, Step},
     guards::{self, Case, Route, Verdict},
     json::{Json, Reader},
     kubernetes::Catalog,
@@ -94,6 +94,23 @@ pub fn field_set(input: &[u8]) {
             None => entries[0].owns(&field),
         };
         assert_eq!(owns, grant);
+    }
+}
+
+/// Any text is a path that reads the same when printed, or gets a reason. A suggestion is a path.
+pub fn path(input: &[u8]) {
+    let Ok(text) = std::str::from_utf8(input) else { return };
+    match PathPattern::from_user(text) {
+        Ok(pattern) => {
+            assert_eq!(PathPattern::from_user(&pattern.to_string()).unwrap().leads(), pattern.leads());
+            assert!(pattern.is_whole_object() || !pattern.leads().is_empty());
+        }
+        Err(reason) => {
+            let advice = reason.strip_prefix(&format!("`{text}` is not a field path: ")).unwrap();
+            if let Some((_, guess)) = advice.split_once("Did you mean `") {
+                PathPattern::from_user(guess.strip_suffix("`?").unwrap()).unwrap();
+            }
+        }
     }
 }
 

@@ -13,5 +13,10 @@ protect:
     onViolation: restore
   - {name: twice, resources: *all, labels: ["r/~*"], owners: [{groups: [keepers]}], onViolation: restore}
   - {name: deny, resources: *all, labels: [d], owners: [{users: [keeper]}]}
+  - name: fields
+    resources: [things.example.com]
+    fields: [spec.a, "spec.list[*].a", "spec.list[name=x]", "spec.*.a.a", "spec.list[0].list"]
+    owners: []
+    onViolation: restore
 migrate:
   - {name: agent, resources: *all, from: [old], to: helm, abandoned: [gone]}

@@ -38,6 +38,22 @@ fn assert_reads_alike(lazy: Json<'_>, plain: &Value) {
     }
 }
 
+/// Maps and lists with few names, so that two of them have much in common.
+fn any_spec() -> impl Strategy<Value = Value> {
+    let leaf = select(vec![json!("x"), json!("y"), json!({})]);
+    leaf.prop_recursive(4, 24, 3, |inner| {
+        let item = (select(&["x", "y", "z"][..]), inner.clone());
+        let items = collection::vec(item, 0..3).prop_map(|mut items| {
+            items.dedup_by_key(|(name, _)| *name);
+            items.into_iter().map(|(name, value)| json!({"name": name, "a": value})).collect::<Value>()
+        });
+        (option::of(inner.clone()), option::of(inner), option::of(items)).prop_map(|(a, b, list)| {
+            let members = [("a", a), ("b", b), ("list", list)].into_iter();
+            members.filter_map(|(name, value)| Some((name, value?))).collect()
+        })
+    })
+}
+
 const KEYS: [&str; 5] = ["r", "r/~x", "d", "free", "gone"];
 
 fn object() -> impl Strategy<Value = Value> {
@@ -141,6 +157,23 @@ proptest! {
     }
 
     #[test]
+    fn any_text_is_a_path_or_gets_a_reason(text in r#"[ab/.*\[\]="', 0~$]{0,12}"#) {
+        path(text.as_bytes());
+    }
+
+    #[test]
+    fn restored_fields_pass_validation_and_the_rest_is_stored(old in any_spec(), new in any_spec()) {
+        let thing = |spec: &Value, free: u8| json!({"metadata": {"name": "a"}, "spec": spec, "free": free});
+        let mut review = review_of(&thing(&old, 1), &thing(&new, 2), ["free", "mallory", "mallory", ""]);
+        review["request"]["resource"] = json!({"group": "example.com", "version": "v1", "resource": "things"});
+        let (_, result) = patched(&review).unwrap();
+        prop_assert_eq!((result["spec"].get("a"), &result["free"]), (old.get("a"), &json!(2)));
+        review["request"]["object"] = result;
+        let denial = verdict(review.to_string().as_bytes(), Route::VALIDATE).unwrap().response.denial;
+        prop_assert!(denial.is_none(), "{denial:?}");
+    }
+
+    #[test]
     fn a_patch_applies_touches_only_what_its_findings_name_and_is_final(
         old in object(),
         new in object(),
@@ -164,7 +197,9 @@ proptest! {
 
 #[test]
 fn the_fuzzers_seeds_and_finds_hold() {
-    for (target, property) in [("review", review as fn(&[u8])), ("field_set", field_set), ("policy", policy)] {
+    for (target, property) in
+        [("review", review as fn(&[u8])), ("field_set", field_set), ("path", path), ("policy", policy)]
+    {
         let files: Vec<_> =
             fs::read_dir(format!("{}/tests/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap().collect();
         assert!(!files.is_empty());

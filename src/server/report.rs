@@ -7,6 +7,7 @@ use super::Shared;
 use crate::{
     change::Write,
     cluster::events::Notice,
+    fields::Path,
     guards::{Action, Event, Outcome},
     text::printable,
 };
@@ -24,6 +25,7 @@ pub fn outcomes(shared: &Shared, write: &Write<'_>, outcomes: &[Outcome]) {
             user = &*write.user.username,
             rule = parties.rule.as_deref(),
             field = parties.fields.first().map(|field| shortened(&field.to_string())),
+            other_fields = (parties.fields.len() > 1).then(|| listed(&parties.fields[1..])),
             manager = parties.manager.as_deref().map(shortened),
             owners = (!parties.owners.is_empty()).then(|| shortened(&parties.owners.join(","))),
             dry_run = write.dry_run,
@@ -40,17 +42,31 @@ pub fn outcomes(shared: &Shared, write: &Write<'_>, outcomes: &[Outcome]) {
     }
 }
 
+/// Enough to tell what a migration handed over, and within what log collectors take as one line.
+fn listed(fields: &[Path]) -> String {
+    const MAX_BYTES: usize = 8192;
+    let (mut text, mut rest) = (String::new(), fields.iter());
+    while let Some(field) = rest.next() {
+        let field = shortened(&field.to_string());
+        if text.len() + field.len() > MAX_BYTES {
+            return format!("{text} and {} more", rest.len() + 1);
+        }
+        text.extend([if text.is_empty() { "" } else { " " }, &field]);
+    }
+    text
+}
+
 /// A write can name things at any length, and the log's queue is bounded in lines.
 fn shortened(text: &str) -> String {
     const MAX_BYTES: usize = 512;
     printable(&text[..text.floor_char_boundary(MAX_BYTES)])
 }
 
-fn reference_to(Write { subject, old, .. }: &Write<'_>) -> ObjectReference {
+fn reference_to(write @ Write { subject, old, .. }: &Write<'_>) -> ObjectReference {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     ObjectReference {
         api_version: Some(subject.api_version()),
-        kind: Some(if subject.kind == "Binding" { "Pod".into() } else { subject.kind.to_string() }),
+        kind: Some(if write.is_binding() { "Pod".into() } else { subject.kind.to_string() }),
         namespace: given(subject.home()),
         name: given(&subject.name).or_else(|| given(&subject.generate_name)),
         uid: given(&old.meta_text("uid")),

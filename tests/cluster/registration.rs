@@ -48,6 +48,9 @@ fn generated_policy(size: usize) -> impl Strategy<Value = Value> {
                 "labels": labels, "annotations": annotations, "taints": taints, "owners": owners,
             })
         });
+    let path =
+        select(vec!["*", "spec", "spec.replicas", "spec.nodeName", "status.a.b", "data.*", r#"a["'\\é"].b[*].c"#]);
+    let rule = (rule, vec(path, 0..3)).prop_map(|(rule, fields)| rule.with("/fields", fields));
     let migration = (resources(), mode(), few(text), text)
         .prop_map(|(resources, mode, from, to)| json!({"resources": resources, "mode": mode, "from": from, "to": to}));
     (

@@ -76,8 +76,44 @@ protect:
     taints: ["addon.example.com/c*"]
     owners: [{serviceAccounts: [hub/c]}]
     onViolation: restore
+  - name: exposure
+    resources: [services]
+    namespaces: ["fields-*"]
+    selector: {matchExpressions: [{key: tier, operator: In, values: [data]}]}
+    fields: [spec]
+    verbs: [change]
+    owners: *keeper
+    message: Ask the network team.
+  - name: never-unlabelled
+    resources: [configmaps]
+    namespaces: ["fields-*"]
+    labels: [backup]
+    verbs: [remove]
+  - name: pod-fields
+    resources: [pods]
+    namespaces: ["fields-*"]
+    fields: [spec.nodeName, spec.hostNetwork, "spec.ephemeralContainers", status.message, "spec.containers[name=app].resources.limits"]
+    owners: *keeper
+  - name: sized
+    resources: [statefulsets.apps]
+    namespaces: ["fields-*"]
+    selector: {matchLabels: {tier: data}}
+    fields: [spec.replicas]
+    owners: *keeper
+  - name: put-back
+    resources: [deployments.apps, services, configmaps]
+    namespaces: ["undone-*"]
+    fields: ["spec.template.spec.containers[*].image", spec.template.spec.securityContext.runAsUser, spec.selector.role, "data.*.yaml"]
+    owners: *keeper
+    onViolation: restore
 
 migrate:
+  - name: hotfixes
+    resources: [deployments.apps, configmaps]
+    selector: {matchLabels: {hotfixes: expire}}
+    from: [kubectl-edit, kubectl-patch, kubectl-set, kubectl-rollout, kubectl-client-side-apply, helm]
+    to: helm
+    fields: ["*"]
   - name: agent
     resources: [configmaps]
     from: [old-agent]

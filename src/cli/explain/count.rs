@@ -53,13 +53,18 @@ pub fn next_deploy(case: StoredCase<'_, '_>) -> Vec<String> {
         let name = &applier.manager.name;
         let rivals: Vec<_> =
             stored.owners.iter().map(|owner| &owner.manager).filter(|owner| !owner.is(&applier.manager)).collect();
-        match (summary.held, why_not_held, summary.count) {
-            _ if !rivals.is_empty() && stored.unforced.iter().any(|unforced| unforced.manager.is(&applier.manager)) => {
-                format!("{name} fails with a 409 if it declares another count, which is owned by {}.", list(rivals))
-            }
-            (true, None, Some(count)) => format!("{name} succeeds, and the count stays at {count}."),
-            (true, Some(why), _) => format!("{name} resets the count to the one it declares, because {why}."),
-            _ => format!("{name} sets the count that it declares."),
+        if !rivals.is_empty() && stored.unforced.iter().any(|unforced| unforced.manager.is(&applier.manager)) {
+            return format!(
+                "{name} fails with a 409 if it declares another count, which is owned by {}.",
+                list(rivals)
+            );
+        }
+        if let Some(why) = why_not_held.filter(|_| summary.held) {
+            return format!("{name} resets the count to the one it declares, because {why}.");
+        }
+        match summary.count.filter(|_| summary.held) {
+            Some(count) => format!("{name} succeeds, and the count stays at {count}."),
+            None => format!("{name} sets the count that it declares."),
         }
     };
     let appliers = case.stored.object.entries().iter().filter(|entry| {

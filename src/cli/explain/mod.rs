@@ -14,7 +14,7 @@ use super::{
     session::{Connection, Session},
 };
 use crate::{
-    change::selected,
+    change::{owned_as, selected},
     cluster::discovery,
     facts::Facts,
     guards::{self, Depth, Inspection, StoredCase},
@@ -109,18 +109,29 @@ fn protected_keys(
 ) -> Vec<ProtectedKey> {
     let mut found = Vec::new();
     for kind in KeyKind::ALL {
-        for path in selected(object, &KeyPlace::own(kind).pattern).into_iter().map(|key| key.path) {
-            found.extend(policy.protection.own_rules(subject, kind, &path, Moment::STORED).into_iter().map(|rule| {
-                ProtectedKey {
+        for path in selected(object, &KeyPlace::own(kind).pattern) {
+            found.extend(policy.protection.rules_on_key(subject, object, &path, Moment::STORED).into_iter().map(
+                |rule| ProtectedKey {
                     kind: kind.noun(),
                     key: kind.key_in(&path).into(),
                     rule: rule.name.clone(),
                     allowed: rule.owners_text(),
-                    managers: object.owner_names(&path.owned()),
-                }
-            }));
+                    managers: object.owner_names(if kind.is_listed() { kind.container() } else { &path }),
+                },
+            ));
         }
     }
+    found.extend(policy.protection.fields_in(subject, object).into_iter().map(|(path, _, rule)| {
+        let owned = owned_as(&[object], &path);
+        let owners = object.entries().iter().filter(|entry| entry.set().reaches(&owned));
+        ProtectedKey {
+            kind: "field",
+            key: path.without_values().to_string(),
+            rule: rule.name.clone(),
+            allowed: rule.owners_text(),
+            managers: owners.map(|entry| entry.manager.to_string()).collect(),
+        }
+    }));
     found
 }
 

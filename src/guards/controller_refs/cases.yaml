@@ -33,7 +33,7 @@ cases:
     old: &operated {refs: ["!Db.example.com/a"], owners: {operator Update: ["metadata.ownerReferences[uid=a]"]}}
     new: &moved {refs: ["!Backup.example.com/b"]}
     findings: ["warned controllerRefs/handOver: now hands it to Backup \"b\""]
-  - {name: a policy that switched takeover off hears nothing of it, policy: {controllerRefs: {checks: {takeover: "off"}}}, cluster: null, old: *operated, new: *moved}
+  - {name: a policy that switched takeover off gets no finding, policy: {controllerRefs: {checks: {takeover: "off"}}}, cluster: null, old: *operated, new: *moved}
   - {name: another manager may not, by: rival, cluster: null, old: *operated, new: *moved, findings: ["denied controllerRefs/takeover: Db \"a\""]}
   - {name: nor is a move within a kind one, cluster: null, old: *operated, new: {refs: ["!Db.example.com/b"]}, findings: ["denied controllerRefs/takeover: Db \"b\""]}
 

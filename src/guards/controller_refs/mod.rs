@@ -69,7 +69,7 @@ impl Check {
     }
 
     fn is_on(self, policy: &Policy) -> bool {
-        self.mode_in(policy) != Mode::Off
+        self.mode_in(policy).is_on()
     }
 }
 
@@ -97,8 +97,9 @@ impl Guard for ControllerRefs {
                 subresources: Vec::new(),
             }));
             let names = cel::list(workloads::all().iter().map(cel::resource_key));
-            let may_overlap =
-                format!("({} != 'batch/jobs' || object.?spec.?manualSelector.orValue(false))", cel::RESOURCE);
+            let (resource, switch) = workloads::GENERATED_SELECTOR;
+            let key = cel::string(&cel::resource_key(&Resource::named(resource)));
+            let may_overlap = format!("({} != {key} || object.?spec.?{switch}.orValue(false))", cel::RESOURCE);
             condition = format!(
                 "(request.operation == 'CREATE' && {} in {names} && {may_overlap}) || {condition}",
                 cel::RESOURCE

@@ -12,8 +12,8 @@ pub(super) fn judge(checks: &mut Checks<'_, '_>) {
     if !workloads::includes(&subject.resource) || !checks.is_on(Check::SelectorOverlap) {
         return;
     }
-    // Any other Job is given a selector that is its alone.
-    if subject.resource.is("jobs.batch") && object.spec("manualSelector").and_then(Json::read) != Some(true) {
+    let (resource, switch) = workloads::GENERATED_SELECTOR;
+    if subject.resource.is(resource) && object.spec(switch).and_then(Json::read) != Some(true) {
         return;
     }
     let new = Workload::of(&subject.kind, object);
@@ -60,6 +60,6 @@ fn is_deployment_revision(workload: &Workload) -> bool {
     workload.kind == "ReplicaSet"
         && match &workload.controller {
             Some(controller) => controller.qualified_kind() == "Deployment.apps",
-            None => workload.labels.contains_key("pod-template-hash"),
+            None => workload.labels.contains_key(workloads::REVISION_LABEL),
         }
 }

@@ -9,6 +9,7 @@ defaults:
 cases:
   - name: a declared key is handed over, and the others stay
     findings: ["patched migration/legacyEntry: keeps new from pruning the label \"team\""]
+    parties: {rule: agent, field: .metadata.labels.team, manager: new, owners: [old]}
     patched: &migrated {labels: *labels, owners: {new Apply: [metadata.labels.team], old Update: [metadata.labels.other]}}
   - {name: a second apply has nothing to do, old: *migrated, new: *migrated}
   - {name: another writer moves nothing, by: bystander}
@@ -36,3 +37,51 @@ cases:
     patched: *shared
   - {name: a stored legacy entry is repaired, inspect: audit, findings: ["repairable migration/legacyEntry: An old entry of old"], patched: *migrated}
   - {name: without an Apply entry there is nobody to hand it to, inspect: audit, new: *legacy}
+  - {name: a selector leaves other objects alone, policy: {migrate: [{<<: *rule, selector: {matchLabels: {team: b}}}]}}
+
+  # Fields
+  - name: a hand edit goes to the applier as it is made, even if it took all that the applier had
+    <<: &hotfix {by: old, policy: {migrate: [&all {<<: *rule, fields: ["*"]}]}, old: &applied {data: {a: "1"}, owners: {new Apply: [data.a]}}}
+    new: &edited {data: &two {a: "2", b: "1"}, owners: {old Update: [data.a, data.b]}}
+    findings: ["patched migration/legacyEntry: Manager \"old\" set the field .data.a and the field .data.b"]
+    parties: {rule: agent, field: .data.a, otherFields: [.data.b], manager: new, owners: [old]}
+    patched: &handed {data: *two, owners: {new Apply: [data.a, data.b]}}
+  - {<<: *hotfix, name: or on the next apply, by: new, new: &left {data: *two, owners: {new Apply: [data.a], old Update: [data.a, data.b]}}, findings: ["patched migration/legacyEntry: .data.b"], patched: *handed}
+  - {<<: *hotfix, name: or by repair, inspect: audit, new: *left, findings: ["repairable migration/legacyEntry: .data.b"], patched: *handed}
+  - {<<: *hotfix, name: but not on another's write, by: bystander, new: *left}
+  - {<<: *hotfix, name: nor without an Apply entry, old: {}, new: *edited}
+  - {<<: *hotfix, name: nor if two appliers match, policy: {migrate: [{<<: *all, to: "new*"}]}, new: {data: *two, owners: {new Apply: [data.a], newer Apply: [data.a], old Update: [data.b]}}}
+  - {<<: *hotfix, name: only what the paths select goes, policy: {migrate: [{<<: *all, fields: [data.b]}]}, new: *edited, findings: ["patched migration/legacyEntry: .data.b"], patched: &only_b {data: *two, owners: {new Apply: [data.b], old Update: [data.a]}}}
+  - {<<: *hotfix, name: a protected field stays, as: [keeper], policy: {migrate: [*all], protect: [&a {name: a, resources: [configmaps], fields: [data.a], owners: [{users: [keeper]}]}]}, new: *edited, findings: ["patched migration/legacyEntry: .data.b"], patched: *only_b}
+  - {<<: *hotfix, name: unless its rule lists the applier, policy: {migrate: [*all], protect: [{<<: *a, owners: [{managers: [old, new]}]}]}, new: *edited, findings: ["patched migration/legacyEntry: .data.a"], patched: *handed}
+  - name: what must never be pruned stays, with the map around it
+    <<: *hotfix
+    kind: Deployment
+    old: {}
+    policy: {migrate: [{<<: *all, resources: [deployments.apps], fields: ["*", metadata, status]}]}
+    new:
+      metadata:
+        finalizers: [a]
+        managedFields:
+          - {manager: new, operation: Apply, apiVersion: apps/v1, fieldsV1: {"f:spec": {"f:template": {"f:spec": {"f:containers": {'k:{"name":"app"}': {".": {}, "f:name": {}}}}}}}}
+          - {manager: old, operation: Update, apiVersion: apps/v1, subresource: scale, fieldsV1: {"f:spec": {"f:paused": {}}}}
+          - {manager: old, operation: Update, apiVersion: apps/v1beta1, fieldsV1: {"f:spec": {"f:paused": {}}}}
+          - manager: old
+            operation: Update
+            apiVersion: apps/v1
+            fieldsV1:
+              "f:metadata": {"f:finalizers": {".": {}, 'v:"a"': {}}, "f:ownerReferences": {".": {}, 'k:{"uid":"a"}': {}}}
+              "f:spec": {"f:replicas": {}, "f:template": {"f:metadata": {"f:annotations": {".": {}, "f:kubectl.kubernetes.io/restartedAt": {}}}}}
+      spec: {replicas: 5, paused: true}
+  - name: half of an added item is not handed over
+    <<: *hotfix
+    kind: Pod
+    policy: {migrate: [{<<: *all, resources: [pods], fields: ["spec.containers[*].image"]}]}
+    old: {owners: {new Apply: ["spec.containers[name=app]._", "spec.containers[name=app].image"]}}
+    new:
+      spec: &containers {containers: [{name: app, image: a}, {name: debug, image: b}]}
+      owners: {new Apply: ["spec.containers[name=app]._"], old Update: ["spec.containers[name=app].image", "spec.containers[name=debug]._", "spec.containers[name=debug].image"]}
+    findings: ["patched migration/legacyEntry: set the field .spec.containers[name=\"app\"].image on"]
+    patched:
+      spec: *containers
+      owners: {new Apply: ["spec.containers[name=app]._", "spec.containers[name=app].image"], old Update: ["spec.containers[name=debug]._", "spec.containers[name=debug].image"]}

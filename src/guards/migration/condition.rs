@@ -1,4 +1,4 @@
-//! The CEL condition for a write that may be by a migration's applier, to an object with an entry to migrate.
+//! The CEL condition for a write that may be by a party to a migration, to an object with an entry to migrate.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,9 @@ pub(super) fn build(rules: &[MigrateRule]) -> String {
             .filter(|regex| regex.len() <= MAX_REGEX_LENGTH)
             .unwrap_or("''".into())
     };
-    let to = regex(rules.iter().map(|rule| rule.to.to_regex()).collect());
+    // Fields are also handed over as they are set, since the applier's 409 would come before any webhook.
+    let setters = rules.iter().filter(|rule| !rule.fields.is_empty()).flat_map(|rule| rule.from.iter());
+    let writers = regex(rules.iter().map(|rule| &rule.to).chain(setters).map(Pattern::to_regex).collect());
     let from = regex(rules.iter().flat_map(|rule| rule.from.iter()).map(Pattern::to_regex).collect());
     let resources: BTreeSet<String> = rules.iter().flat_map(|rule| &rule.resources).map(cel::resource_key).collect();
     let is_legacy = format!("e.operation == 'Update' && e.?manager.orValue('').matches({from})");
@@ -27,7 +29,7 @@ pub(super) fn build(rules: &[MigrateRule]) -> String {
         &format!("size(entries) > {MAX_ITEMS} || entries.exists(e, {is_legacy})"),
     );
     format!(
-        "{RESOURCE} in {} && ({MANAGER} == '' || {MANAGER}.matches({to})) && {has_legacy_entry}",
+        "{RESOURCE} in {} && ({MANAGER} == '' || {MANAGER}.matches({writers})) && {has_legacy_entry}",
         cel::list(resources)
     )
 }

@@ -1,11 +1,13 @@
-//! Takes labels and annotations from a tool's old `Update` entries, which would otherwise keep them
-//! for ever after it has moved to server-side apply.
+//! Takes fields from `Update` entries and gives them to an applier, which could otherwise neither
+//! prune them nor change them without force.
 
 mod condition;
+mod fields;
 mod wording;
 
+use fields::Move;
 use strum::{IntoStaticStr, VariantArray};
-use wording::LegacyEntry;
+use wording::Problem;
 
 use super::{
     About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase, hook::KEYS,
@@ -15,7 +17,7 @@ use crate::{
     fields::{Entry, Manager},
     kubernetes::{Catalog, KeyKind, Resource, Subresource, server_set::Moment},
     object::{Object, Stored, Subject},
-    policy::{MigrateRule, Mode, Policy, ProtectRule},
+    policy::{MigrateRule, Policy, ProtectRule},
 };
 
 pub struct Migration;
@@ -49,39 +51,64 @@ impl Guard for Migration {
         }
     }
 
-    fn judge(Case { policy, write, route, .. }: Case<'_, '_>) -> Vec<Finding> {
+    fn judge(Case { policy, write, route, facts }: Case<'_, '_>) -> Vec<Finding> {
         if !route.mutates() || write.subresource != Subresource::None {
             return Vec::new();
         }
         let moment = Moment { is_create: write.is_create(), is_early: true };
-        let plan = Plan { policy, subject: &write.subject, object: &write.new, moment };
-        let finding = |rule: &MigrateRule| {
-            let name = write.manager(None).filter(|name| rule.to.matches(name))?;
-            let applier = applier_of(write, name)?;
-            // Borrowing the applier's name must not be a way to a protected key.
-            plan.finding(rule, &applier, |protecting| protecting.permits(Some(name), &write.user))
+        let plan = Plan {
+            policy,
+            subject: &write.subject,
+            object: &write.new,
+            stored: &write.old,
+            catalog: &facts.catalog,
+            moment,
         };
-        policy.migrations_of(&write.subject.resource, Mode::Audit).filter_map(finding).collect()
+        let mut findings = Vec::new();
+        for rule in policy.migrations_of(&write.subject.resource) {
+            let is_party = |name: &&str| rule.to.matches(name) || (!rule.fields.is_empty() && rule.from.matches(name));
+            let Some(name) = write.manager(None).filter(is_party) else { continue };
+            if !rule.selects(&write.objects()) {
+                continue;
+            }
+            // Borrowing the applier's name must not be a way to a protected key.
+            let permits = |protecting: &ProtectRule| protecting.permits(Some(name), &write.user);
+            let allows = |protecting: &ProtectRule, applier: &str| {
+                if applier == name { permits(protecting) } else { protecting.lists_manager(applier) }
+            };
+            let moves = fields::moves(&plan, rule, allows);
+            if let Some(applier) = applier_of(write, name).filter(|_| rule.to.matches(name)) {
+                findings.extend(plan.key_finding(rule, &applier, &moves, permits));
+            }
+            findings.extend(moves.iter().map(|each| plan.field_finding(rule, each)));
+        }
+        findings
     }
 
     fn audits(policy: &Policy, _: &Catalog, inspection: Inspection) -> Vec<(Resource, Depth)> {
-        resources(policy)
-            .filter(|_| inspection.looks_for_faults())
-            .map(|resource| (resource, Depth::Metadata))
-            .collect()
+        let rules = policy.migrations.iter().filter(|_| inspection.looks_for_faults());
+        let reads = |rule: &MigrateRule| {
+            let depth = if rule.fields.is_empty() { Depth::Metadata } else { Depth::Whole };
+            rule.resources.iter().map(|resource| (resource.clone(), depth)).collect::<Vec<_>>()
+        };
+        rules.flat_map(reads).collect()
     }
 
     fn inspect(
-        StoredCase { policy, stored: Stored { subject, object }, inspection, .. }: StoredCase<'_, '_>,
+        StoredCase { policy, stored: Stored { subject, object }, inspection, facts, .. }: StoredCase<'_, '_>,
     ) -> Vec<Finding> {
-        let plan = Plan { policy, subject, object, moment: Moment::STORED };
+        let plan = Plan { policy, subject, object, stored: object, catalog: &facts.catalog, moment: Moment::STORED };
         let mut findings = Vec::new();
-        for rule in policy.migrations_of(&subject.resource, Mode::Audit).filter(|_| inspection.looks_for_faults()) {
-            for applier in object.entries().iter().filter(|entry| rule.is_applier(&entry.manager)) {
-                findings.extend(
-                    plan.finding(rule, applier, |protecting| !protecting.rules_out_manager(&applier.manager.name)),
-                );
+        for rule in policy.migrations_of(&subject.resource) {
+            if !inspection.looks_for_faults() || !rule.selects(&[object]) {
+                continue;
             }
+            let moves = fields::moves(&plan, rule, ProtectRule::lists_manager);
+            for applier in object.entries().iter().filter(|entry| rule.is_applier(&entry.manager)) {
+                let allows = |protecting: &ProtectRule| !protecting.rules_out_manager(&applier.manager.name);
+                findings.extend(plan.key_finding(rule, applier, &moves, allows));
+            }
+            findings.extend(moves.iter().map(|each| plan.field_finding(rule, each)));
         }
         findings
     }
@@ -119,15 +146,33 @@ struct Plan<'c, 'a> {
     policy: &'c Policy,
     subject: &'c Subject<'a>,
     object: &'c Object<'a>,
+    /// As it is stored now, which shows what the applier has just lost.
+    stored: &'c Object<'a>,
+    catalog: &'c Catalog,
     moment: Moment,
 }
 
 impl Plan<'_, '_> {
-    /// What `rule` hands to `applier`. A protected key only goes if each enforced rule on it `allows` that.
-    fn finding(
+    fn field_finding(&self, rule: &MigrateRule, Move { from, to, paths }: &Move) -> Finding {
+        let edits = paths.iter().flat_map(|path| [Edit::revoke(from, path), Edit::grant(to, path)]);
+        let named = fields::worth_naming(paths);
+        let problem = Problem::Fields { rule, from: &from.name, applier: &to.name, fields: &named };
+        let parties = Parties {
+            rule: Some(rule.name.clone()),
+            fields: named.clone(),
+            manager: Some(to.name.to_string()),
+            owners: vec![from.to_string()],
+        };
+        Finding::new(&problem, self.subject, rule.mode, parties, Remedy::Mend(edits.collect()))
+    }
+
+    /// The declared and abandoned keys that `rule` hands to `applier`, besides those that go in `moves`.
+    /// A protected key only goes if each enforced rule on it `allows` that.
+    fn key_finding(
         &self,
         rule: &MigrateRule,
         applier: &Entry<'_>,
+        moves: &[Move],
         allows: impl Fn(&ProtectRule) -> bool,
     ) -> Option<Finding> {
         let (mut edits, mut keys) = (Vec::new(), Vec::new());
@@ -136,10 +181,12 @@ impl Plan<'_, '_> {
             for legacy in self.object.entries().iter().filter(|entry| rule.is_legacy(&entry.manager)) {
                 for path in legacy.keys_in(kind.container()) {
                     let is_allowed = || {
-                        let protecting = self.policy.protection.own_rules(self.subject, kind, &path, self.moment);
-                        protecting.into_iter().all(|it| it.mode != Mode::Enforce || allows(it))
+                        let protecting =
+                            self.policy.protection.rules_on_key(self.subject, self.object, &path, self.moment);
+                        protecting.into_iter().all(|it| !it.is_enforced() || allows(it))
                     };
-                    if (declared.binary_search(&path).is_ok() || rule.abandons(path.steps())) && is_allowed() {
+                    let is_wanted = declared.binary_search(&path).is_ok() || rule.abandons(path.steps());
+                    if is_wanted && !moves.iter().any(|it| it.paths.contains(&path)) && is_allowed() {
                         edits.extend([Edit::revoke(&legacy.manager, &path), Edit::grant(&applier.manager, &path)]);
                         keys.push((kind, path));
                     }
@@ -148,11 +195,11 @@ impl Plan<'_, '_> {
         }
         let parties = Parties {
             rule: Some(rule.name.clone()),
-            owners: self.object.owner_names(&keys.first()?.1),
+            owners: self.stored.owner_names(&keys.first()?.1),
             fields: keys.iter().map(|(_, path)| path.clone()).collect(),
             manager: Some(applier.manager.name.to_string()),
         };
-        let problem = LegacyEntry { rule, applier: &applier.manager.name, keys: &keys };
+        let problem = Problem::Keys { rule, applier: &applier.manager.name, keys: &keys };
         Some(Finding::new(&problem, self.subject, rule.mode, parties, Remedy::Mend(edits)))
     }
 }

@@ -4,27 +4,41 @@ use super::Check;
 use crate::{
     fields::Path,
     guards::{self, Violation, Words},
-    kubernetes::KeyKind,
+    kubernetes::{KeyKind, in_words},
     object::Subject,
     policy::MigrateRule,
     text::summarize,
 };
 
-pub(super) struct LegacyEntry<'p> {
-    pub rule: &'p MigrateRule,
-    pub applier: &'p str,
-    pub keys: &'p [(KeyKind, Path)],
+pub(super) enum Problem<'p> {
+    Keys { rule: &'p MigrateRule, applier: &'p str, keys: &'p [(KeyKind, Path)] },
+    Fields { rule: &'p MigrateRule, from: &'p str, applier: &'p str, fields: &'p [Path] },
 }
 
-impl Violation for LegacyEntry<'_> {
+impl Violation for Problem<'_> {
     fn check(&self) -> guards::Check {
         guards::Check::Migration(Check::LegacyEntry)
     }
 
     fn words(&self, subject: &Subject<'_>) -> Words {
-        let Self { rule, applier, keys } = self;
-        let keys = summarize(keys.iter().map(|(kind, path)| format!("the {} {:?}", kind.noun(), kind.key_in(path))));
-        Words::new(format!("An old entry of {} keeps {applier} from pruning {keys} on {subject}.", rule.from), "")
-            .mended(format!("Rule {:?} hands that over; the next apply prunes what it does not declare.", rule.name))
+        match self {
+            Self::Keys { rule, applier, keys } => {
+                let keys = summarize(keys.iter().map(|(kind, path)| in_words(Some(*kind), path)));
+                Words::new(
+                    format!("An old entry of {} keeps {applier} from pruning {keys} on {subject}.", rule.from),
+                    "",
+                )
+                .mended(format!(
+                    "Rule {:?} hands that over; the next apply prunes what it does not declare.",
+                    rule.name
+                ))
+            }
+            Self::Fields { rule, from, applier, fields } => {
+                let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
+                Words::new(format!("Manager {from:?} set {fields} on {subject}, which {applier} deploys."), "").mended(
+                    format!("Rule {:?} hands that to {applier}, whose next apply overwrites or prunes it.", rule.name),
+                )
+            }
+        }
     }
 }

@@ -89,7 +89,7 @@ cases:
     findings: ["patched protectedKeys/ownershipForged: gives the label \"d\" to manager \"other\" and takes the label \"d\" from manager \"keeper\""]
     patched: *kept
   - {name: an owner's identity may rename it, as: [keeper], new: *renamed}
-  - name: a rule in audit excuses no forgery
+  - name: a rule in audit allows no forgery
     policy: {protect: [*deny, {<<: *deny, name: trial, mode: audit, owners: [{managers: [other], users: [mallory]}]}]}
     new: {<<: *kept, owners: {keeper Apply: [metadata.labels.r]}}
     findings: ["patched protectedKeys/ownershipForged: against rule \"deny\""]
@@ -108,3 +108,104 @@ cases:
   - {name: a wrong owner is repaired, inspect: audit, old: {<<: *kept, owners: *claimed}, findings: ["repairable protectedKeys/wrongOwner: Manager \"mallory\" owns the label \"d\""], patched: *kept}
   - {name: but not under a rule in audit, inspect: audit, policy: {<<: *policy, mode: audit}, old: {<<: *kept, owners: *claimed}, findings: ["reported protectedKeys/wrongOwner: once the mode is enforce"]}
   - {name: a rule of identities cannot tell a wrong manager, inspect: audit, policy: {protect: [{<<: *deny, owners: [{users: [keeper]}]}]}, old: {<<: *kept, owners: *claimed}}
+
+  # Verbs, selectors and messages
+  - {name: a rule on removals lets anyone change the key, policy: &keep {protect: [{name: keep, resources: [pods], labels: [d], verbs: [remove], message: Ask Ada.}]}, new: *changed}
+  - {name: and own it, policy: *keep, new: {<<: *kept, owners: {mallory Apply: [metadata.labels.d]}}}
+  - {name: but not even its writer remove it, policy: *keep, as: [keeper], by: keeper, new: *removed, findings: ["denied protectedKeys/changed: Leave that to an exempt identity. Ask Ada."]}
+  - {name: a selector leaves other objects alone, policy: &selected {protect: [{<<: *deny, selector: {matchLabels: {tier: data}}}]}, new: *changed}
+  - {name: one write cannot leave the selector and break the rule, policy: *selected, old: {labels: {d: "1", tier: data}}, new: {labels: {d: "2"}}, findings: ["denied protectedKeys/changed: \"d\""]}
+  - {name: nor enter it, policy: *selected, old: {labels: {d: "1"}}, new: {labels: {d: "2", tier: data}}, findings: ["denied protectedKeys/changed: \"d\""]}
+  - {name: a create has no old object to match, policy: {protect: [{<<: *deny, selector: {matchExpressions: [{key: d, operator: DoesNotExist}]}}]}, old: null, new: {labels: {d: "1"}}}
+  - name: a selector on pods is matched against a template's labels
+    <<: &template {kind: Deployment, old: null, policy: {protect: [{<<: *deny, resources: [pods], selector: {matchLabels: {tier: data}}}]}}
+    new: {spec: {template: {metadata: {labels: {d: "1", tier: data}}}}}
+    findings: ["denied protectedKeys/changed: in spec.template.metadata"]
+  - {<<: *template, name: and not the workload's, new: {labels: {tier: data}, spec: {template: {metadata: {labels: {d: "1"}}}}}}
+  - name: a label given as a path is a key, with its copies
+    <<: *template
+    policy: {protect: [{name: path, resources: [pods], fields: [.metadata.labels.a.io/b], owners: []}]}
+    new: {spec: {template: {metadata: {labels: {a.io/b: "1"}}}}}
+    findings: ["denied protectedKeys/changed: adds the label \"a.io/b\""]
+  - name: a key in an atomic list has the list's owners
+    kind: StatefulSet
+    old: {spec: {volumeClaimTemplates: [{metadata: {name: a}}]}, owners: {helm Apply: [spec.volumeClaimTemplates]}}
+    new: {spec: {volumeClaimTemplates: [{metadata: {name: a, labels: {d: x}}}]}, owners: {mallory Update: [spec.volumeClaimTemplates]}}
+    findings: ["denied protectedKeys/changed: adds"]
+    parties: {rule: deny, field: '.spec.volumeClaimTemplates[name="a"].metadata.labels.d', manager: mallory, owners: [helm]}
+
+  # Fields
+  - name: a changed image
+    <<: &images
+      policy: {protect: [&image {name: image, resources: [pods], fields: ["spec.containers[*].image"], owners: [{managers: [keeper], users: [keeper]}]}]}
+      old: &two
+        spec: {containers: [&a {name: a, image: a1}, &b {name: b, image: b1}]}
+        owners: &both {keeper Apply: ["spec.containers[name=a].image", "spec.containers[name=b].image"]}
+    new: &swapped {spec: {containers: [{name: b, image: secret}, *a]}, owners: {keeper Apply: ["spec.containers[name=a].image"], mallory Update: ["spec.containers[name=b].image"]}}
+    findings: ["denied protectedKeys/changed: changes the field .spec.containers[name=\"b\"].image on Pod"]
+    parties: {rule: image, field: '.spec.containers[name="b"].image', manager: mallory, owners: [keeper]}
+  - {<<: *images, name: its owner passes, as: [keeper], by: keeper, new: *swapped}
+  - {<<: *images, name: the mutating entry leaves a denial to the validating one, route: /mutate/keys, new: *swapped}
+  - {<<: *images, name: which makes it, route: /validate/keys, new: *swapped, findings: ["denied protectedKeys/changed: image"]}
+  - {<<: *images, name: unless the writer is a kubelet, route: /mutate/keys, as: ["system:node:n", "system:nodes"], new: *swapped, findings: ["denied protectedKeys/changed: image"]}
+  - {<<: *images, name: a reordering changes no image, new: {<<: *two, spec: {containers: [*b, {<<: *a, tty: true}]}}}
+  - {<<: *images, name: a removed item takes its field along, new: &one {spec: {containers: [*a]}, owners: {keeper Apply: ["spec.containers[name=a].image"]}}, findings: ["denied protectedKeys/changed: removes the field .spec.containers[name=\"b\"] on"]}
+  - {<<: *images, name: a subresource discards the change, via: status, new: {<<: *swapped, owners: *both}}
+  - name: restore finds the item where it is now
+    <<: *images
+    policy: &restoring {protect: [{<<: *image, onViolation: restore}]}
+    new: *swapped
+    findings: ["patched protectedKeys/changed: That is undone"]
+    patched: {<<: *two, spec: {containers: [*b, *a]}}
+  - {<<: *images, name: restore puts a removed item back, policy: *restoring, new: *one, findings: ["patched protectedKeys/changed: removes"], patched: *two}
+  - name: of two rules, the wider one does the undoing
+    <<: *images
+    policy: {protect: [{<<: *image, onViolation: restore}, {<<: *image, name: all, fields: [spec], onViolation: restore}]}
+    new: *swapped
+    findings: ["patched protectedKeys/changed: rule \"image\"", "patched protectedKeys/changed: rule \"all\""]
+    patched: *two
+  - {<<: *images, name: the order of a protected list counts, policy: {protect: [{<<: *image, fields: ["*"]}]}, new: {<<: *two, spec: {containers: [*b, *a]}}, findings: ["denied protectedKeys/changed: changes the field .spec.containers on"]}
+  - {<<: *images, name: "* leaves out the status and the finalizers", policy: {protect: [{<<: *image, fields: ["*"]}]}, route: /validate, new: {<<: *two, status: {phase: x}, metadata: {finalizers: [x]}}}
+  - name: a claim on a field is dropped
+    <<: *images
+    new: {<<: *two, owners: {<<: *both, mallory Apply: ["spec.containers[name=a].image", spec.free]}}
+    findings: ["patched protectedKeys/claimed: claims the field"]
+    patched: {<<: *two, owners: {<<: *both, mallory Apply: [spec.free]}}
+  - {<<: *images, name: cleared entries are put back, new: {<<: *two, owners: null}, findings: ["patched protectedKeys/ownershipForged: from manager \"keeper\""], patched: *two}
+  - {<<: *images, name: a wrong owner of a field is repaired, inspect: audit, new: *swapped, findings: ["repairable protectedKeys/wrongOwner: \"mallory\" owns the field"], patched: {<<: *swapped, owners: {keeper Apply: ["spec.containers[name=a].image"]}}}
+  - {<<: *images, name: a pod's field is covered in a template, kind: CronJob, old: null, new: {spec: {jobTemplate: {spec: {template: {spec: {containers: [*a]}}}}}}, findings: ["denied protectedKeys/changed: adds the field .spec.jobTemplate.spec.template.spec.containers"]}
+  - name: verbs apply to what is under a field
+    <<: &data {kind: ConfigMap, old: {data: {a: "1", b: "1"}}, policy: {protect: [{name: data, resources: [configmaps], fields: [data], verbs: [remove], onViolation: restore}]}}
+    new: {data: {a: "2", c: "1"}}
+    findings: ["patched protectedKeys/changed: removes the field .data.b on"]
+    patched: {data: {a: "2", b: "1", c: "1"}}
+  - name: a map that was made for an undone field goes too
+    policy: {protect: [{<<: *image, fields: [spec.securityContext.runAsUser], onViolation: restore}]}
+    old: {spec: {a: 1}}
+    new: {spec: {a: 1, securityContext: {runAsUser: 0}}, owners: {mallory Update: [spec.securityContext._, spec.securityContext.runAsUser]}}
+    findings: ["patched protectedKeys/changed: adds"]
+    patched: {spec: {a: 1}}
+  - name: an atomic map goes back to its owner with its only change
+    <<: &atomic
+      kind: Service
+      policy: {protect: [{<<: *image, resources: [services], fields: [spec.selector.role], onViolation: restore}]}
+      old: &primary {spec: {selector: {app: a, role: primary}}, owners: {keeper Apply: [spec.selector]}}
+    new: {spec: {selector: {app: a, role: standby}}, owners: &taken {mallory Update: [spec.selector]}}
+    findings: ["patched protectedKeys/changed: .spec.selector.role"]
+    parties: {rule: image, field: .spec.selector.role, manager: mallory, owners: [keeper]}
+    patched: *primary
+  - {<<: *atomic, name: but not with one of two, new: {spec: {selector: {app: b, role: standby}}, owners: *taken}, findings: ["patched protectedKeys/changed: role"], patched: {spec: {selector: {app: b, role: primary}}, owners: *taken}}
+  - name: an item of a set is a value, and is not shown
+    policy: {protect: [{<<: *image, fields: [metadata.finalizers]}]}
+    old: {metadata: {finalizers: [a], managedFields: [{manager: m, operation: Apply, fieldsV1: {"f:metadata": {"f:finalizers": {'v:"a"': {}}}}}]}}
+    new: {metadata: {finalizers: [a, secret]}}
+    route: /validate
+    findings: ["denied protectedKeys/changed: adds the field .metadata.finalizers on"]
+  - name: a scale changes the count, and cannot be restored
+    <<: &scale {kind: Deployment, via: scale, old: {spec: {replicas: 2}}, new: {spec: {}}, route: /validate}
+    policy: {protect: [&count {<<: *image, resources: [deployments.apps], fields: [spec.replicas], onViolation: restore}]}
+    findings: ["denied protectedKeys/changed: changes the field .spec.replicas"]
+  - {<<: *scale, name: the HPA controller may, as: ["system:serviceaccount:kube-system:horizontal-pod-autoscaler"], policy: {protect: [*count]}}
+  - {<<: *scale, name: a scale's selector is matched against its parent, policy: &tiered {protect: [{<<: *count, selector: {matchLabels: {tier: data}}}]}, cluster: {Deployment.apps/web: {}}}
+  - {<<: *scale, name: which can match, policy: *tiered, cluster: {Deployment.apps/web: {labels: {tier: data}}}, findings: ["denied protectedKeys/changed: replicas"]}
+  - {<<: *scale, name: and is taken to if it cannot be read, policy: *tiered, findings: ["denied protectedKeys/changed: replicas"]}

@@ -23,7 +23,7 @@ use crate::{
         lists::{self, KnownList},
         server_set::{self, Moment},
     },
-    policy::{Policy, Site},
+    policy::{Policy, ProtectRule, Site},
 };
 
 /// Counted over the old and the new side of the maps that differ.
@@ -183,16 +183,7 @@ impl<'p> Builder<'p> {
         for at in &self.sites {
             let rules = at.site.rules.iter().map(|&rule| &self.policy.protection.rules[rule]);
             for rule in rules.filter(|rule| is_judged_at(self.hook, rule)) {
-                let is_everywhere = rule.namespaces.iter().any(|pattern| pattern.as_str() == "*");
-                let namespaces = if is_everywhere {
-                    ANYTHING.into()
-                } else {
-                    whole_line(rule.namespaces.iter().map(Pattern::to_regex))
-                };
-                // CEL cannot tell a writer's manager, so only owners that need none are let through.
-                let proven =
-                    rule.owners.iter().filter(|owner| owner.managers.is_none()).flat_map(|owner| &owner.identities);
-                let keys = exact.entry([namespaces, whole_line(cel::writer_patterns(proven))]).or_default();
+                let keys = exact.entry(scope_of(rule)).or_default();
                 for pattern in rule.patterns(at.site.place.kind).iter() {
                     keys.add(pattern, at);
                     merged.add(pattern, at);
@@ -226,6 +217,16 @@ impl<'p> Builder<'p> {
         }
         whole_line(by_tags.into_iter().map(|(tags, patterns)| format!("(?:{tags}) {claim}(?:{})", patterns.join("|"))))
     }
+}
+
+/// Regular expressions for a rule's namespaces, and for the owners that CEL can recognise.
+pub(super) fn scope_of(rule: &ProtectRule) -> [String; 2] {
+    let is_everywhere = rule.namespaces.iter().any(|pattern| pattern.as_str() == "*");
+    let namespaces =
+        if is_everywhere { ANYTHING.into() } else { whole_line(rule.namespaces.iter().map(Pattern::to_regex)) };
+    // CEL cannot tell a writer's manager, so only owners that need none are let through.
+    let proven = rule.owners.iter().filter(|owner| owner.managers.is_none()).flat_map(|owner| &owner.identities);
+    [namespaces, whole_line(cel::writer_patterns(proven))]
 }
 
 /// Key patterns as regular expressions, each with the tags of the sites where it applies.

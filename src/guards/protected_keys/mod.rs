@@ -1,11 +1,19 @@
-//! Lets only a rule's owners change or own its labels, annotations and taints.
+//! Lets only a rule's owners change or own its labels, annotations, taints and fields.
 
 mod condition;
+mod field_condition;
+mod fields;
 mod ownership;
+mod stand_in;
 mod stored;
 mod tally;
 mod values;
 mod wording;
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+};
 
 use strum::{IntoStaticStr, VariantArray};
 use tally::Tally;
@@ -15,10 +23,10 @@ use super::{
     hook::{ENFORCED_KEYS, FAIL_OPEN_KEYS, KEYS},
 };
 use crate::{
-    change::{Write, changes},
+    change::Write,
     fields::Path,
-    kubernetes::{Catalog, Resource, Subresource, server_set::Moment},
-    policy::{Mode, Policy, ProtectRule, Site},
+    kubernetes::{BINDINGS, Catalog, Resource, Subresource, server_set::Moment},
+    policy::{FieldSite, Policy, ProtectRule, Site},
 };
 
 pub struct ProtectedKeys;
@@ -56,28 +64,27 @@ impl Guard for ProtectedKeys {
             let subresources = routes.filter(|_| site.place.is_own_metadata()).collect();
             calls.push(Call { operations: Call::WRITES, resource: resource.clone(), subresources });
         }
-        Interest { calls, conditions: condition::build(hook, policy), ..Interest::default() }
+        let of_keys = (!calls.is_empty()).then(|| condition::build(hook, policy));
+        let field_calls = field_condition::calls(hook, policy, catalog);
+        let of_fields = (!field_calls.is_empty()).then(|| field_condition::build(hook, policy, catalog));
+        calls.extend(field_calls);
+        let conditions = match (of_keys, of_fields) {
+            (Some(keys), Some(fields)) => keys.iter().zip(fields).map(|(a, b)| format!("({a}) || ({b})")).collect(),
+            (keys, fields) => keys.or(fields).unwrap_or_default(),
+        };
+        Interest { calls, conditions, ..Interest::default() }
     }
 
     fn judge(case: Case<'_, '_>) -> Vec<Finding> {
-        let Case { policy, write, facts, route } = case;
-        let sites = policy.protection.sites_in(&write.subject.resource);
-        if sites.is_empty() || write.subresource == Subresource::Scale || (!route.mutates() && is_own_kubelet(write)) {
+        let Case { write, route, .. } = case;
+        if write.user.is_built_in() || (!route.mutates() && is_own_kubelet(write)) {
             return Vec::new();
         }
-        let stores = write.stores(&facts.catalog);
         let mut tally = Tally::default();
-        for site in sites {
-            // The validating side sees the object after the API server has discarded what it will not store.
-            let is_stored = stores.keys_at(&site.place) || !route.mutates();
-            let changes = if is_stored { changes(write, &site.place.pattern) } else { Vec::new() };
-            values::judge(case, site, &changes, &mut tally);
-            // A Binding's entries do not reach its Pod.
-            if route.mutates() && site.place.is_own_metadata() && write.subject.kind != "Binding" {
-                let next = if is_stored { &write.new } else { &write.old };
-                ownership::judge(case, site, &changes, next, &mut tally);
-            }
+        if write.subresource != Subresource::Scale {
+            judge_keys(case, &mut tally);
         }
+        fields::judge(case, &mut tally);
         tally.into_findings(case)
     }
 
@@ -85,11 +92,14 @@ impl Guard for ProtectedKeys {
         let has_own_keys = |sites: &[Site]| sites.iter().any(|site| site.place.is_own_metadata());
         // A Binding is never stored.
         let stored =
-            policy.protection.sites.iter().filter(|(resource, sites)| has_own_keys(sites) && !resource.is("bindings"));
-        stored
-            .filter(|_| inspection.looks_for_faults())
-            .map(|(resource, _)| (resource.clone(), Depth::Metadata))
-            .collect()
+            policy.protection.sites.iter().filter(|(resource, sites)| has_own_keys(sites) && !resource.is(BINDINGS));
+        let protection = &policy.protection;
+        let has_owners = |site: &FieldSite| site.is_own() && protection.rules[site.rule].guards_ownership();
+        let with_fields = protection.field_sites.iter().filter(|(_, sites)| sites.iter().any(has_owners));
+        let with_fields = with_fields.filter(|(resource, _)| !resource.is(BINDINGS));
+        let all = stored.map(|(it, _)| (it.clone(), Depth::Metadata));
+        let all = all.chain(with_fields.map(|(it, _)| (it.clone(), Depth::Whole)));
+        all.filter(|_| inspection.looks_for_faults()).collect()
     }
 
     fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
@@ -97,9 +107,29 @@ impl Guard for ProtectedKeys {
     }
 }
 
+fn judge_keys(case: Case<'_, '_>, tally: &mut Tally) {
+    let Case { policy, write, facts, route } = case;
+    let sites = policy.protection.sites_in(&write.subject.resource);
+    if sites.is_empty() {
+        return;
+    }
+    let stores = write.stores(&facts.catalog);
+    for site in sites {
+        // The validating side sees the object after the API server has discarded what it will not store.
+        let is_stored = stores.keys_at(&site.place) || !route.mutates();
+        let rules = RulesAt { case, site, selected: RefCell::default() };
+        let changed = if is_stored { values::judge(&rules, tally) } else { HashSet::new() };
+        // A Binding's entries do not reach its Pod.
+        if route.mutates() && site.place.is_own_metadata() && !write.is_binding() {
+            let next = if is_stored { &write.new } else { &write.old };
+            ownership::judge_keys(&rules, &changed, next, tally);
+        }
+    }
+}
+
 /// The mutating entry judges by every rule. Each validating one has the enforced rules that fail as it does.
 fn is_judged_at(hook: &Hook, rule: &ProtectRule) -> bool {
-    hook.phase == Phase::Mutating || (rule.mode == Mode::Enforce && rule.fails_closed == (hook.fails == Fails::Closed))
+    hook.phase == Phase::Mutating || (rule.is_enforced() && rule.fails_closed == (hook.fails == Fails::Closed))
 }
 
 fn sites_judged_at<'p>(hook: &Hook, policy: &'p Policy) -> impl Iterator<Item = (&'p Resource, &'p Site)> {
@@ -108,13 +138,27 @@ fn sites_judged_at<'p>(hook: &Hook, policy: &'p Policy) -> impl Iterator<Item = 
     sites.filter(move |(_, site)| site.rules.iter().any(|&rule| is_judged_at(hook, &protection.rules[rule])))
 }
 
-/// The rules that protect the key at `path` from this write, with their positions.
-fn rules_at<'c>(case: Case<'c, '_>, site: &Site, path: &Path) -> Vec<(usize, &'c ProtectRule)> {
-    let Case { policy, write, route, .. } = case;
-    let moment = Moment { is_create: write.is_create(), is_early: route.mutates() };
-    let mut rules = policy.protection.rules_at(&write.subject, site, path, moment);
-    rules.retain(|(_, rule)| route.hook.is_none_or(|hook| is_judged_at(hook, rule)));
-    rules
+/// The rules of one site, for one write.
+struct RulesAt<'c, 'a> {
+    case: Case<'c, 'a>,
+    site: &'c Site,
+    /// Whether each rule's selector matches, since a write can change thousands of keys.
+    selected: RefCell<HashMap<usize, bool>>,
+}
+
+impl<'c> RulesAt<'c, '_> {
+    /// Those that protect the key at `path`, with their positions.
+    fn key(&self, path: &Path) -> Vec<(usize, &'c ProtectRule)> {
+        let Case { policy, write, route, .. } = self.case;
+        let moment = Moment { is_create: write.is_create(), is_early: route.mutates() };
+        let mut rules = policy.protection.rules_at(&write.subject, self.site, path, moment);
+        rules.retain(|&(position, rule)| {
+            let selects = || stand_in::selects(self.case, rule, self.site.labels_for(position));
+            route.hook.is_none_or(|hook| is_judged_at(hook, rule))
+                && (rule.selector.is_none() || *self.selected.borrow_mut().entry(position).or_insert_with(selects))
+        });
+        rules
+    }
 }
 
 /// A kubelet that is refused cannot register its Node or report on it.

@@ -1,52 +1,67 @@
-//! Writes that leave a protected key's value alone but change who owns it.
+//! Writes that leave a protected value alone but change who owns it.
 
 use std::collections::HashSet;
 
 use super::{
-    rules_at,
+    RulesAt,
     tally::{Response, Tally},
     wording::{Act, KeyChange},
 };
 use crate::{
-    change::{Change, Direction, Shift, shifts},
+    change::{Direction, Shift, shifts},
     fields::{Manager, Path},
     guards::Case,
     kubernetes::managers,
     object::Object,
-    policy::{ProtectRule, Site},
+    policy::ProtectRule,
 };
 
-/// `next` has the values that will be stored. The keys in `changes` have been judged by their value,
+/// `next` has the values that will be stored. The `changed` keys have been judged by their value,
 /// which settles their owners too.
-pub(super) fn judge(case: Case<'_, '_>, site: &Site, changes: &[Change<'_>], next: &Object<'_>, tally: &mut Tally) {
-    let map = site.place.kind.container();
-    let settled: HashSet<&Path> = changes.iter().map(|change| &change.path).collect();
-    for shift in
-        shifts(case.write, map).iter().filter(|shift| shift.path.is_key_of(map) && !settled.contains(&shift.path))
-    {
-        let rules = rules_at(case, site, &shift.path);
-        for &(position, rule) in &rules {
-            let judged = Judged { case, rule, shift };
-            if judged.is_repair(&rules) || judged.is_by_an_owner() {
-                continue;
-            }
-            let response = if !tally.has_budget(rule, &shift.path) {
-                Response::Deny
-            } else if judged.is_harmless(next) {
-                continue;
-            } else if judged.is_claim() {
-                Response::DropClaim
-            } else {
-                Response::RestoreOwner
-            };
-            let act = match shift.direction {
-                Direction::Gain if response == Response::DropClaim => Act::Claim,
-                Direction::Gain => Act::GiveTo(shift.manager.name.to_string()),
-                Direction::Loss => Act::TakeFrom(shift.manager.name.to_string()),
-            };
-            let change = KeyChange::new(&site.place, &shift.path, act);
-            tally.add(position, response, case.write.field_manager.as_deref(), change, vec![shift.undo()]);
+pub(super) fn judge_keys(rules: &RulesAt<'_, '_>, changed: &HashSet<String>, next: &Object<'_>, tally: &mut Tally) {
+    let (case, place) = (rules.case, &rules.site.place);
+    let map = place.kind.container();
+    let is_wanted = |path: &Path| {
+        let key = place.kind.key_in(path);
+        path.is_key_of(map) && !changed.contains(key) && !rules.site.rules_for(key).is_empty()
+    };
+    for shift in &shifts(case.write, map, is_wanted) {
+        let exists = || next.get(&shift.path).is_some();
+        judge(case, shift, &rules.key(&shift.path), exists, |act| KeyChange::new(place, &shift.path, act), tally);
+    }
+}
+
+/// Judges one shift by each of the `rules` that cover its field.
+pub(super) fn judge(
+    case: Case<'_, '_>,
+    shift: &Shift<'_, '_>,
+    rules: &[(usize, &ProtectRule)],
+    exists: impl Fn() -> bool,
+    describe: impl Fn(Act) -> KeyChange,
+    tally: &mut Tally,
+) {
+    for &(position, rule) in rules.iter().filter(|(_, rule)| rule.guards_ownership()) {
+        let judged = Judged { case, rule, shift };
+        if judged.is_repair(rules) || judged.is_by_an_owner() {
+            continue;
         }
+        // An applier may well repeat hundreds of protected fields, and dropping such a claim is cheap.
+        let is_free = judged.is_claim() && !describe(Act::Claim).is_key();
+        let response = if !is_free && !tally.has_budget(rule, &shift.path) {
+            Response::Deny
+        } else if judged.is_harmless(&exists) {
+            continue;
+        } else if judged.is_claim() {
+            Response::DropClaim
+        } else {
+            Response::RestoreOwner
+        };
+        let act = match shift.direction {
+            Direction::Gain if response == Response::DropClaim => Act::Claim,
+            Direction::Gain => Act::GiveTo(shift.manager.name.to_string()),
+            Direction::Loss => Act::TakeFrom(shift.manager.name.to_string()),
+        };
+        tally.add(position, response, case.write.field_manager.as_deref(), describe(act), vec![shift.undo()]);
     }
 }
 
@@ -58,10 +73,10 @@ struct Judged<'c, 'a> {
 }
 
 impl Judged<'_, '_> {
-    /// Taking a key from a wrong owner is what `repair` does. A weaker rule excuses nothing.
+    /// Taking a key from a wrong owner is what `repair` does. A rule in a weaker mode allows no such thing.
     fn is_repair(&self, rules: &[(usize, &ProtectRule)]) -> bool {
         let is_wrong_owner =
-            |rule: &ProtectRule| rule.mode >= self.rule.mode && rule.rules_out_manager(&self.shift.manager.name);
+            |rule: &ProtectRule| rule.is_as_strict_as(self.rule) && rule.rules_out_manager(&self.shift.manager.name);
         self.shift.direction == Direction::Loss && rules.iter().any(|(_, rule)| is_wrong_owner(rule))
     }
 
@@ -78,10 +93,11 @@ impl Judged<'_, '_> {
         self.shift.direction == Direction::Gain && self.is_writers_own_apply()
     }
 
-    fn is_harmless(&self, next: &Object<'_>) -> bool {
+    fn is_harmless(&self, exists: impl Fn() -> bool) -> bool {
         let (Case { policy, write, .. }, Shift { manager, path, direction }) = (self.case, self.shift);
-        let mut migrations = policy.migrations_of(&write.subject.resource, self.rule.mode);
-        if migrations.any(|migration| migration.explains(write, self.shift)) {
+        let mut migrations = policy.migrations_of(&write.subject.resource).filter(|it| it.is_as_strict_as(self.rule));
+        if migrations.any(|migration| migration.explains(write, self.shift, |applier| self.rule.lists_manager(applier)))
+        {
             return true;
         }
         if *direction == Direction::Gain {
@@ -89,7 +105,7 @@ impl Judged<'_, '_> {
         }
         let is_folded = !manager.is_apply() && write.new.owners_of(path).any(|heir| self.is_placeholder(&heir.manager));
         // A claim on a key that is not there only stands in the owner's way.
-        is_folded || self.lets_go() || next.get(path).is_none()
+        is_folded || self.lets_go() || !exists()
     }
 
     /// An applier that shared the key before the rule existed may leave it to the other owners.

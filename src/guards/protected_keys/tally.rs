@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::wording::{KeyChange, Problem};
 use crate::{
-    change::Edit,
+    change::{Edit, owned_as},
     fields::Path,
     guards::{Case, Finding, Parties, Remedy},
-    policy::{Mode, ProtectRule},
+    policy::ProtectRule,
     review::Denial,
 };
 
@@ -41,10 +41,17 @@ impl Tally {
     /// owner is denied beyond this many.
     const MAX_EXAMINED: usize = 128;
 
+    /// Counts one more change under a rule. Whoever may not make one of them may not make any, and is
+    /// denied long before this says no, so the rest need not take memory.
+    pub fn is_worth_keeping(count: &mut usize) -> bool {
+        *count += 1;
+        *count <= 8 * Self::MAX_EXAMINED
+    }
+
     /// A key counts once however many rules cover it, and a rule that is not enforced cannot use up
     /// the budget of those that are.
     pub fn has_budget(&mut self, rule: &ProtectRule, key: &Path) -> bool {
-        let examined = &mut self.examined[usize::from(rule.mode != Mode::Enforce)];
+        let examined = &mut self.examined[usize::from(!rule.is_enforced())];
         if examined.len() < Self::MAX_EXAMINED {
             examined.insert(key.clone());
             return true;
@@ -60,6 +67,9 @@ impl Tally {
     }
 
     pub fn into_findings(self, Case { policy, write, .. }: Case<'_, '_>) -> Vec<Finding> {
+        let owned = |change: &KeyChange| {
+            if change.has_own_owners() { change.path.clone() } else { owned_as(&write.objects(), &change.path) }
+        };
         let finding = |((position, response), Group { manager, changes, undo }): ((usize, Response), Group)| {
             let rule = &policy.protection.rules[position];
             let remedy = match response {
@@ -71,7 +81,7 @@ impl Tally {
                 rule: Some(rule.name.clone()),
                 fields: changes.iter().take(Self::MAX_EXAMINED).map(|change| change.path.clone()).collect(),
                 manager: manager.clone(),
-                owners: changes.first().map(|first| write.old.owner_names(&first.path.owned())).unwrap_or_default(),
+                owners: changes.first().map(|first| write.old.owner_names(&owned(first))).unwrap_or_default(),
             };
             let problem = Problem::Write {
                 rule,

@@ -1,41 +1,54 @@
 //! Writes that add, change or remove a protected key.
 
-use std::cell::LazyCell;
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
 
 use super::{
-    is_own_kubelet, rules_at,
+    RulesAt, is_own_kubelet,
     tally::{Response, Tally},
     wording::{Act, KeyChange},
 };
 use crate::{
-    change::{Change, Verb, Write},
+    change::{Change, Verb, Write, for_each_change},
     fields::Step,
     guards::Case,
     json::{Json, text_of},
     kubernetes::{KeyKind, KeyPlace},
-    policy::{OnViolation, ProtectRule, Site},
+    policy::{OnViolation, ProtectRule},
 };
 
-pub(super) fn judge(case: Case<'_, '_>, site: &Site, changes: &[Change<'_>], tally: &mut Tally) {
-    let (write, place) = (case.write, &site.place);
-    let written = || changes.iter().find(|change| change.verb() != Verb::Remove).map(|change| change.path.owned());
-    let manager = LazyCell::new(|| write.manager(written().as_ref()));
-    for change in changes {
-        for (position, rule) in rules_at(case, site, &change.path) {
-            if rule.permits(*manager, &write.user) || drops_its_template(write, place, change) {
-                continue;
-            }
+/// Returns the protected keys that change.
+pub(super) fn judge(rules: &RulesAt<'_, '_>, tally: &mut Tally) -> HashSet<String> {
+    let (case, write, place) = (rules.case, rules.case.write, &rules.site.place);
+    let (mut changed, mut written) = (HashSet::new(), None);
+    let (mut judged, mut counts) = (Vec::new(), HashMap::<usize, usize>::new());
+    for_each_change(write, &place.pattern, |change| {
+        if written.is_none() && change.verb() != Verb::Remove {
+            written = Some(change.path.up(usize::from(place.kind.is_listed())));
+        }
+        let mut covering = rules.key(&change.path);
+        if covering.is_empty() || drops_its_template(place, &change) {
+            return;
+        }
+        changed.insert(place.kind.key_in(&change.path).to_owned());
+        covering.retain(|(position, rule)| {
+            rule.verbs.contains(&change.verb()) && Tally::is_worth_keeping(counts.entry(*position).or_default())
+        });
+        judged.extend((!covering.is_empty()).then_some((change, covering)));
+    });
+
+    let manager = LazyCell::new(|| write.manager(written.as_ref()));
+    for (change, covering) in &judged {
+        for &(position, rule) in covering.iter().filter(|(_, rule)| !rule.permits(*manager, &write.user)) {
             let Some(response) = response(case, place, rule, change, tally) else { continue };
             let undo = if response == Response::Restore { change.undo(write) } else { Vec::new() };
-            tally.add(
-                position,
-                response,
-                *manager,
-                KeyChange::new(place, &change.path, Act::Value(change.verb())),
-                undo,
-            );
+            let act = Act::Value(change.verb());
+            tally.add(position, response, *manager, KeyChange::new(place, &change.path, act), undo);
         }
     }
+    changed
 }
 
 fn response(
@@ -60,11 +73,11 @@ fn response(
 
 /// Whether the key goes because a list's item, such as a volume, no longer has the template that held
 /// it. Like dropping the whole item, that changes no copy.
-fn drops_its_template(write: &Write<'_>, place: &KeyPlace, change: &Change<'_>) -> bool {
+fn drops_its_template(place: &KeyPlace, change: &Change<'_>) -> bool {
     // Up from the key, its map and `metadata`.
-    let template = change.pointer.up(3);
-    let is_in_list = template.steps().iter().any(|step| matches!(step, Step::Index(_)));
-    !place.is_own && is_in_list && !write.new.get(&template).is_some_and(Json::is_object)
+    let template = &change.pointer.steps()[..change.pointer.steps().len().saturating_sub(3)];
+    let is_in_list = template.iter().any(|step| matches!(step, Step::Index(_)));
+    !place.is_own && is_in_list && change.depths[1] < template.len()
 }
 
 /// Whether the workload's selector names this label of its pods, so that undoing it would make the workload invalid.

@@ -7,7 +7,7 @@ use crate::{
     change::Verb,
     fields::{Path, Step},
     guards::{self, Violation, Words},
-    kubernetes::{KeyKind, KeyPlace},
+    kubernetes::{KeyKind, KeyPlace, in_words},
     object::Subject,
     policy::ProtectRule,
     text::summarize,
@@ -24,15 +24,15 @@ pub(super) enum Problem<'p> {
     WrongOwner {
         rule: &'p ProtectRule,
         manager: &'p str,
-        kind: KeyKind,
-        key: &'p str,
+        /// No kind stands for a field.
+        owned: &'p [(Option<KeyKind>, Path)],
     },
 }
 
-/// What a write does to one key.
+/// What a write does to one key or field.
 pub(super) struct KeyChange {
     pub path: Path,
-    kind: KeyKind,
+    kind: Option<KeyKind>,
     is_own: bool,
     act: Act,
 }
@@ -46,7 +46,20 @@ pub(super) enum Act {
 
 impl KeyChange {
     pub fn new(place: &KeyPlace, path: &Path, act: Act) -> Self {
-        Self { path: path.clone(), kind: place.kind, is_own: place.is_own, act }
+        Self { path: path.clone(), kind: Some(place.kind), is_own: place.is_own, act }
+    }
+
+    pub fn field(path: &Path, act: Act) -> Self {
+        Self { path: path.without_values(), kind: None, is_own: true, act }
+    }
+
+    /// Whether this is a label or an annotation of the object itself, which is in no atomic list.
+    pub fn has_own_owners(&self) -> bool {
+        self.is_own && self.kind.is_some_and(|kind| !kind.is_listed())
+    }
+
+    pub fn is_key(&self) -> bool {
+        self.kind.is_some()
     }
 }
 
@@ -66,17 +79,18 @@ impl Violation for Problem<'_> {
                 let manager = manager.map(|manager| format!(" (manager {manager:?})")).unwrap_or_default();
                 let problem =
                     format!("{username}{manager} {} on {subject}, against rule {:?}.", summarize(*changes), rule.name);
-                Words::new(problem, format!("Leave that to {}.", rule.owners_text())).mended(match response {
+                let advice = format!("Leave that to {}. {}", rule.owners_text(), rule.message.trim());
+                Words::new(problem, advice.trim_end()).mended(match response {
                     Response::Restore => "That is undone, and the rest is stored.",
                     Response::DropClaim => "The claim is dropped.",
                     Response::RestoreOwner => "The owner is put back.",
                     Response::Deny | Response::Tolerate => "",
                 })
             }
-            Self::WrongOwner { rule, manager, kind, key } => Words::new(
+            Self::WrongOwner { rule, manager, owned } => Words::new(
                 format!(
-                    "Manager {manager:?} owns the {} {key:?} of {subject}, against rule {:?}.",
-                    kind.noun(),
+                    "Manager {manager:?} owns {} of {subject}, against rule {:?}.",
+                    summarize(owned.iter().map(|(kind, path)| in_words(*kind, path))),
                     rule.name
                 ),
                 "Check its value, and run fieldwarden repair.",
@@ -89,7 +103,7 @@ impl Violation for Problem<'_> {
 /// Such as `adds the label "tier" in spec.template.metadata`.
 impl fmt::Display for KeyChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = format!("the {} {:?}", self.kind.noun(), self.kind.key_in(&self.path));
+        let key = in_words(self.kind, &self.path);
         match &self.act {
             Act::Value(Verb::Add) => write!(f, "adds {key}"),
             Act::Value(Verb::Change) => write!(f, "changes {key}"),

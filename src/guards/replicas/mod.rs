@@ -21,7 +21,7 @@ use crate::{
     fields::{Entry, Path},
     kubernetes::{Catalog, Kind, Resource, Subresource, split_api_version},
     object::Object,
-    policy::{Mode, Policy},
+    policy::Policy,
 };
 
 /// Gets the deploys that could undo a hand-back.
@@ -66,7 +66,7 @@ impl Guard for Replicas {
 
     fn wants(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Interest {
         let rules = &policy.replicas;
-        let fails_closed = rules.mode == Mode::Enforce && rules.fails_closed;
+        let fails_closed = rules.protects_hand_backs();
         let interest = |operations, subresources: &[Subresource], condition| {
             let call = |resource| Call { operations, resource, subresources: subresources.into() };
             Interest {
@@ -77,7 +77,7 @@ impl Guard for Replicas {
         };
         if *hook == HANDED_BACK && fails_closed {
             interest(&[Operation::Update], &[], condition::lowering(rules, catalog))
-        } else if *hook == REPLICAS && rules.mode != Mode::Off {
+        } else if *hook == REPLICAS && rules.mode.is_on() {
             interest(Call::WRITES, &[Subresource::Scale], condition::any_other(rules, catalog, fails_closed))
         } else {
             Interest::default()
@@ -86,7 +86,7 @@ impl Guard for Replicas {
 
     fn judge(case: Case<'_, '_>) -> Vec<Finding> {
         let Case { policy, write, facts, route } = case;
-        let is_on = policy.replicas.mode != Mode::Off && route.mutates();
+        let is_on = policy.replicas.mode.is_on() && route.mutates();
         let Some(kind) = facts.catalog.get(&write.subject.resource).filter(|_| is_on) else { return Vec::new() };
         let Some(path) = kind.count_path(&write.subject.version) else { return Vec::new() };
         match write.subresource {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{POLICY, fieldwarden, gist, json_of, policy_file};
+use super::{POLICY, fieldwarden, gist, json_of, make_ownership_faults, policy_file};
 use crate::{
     planes::{exclusive, namespace, shared},
     support::{

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-fn is_blocked(reply: &Reply) -> bool {
+pub fn is_blocked(reply: &Reply) -> bool {
     let blocked = reply.message().contains("failed calling webhook \"enforced-keys.fieldwarden.io\"");
     assert!(blocked || reply.status < 300, "{reply:?}");
     blocked

@@ -1,6 +1,9 @@
 mod concurrency;
 mod copies;
 mod fail_closed;
+mod field_migration;
+mod fields;
+mod fields_closed;
 mod migration;
 mod modes;
 mod nodes;

@@ -1,0 +1,98 @@
+//! What a write changes inside selected fields, which may be whole maps and lists, and how to undo that.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    Change, Edit, Verb, Write,
+    ownership::restore_owners_within,
+    values::{Reach, Walk},
+};
+use crate::{
+    fields::{Entry, Path, PathPattern, Step},
+    object::Object,
+};
+
+/// Shows `found` the changes at and under what each of the `patterns` selects, in one pass. Each is
+/// the smallest piece that can be put back alone: a map's member, or a list as a whole.
+pub fn for_each_field_change<'a, 'p>(
+    write: &Write<'a>,
+    patterns: impl IntoIterator<Item = &'p PathPattern>,
+    mut found: impl FnMut(Change<'a>),
+) {
+    Walk::new([&write.old, &write.new], Reach::Lists, &mut found).run(patterns);
+}
+
+/// The first thing that is added, changed and removed in a change. A list whose items are in another
+/// order has changed itself.
+///
+/// ```text
+/// change    .spec.ports
+/// parts     .spec.ports[port=80].targetPort Change, .spec.ports[port=443] Add
+/// ```
+pub fn parts_of<'a>(write: &Write<'a>, change: &Change<'a>) -> Vec<(Path, Verb)> {
+    let mut parts: Vec<(Path, Verb)> = Vec::new();
+    let mut found = |part: Change<'a>| {
+        let verb = part.verb();
+        parts.extend(parts.iter().all(|(_, known)| *known != verb).then_some((part.path, verb)));
+    };
+    Walk::new([&write.old, &write.new], Reach::Leaves, &mut found).run_inside(change);
+    parts
+}
+
+/// The field whose owners answer for `path`: the atomic list or map around it, or else itself.
+pub fn owned_as(objects: &[&Object<'_>], path: &Path) -> Path {
+    let sets = || objects.iter().flat_map(|object| object.entries()).map(Entry::set);
+    let nearest = path.and_above().find(|above| sets().any(|set| set.reaches(above)));
+    nearest.filter(|above| sets().all(|set| set.steps_under(above).is_empty())).unwrap_or_else(|| path.clone())
+}
+
+/// Puts back some of a write's changes.
+pub struct Undo<'w, 'a> {
+    write: &'w Write<'a>,
+    undone: HashSet<&'w Path>,
+    /// For each atomic list or map, whether a change in it stays.
+    stays_changed: HashMap<Path, bool>,
+}
+
+impl<'w, 'a> Undo<'w, 'a> {
+    /// `undone` has the paths of all changes that will be put back.
+    pub fn new(write: &'w Write<'a>, undone: HashSet<&'w Path>) -> Self {
+        Self { write, undone, stays_changed: HashMap::new() }
+    }
+
+    /// The edits that put back one value and its owners.
+    pub fn edits(&mut self, change: &Change<'_>) -> Vec<Edit> {
+        let Write { old, new, .. } = self.write;
+        let levels = self.maps_made_for(change);
+        let value = if levels > 0 { Edit::Remove { pointer: change.pointer.up(levels) } } else { change.undo_value() };
+        let path = change.path.up(levels);
+        let owned = owned_as(&[old, new], &path);
+        // Whoever still changes something else in an atomic list has rightly come to own it.
+        let stays_changed = owned != path && self.stays_changed(&owned);
+        let mut edits = vec![value];
+        edits.extend(if stays_changed { Vec::new() } else { restore_owners_within(self.write, &owned) });
+        edits
+    }
+
+    /// How many maps the write added only to hold this field. Left behind empty, one would roll a workload's pods.
+    fn maps_made_for(&self, change: &Change<'_>) -> usize {
+        let steps = change.pointer.steps();
+        let holds_only_it = |levels: &usize| {
+            let holder = change.pointer.up(*levels);
+            matches!(holder.steps(), [_, .., Step::Field(_)])
+                && self.write.new.get(&holder).is_some_and(|it| it.members().len() + it.items().len() == 1)
+        };
+        (1..steps.len().saturating_sub(change.depths[0])).take_while(holds_only_it).count()
+    }
+
+    fn stays_changed(&mut self, root: &Path) -> bool {
+        *self.stays_changed.entry(root.clone()).or_insert_with(|| {
+            let mut stays = false;
+            let mut found = |Change { path, .. }| {
+                stays |= path.is_within(root) && !path.and_above().any(|above| self.undone.contains(&above));
+            };
+            Walk::new([&self.write.old, &self.write.new], Reach::Leaves, &mut found).run([&PathPattern::everything()]);
+            stays
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! A label selector, which narrows a rule to some objects.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use kube::core::{Expression, SelectorExt};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+
+use crate::{change::for_each_selected, fields::Path, kubernetes::KeyPlace, object::Object};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// A label selector, as on a Deployment. The old or the new object must match it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Written {
+    #[serde(default)]
+    match_labels: Labels,
+    #[serde(default)]
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Selector(kube::core::Selector);
+
+impl JsonSchema for Selector {
+    fn schema_name() -> Cow<'static, str> {
+        "Selector".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Written::json_schema(generator)
+    }
+}
+
+impl TryFrom<Written> for Selector {
+    type Error = String;
+
+    fn try_from(Written { match_labels, match_expressions }: Written) -> Result<Self, String> {
+        let equal = match_labels.into_iter().map(|(key, value)| Requirement {
+            key,
+            operator: Operator::In,
+            values: vec![value],
+        });
+        equal.chain(match_expressions).map(Requirement::compile).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Requirement {
+    fn compile(self) -> Result<Expression, String> {
+        let Self { key, operator, values } = self;
+        if let Some(pattern) = values.iter().chain([&key]).find(|text| text.contains(['*', '?'])) {
+            return Err(format!("a selector takes no patterns, and no label is spelled `{pattern}`"));
+        }
+        match (operator, values.is_empty()) {
+            (Operator::In, false) => Ok(Expression::In(key, values.into_iter().collect())),
+            (Operator::NotIn, false) => Ok(Expression::NotIn(key, values.into_iter().collect())),
+            (Operator::Exists, true) => Ok(Expression::Exists(key)),
+            (Operator::DoesNotExist, true) => Ok(Expression::DoesNotExist(key)),
+            (operator, true) => Err(format!("the operator {operator:?} on `{key}` needs values")),
+            (operator, false) => Err(format!("the operator {operator:?} on `{key}` takes no values")),
+        }
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.matches(labels)
+    }
+
+    /// Whether the labels at `place` match. Where that is in each item of a list, one is enough.
+    pub fn matches_at(&self, object: &Object<'_>, place: &KeyPlace) -> bool {
+        let mut maps: BTreeMap<Path, Labels> = BTreeMap::new();
+        for_each_selected(object, &place.pattern, |label| {
+            let value = label.new_text().unwrap_or_default();
+            maps.entry(label.pointer.up(1)).or_default().insert(place.kind.key_in(&label.path).into(), value.into());
+        });
+        // An item without labels does not show above.
+        let may_have_none = maps.is_empty() || place.pattern.fixed_runs().len() > 1;
+        maps.values().any(|labels| self.matches(labels)) || (may_have_none && self.matches(&Labels::new()))
+    }
+}
