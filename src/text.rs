@@ -1,4 +1,4 @@
-//! Text that is safe and short enough to show.
+//! Text for people: safe to show, short enough, and with a guess at what a slip meant.
 
 /// `text` with each control character spelled out, so that it cannot forge a line or move a cursor.
 pub fn printable(text: &str) -> String {
@@ -22,4 +22,14 @@ pub fn summarize<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
         (_, 0) => shown.concat(),
         (_, more) => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
+    // Below this, suggestions are more often noise than help.
+    const SIMILAR: f64 = 0.8;
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word.to_lowercase(), &candidate.to_lowercase()), candidate));
+    scored.filter(|(score, _)| *score >= SIMILAR).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }

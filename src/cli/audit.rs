@@ -10,7 +10,10 @@ use super::{
     session::{Connection, Session},
     unreadable_owners,
 };
-use crate::{cluster::discovery, guards::Inspection};
+use crate::{
+    cluster::{discovery, schemas},
+    guards::Inspection,
+};
 
 /// Find what is already wrong in a cluster. Changes nothing, and needs no install
 #[derive(clap::Args)]
@@ -78,9 +81,10 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     Ok(session.exit_code(!report.findings.is_empty()))
 }
 
-/// What `check` warns of, and the resource names that only a cluster can show to be wrong.
+/// What `check` warns of, and the resource names and paths that only a cluster can show to be wrong.
 async fn policy_warnings(session: &Session) -> Result<Vec<String>, Error> {
     let catalog = session.caches.catalog.load_full();
     let misnamed = discovery::misnamed(&session.lookups.client, &catalog, &session.policy.named_resources).await?;
-    Ok(session.policy.warnings.iter().map(ToString::to_string).chain(misnamed).collect())
+    let unknown = schemas::unknown_paths(&session.lookups.client, &catalog, &session.policy).await?;
+    Ok(session.policy.warnings.iter().map(ToString::to_string).chain(misnamed).chain(unknown).collect())
 }

@@ -9,6 +9,7 @@ mod hooks;
 pub mod installation;
 pub mod lookups;
 pub mod policy_map;
+pub mod schemas;
 pub mod secret;
 mod watch;
 pub mod webhooks;

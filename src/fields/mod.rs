@@ -11,6 +11,7 @@ mod literal;
 mod order_test;
 mod path;
 mod pattern;
+mod schema;
 mod set;
 mod syntax;
 #[cfg(test)]
@@ -21,4 +22,5 @@ pub use ledger::Ledger;
 pub use literal::Literal;
 pub use path::{Path, Step};
 pub use pattern::{Cursor, Item, Lead, PathPattern};
+pub use schema::Schemas;
 pub use set::FieldSet;

@@ -26,7 +26,7 @@ pub use replicas::Replicas;
 pub use selector::Selector;
 pub use source::{CONFIG_MAP_KEY, decode_text};
 
-use crate::{change::User, glob::Pattern, kubernetes::Resource};
+use crate::{change::User, fields::PathPattern, glob::Pattern, kubernetes::Resource};
 
 /// A valid policy, ready to be matched against writes. Each rule has the mode that applies to it,
 /// and a rule that is `off` is not here at all:
@@ -47,12 +47,21 @@ pub struct Policy {
     /// How many `protect` and `migrate` rules the document has, also those that are off.
     pub rule_counts: [usize; 2],
     pub named_resources: BTreeSet<Resource>,
+    pub named_fields: Vec<NamedField>,
     /// What is legal but probably not meant.
     pub warnings: Vec<Problem>,
     /// More warnings for where there is no cluster, which would know for sure.
     pub guesses: Vec<Problem>,
     /// What may be a mistake or may be right, which only a cluster can tell.
     pub notes: Vec<Problem>,
+}
+
+/// A path as a rule gives it, for checking against the cluster's schemas.
+#[derive(Debug)]
+pub struct NamedField {
+    pub rule: String,
+    pub resources: Vec<Resource>,
+    pub pattern: PathPattern,
 }
 
 impl Policy {
@@ -87,10 +96,18 @@ impl Policy {
             protect,
             migrate,
         } = document;
+        let of_protect = protect.iter().map(|rule| (&rule.name, &rule.resources, &rule.fields));
+        let of_migrate = migrate.iter().map(|rule| (&rule.name, &rule.resources, &rule.fields));
+        let mut named_fields = Vec::new();
+        for (rule, resources, patterns) in of_protect.chain(of_migrate) {
+            let named = |pattern| NamedField { rule: rule.clone(), resources: resources.clone(), pattern };
+            named_fields.extend(patterns.iter().cloned().map(named));
+        }
         Self {
             mode,
             rule_counts: [protect.len(), migrate.len()],
             named_resources,
+            named_fields,
             exempt,
             replicas: Replicas::compile(replicas, mode),
             references: References::compile(controller_refs, mode),

@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::{Document, problem::nearest};
+use super::Document;
 use crate::kubernetes::{Catalog, Resource, usual_plural};
+use crate::text::nearest;
 
 static BUILT_IN: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
 

@@ -8,7 +8,8 @@ use serde::{
 };
 use serde_saphyr::{Error, Location, Spanned};
 
-use super::{Document, Problem, problem::nearest, validate::Flaw};
+use super::{Document, Problem, validate::Flaw};
+use crate::text::nearest;
 
 /// The key of the policy in its ConfigMap.
 pub const CONFIG_MAP_KEY: &str = "policy.yaml";

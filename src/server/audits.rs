@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use crate::{
     audit::{Audit, Observer},
-    cluster::{describe, discovery, installation, lookups::Lookups},
+    cluster::{describe, discovery, installation, lookups::Lookups, schemas},
     guards::{Check, Finding, FoundIn, Inspection, replicas},
     kubernetes::Kind,
     live::{EXPOSED, Live, Registration},
@@ -60,6 +60,10 @@ pub async fn check_resource_names(live: &Live, client: Client) {
         match discovery::misnamed(&client, &live.caches.catalog.load_full(), &policy.named_resources).await {
             Ok(causes) => causes.iter().for_each(|cause| warn!("the policy's {}", printable(cause))),
             Err(error) => live.sync_failed("audit", "check the policy's resource names", &error),
+        }
+        match schemas::unknown_paths(&client, &live.caches.catalog.load_full(), &policy).await {
+            Ok(causes) => causes.iter().for_each(|cause| warn!("the policy's {}", printable(cause))),
+            Err(error) => live.sync_failed("audit", "check the policy's paths", &error),
         }
         checked = Some(policy);
     }

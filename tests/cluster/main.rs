@@ -10,6 +10,7 @@ mod controller_refs;
 mod events;
 mod install;
 mod model;
+mod model_fields;
 mod planes;
 mod policy;
 mod protected_keys;

@@ -77,8 +77,9 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let kind = session.caches.catalog.load().get(&found.resource).cloned().unwrap_or(found);
     let namespace = session.namespace.as_deref().unwrap_or_default();
     let place = if kind.namespaced { format!(" in namespace {namespace}") } else { String::new() };
-    // Only a count, a selector or a taint is read from an object's body, and a Secret has none.
-    let depth = if kind.resource.is("secrets") { Depth::Metadata } else { Depth::Whole };
+    // A Secret's data is only fetched if a rule names fields in it.
+    let has_rule = session.policy.named_fields.iter().any(|field| field.resources.contains(&kind.resource));
+    let depth = if kind.resource.is("secrets") && !has_rule { Depth::Metadata } else { Depth::Whole };
     let text = session.lookups.object(&kind, namespace, name, depth).await?;
     let text = text.ok_or_else(|| format!("{} {name:?} does not exist{place}", kind.name))?;
     let stored = &Stored::new(&kind, Object::parse(&text)?);

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::{POLICY, fieldwarden, gist, json_of, make_ownership_faults, policy_file};
 use crate::{
-    planes::{exclusive, namespace, shared},
+    planes::{define, exclusive, namespace, shared},
     support::{
         Client, Object,
-        objects::{self, config_map, deployment, named, owner, secret},
+        objects::{self, config_map, crd, deployment, named, owner, secret},
         wait_until,
     },
 };
@@ -166,4 +166,40 @@ fn audit_lists_the_owner_kinds_that_the_server_may_not_read_with_a_rule_that_gra
     ns.create(&role.clone().with("/rules", json!([grant]))).ok();
     wait_until("the grant", || listed().is_empty());
     ns.delete(&role).ok();
+}
+
+#[test]
+fn a_path_that_no_schema_has_is_named_in_the_log_and_by_audit() {
+    let plane = exclusive();
+    let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}, "free": {"x-kubernetes-preserve-unknown-fields": true}}});
+    let schema = json!({"type": "object", "properties": {"spec": spec}});
+    define(&plane, &crd("schemas.example.com", "Box").with("/spec/versions/0/schema/openAPIV3Schema", schema));
+    wait_until("its schema", || {
+        plane.admin.send("GET", "/openapi/v3/apis/schemas.example.com/v1", "", "").status == 200
+    });
+    let body = r#"
+protect:
+  - name: good
+    resources: [deployments.apps, configmaps, boxs.schemas.example.com]
+    fields: ["*", "spec.template.spec.containers[name=a].resources.limits.cpu", data.app.yaml, "spec.free.a[0].b",
+             spec.template.metadata.annotations.a.io/b, "spec.*.spec.hostNetwork", metadata.labels.a]
+    verbs: [remove]
+  - {name: typo, resources: [deployments.apps], fields: [spec.replica, spec.template.spec.containers.image], verbs: [remove]}
+migrate:
+  - {name: custom, resources: [boxs.schemas.example.com], from: [a], to: b, fields: [spec.colour, "spec.size[*]"]}
+"#;
+    let server = plane.install().complete(body);
+    let report = json_of(&fieldwarden(&plane, "audit -n default -o json"));
+    let warnings = report["policyWarnings"].as_array().unwrap();
+    let expected = [
+        "path `spec.replica` of rule \"typo\" selects nothing in a Deployment of apps/v1: there is no `replica` at that place; did you mean `replicas`?",
+        "a list comes before `image`; write [*] after it",
+        "in a Box of schemas.example.com/v1: there is no `colour`",
+        "it selects an item of what is no list",
+    ];
+    assert_eq!(warnings.len(), expected.len(), "{warnings:#?}");
+    for (warning, part) in warnings.iter().zip(expected) {
+        assert!(warning.text("").contains(part), "{warning}");
+    }
+    server.wait_for_log("did you mean `replicas`?");
 }
