@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Change, Edit, Verb, Write,
+    Change, Edit, Verb, Write, glance,
     ownership::restore_owners_within,
     values::{Reach, Walk},
 };
@@ -14,12 +14,10 @@ use crate::{
 
 /// Shows `found` the changes at and under what each of the `patterns` selects, in one pass. Each is
 /// the smallest piece that can be put back alone: a map's member, or a list as a whole.
-pub fn for_each_field_change<'a, 'p>(
-    write: &Write<'a>,
-    patterns: impl IntoIterator<Item = &'p PathPattern>,
-    mut found: impl FnMut(Change<'a>),
-) {
-    Walk::new([&write.old, &write.new], Reach::Lists, &mut found).run(patterns);
+pub fn for_each_field_change<'a>(write: &Write<'a>, patterns: &[&PathPattern], mut found: impl FnMut(Change<'a>)) {
+    if glance::may_change(write, patterns) {
+        Walk::new([&write.old, &write.new], Reach::Lists, &mut found).run(patterns.iter().copied());
+    }
 }
 
 /// The first thing that is added, changed and removed in a change. A list whose items are in another

@@ -1,5 +1,6 @@
 //! What a write changes, in values and in ownership, and how to undo that.
 
+mod glance;
 mod inside;
 mod ownership;
 mod pairing;

@@ -89,8 +89,8 @@ impl Identity {
             return Self::Known(list);
         }
         let all_have = |name: &str| items.clone().all(|item| item.get(name).is_some());
-        if lists::is_keyed_by_name(path) && all_have("name") {
-            return Self::Name;
+        if path.last().and_then(Step::name).is_some_and(lists::is_keyed_by_name) {
+            return if all_have("name") { Self::Name } else { Self::Position };
         }
         // A client can put any key into the entries, so one counts only if it fits the items.
         let list = path.iter().cloned().collect();

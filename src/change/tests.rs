@@ -1,7 +1,14 @@
+use proptest::{collection, prelude::*, sample::select};
 use serde_json::{Value, json};
 
-use super::*;
-use crate::fields::{Path, PathPattern};
+use super::{
+    values::{Reach, Walk},
+    *,
+};
+use crate::{
+    fields::{Path, PathPattern},
+    testing::seeded,
+};
 
 fn changes<'a>(write: &Write<'a>, pattern: &PathPattern) -> Vec<Change<'a>> {
     let mut found = Vec::new();
@@ -126,4 +133,71 @@ fn shifts_are_the_claims_that_only_one_side_has() {
             .collect()
     });
     assert_eq!(found, ["a Gain .data.gained", "a Loss .data.lost"]);
+}
+
+/// Small edits of one text, as a write makes them.
+fn edited_specs() -> impl Strategy<Value = [Value; 2]> {
+    let values = [
+        json!("x"),
+        json!("y\"}"),
+        json!(1),
+        json!(12),
+        json!(null),
+        json!({"a": 1}),
+        json!([{"name": "x"}]),
+        json!([]),
+    ];
+    let item = |name: &str| json!({"name": name, "a": 1, "b": {"a": "x"}});
+    let old =
+        json!({"a": 1, "b": {"a": 1, "\"": 1}, "env": [item("x"), item("y")], "list": [item("x"), item("y")], "z": 1});
+    let places = [
+        "/a",
+        "/b",
+        "/b/a",
+        "/b/\"",
+        "/env/0",
+        "/env/0/name",
+        "/env/1/a",
+        "/env/1/b/a",
+        "/list/0/name",
+        "/list/1/a",
+        "/z",
+    ];
+    collection::vec((select(places.to_vec()), select(values.to_vec())), 0..3).prop_map(move |edits| {
+        let mut new = old.clone();
+        for (place, value) in edits {
+            new.pointer_mut(place).into_iter().for_each(|slot| *slot = value.clone());
+        }
+        [old.clone(), new].map(|spec| json!({"spec": spec}))
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_glance_misses_no_change(objects in edited_specs()) {
+        let patterns = ["a", "b.a", r#"b["\""]"#, "env[*].a", "env[name=x].b", "env[1].b.a", "list[*].a", "list[name=x].b", "z.a", "z"];
+        for pattern in patterns.map(|text| format!("spec.{text}").parse::<PathPattern>().unwrap()) {
+            for [old, new] in [[&objects[0], &objects[1]], [&objects[1], &objects[0]]] {
+                with_write(old, new, |write| {
+                    let mut is_changed = false;
+                    Walk::new([&write.old, &write.new], Reach::Lists, &mut |_| is_changed = true).run([&pattern]);
+                    assert!(glance::may_change(write, &[&pattern]) || !is_changed, "{pattern}");
+                });
+            }
+        }
+    }
+}
+
+#[test]
+fn a_glance_rules_out_a_neighbour_of_the_changed_field() {
+    let pod = |image: &str, count: u8| json!({"spec": {"containers": [{"image": image, "name": "a", "tty": true}], "count": count}});
+    let is_near = |pattern: &str| {
+        with_write(&pod("a", 1), &pod("bb", 10), |write| glance::may_change(write, &[&pattern.parse().unwrap()]))
+    };
+    assert_eq!(
+        ["spec.containers[*].tty", "spec.other", "spec.containers[*].image", "spec.count"].map(is_near),
+        [false, false, true, true]
+    );
 }

@@ -139,6 +139,16 @@ impl Cursor<'_> {
         self.state == State::Matched(self.pattern.parts.len())
     }
 
+    /// Like [`Self::enter`], for an item of which nothing is known.
+    pub fn enter_any_item(self) -> Option<Self> {
+        let State::Matched(at) = self.state else { return None };
+        match self.pattern.parts.get(at) {
+            None => Some(self),
+            Some(Part::Name { .. }) => None,
+            Some(_) => Some(Self { state: State::Matched(at + 1), ..self }),
+        }
+    }
+
     /// As if the pattern ended here.
     pub fn selecting(self) -> Self {
         Self { state: State::Matched(self.pattern.parts.len()), ..self }

@@ -3,10 +3,12 @@
 //! Users' objects do not go through `serde_json`. Its `Value` copies everything and refuses deep
 //! nesting, and its `RawValue` refuses one reserved map key that any custom resource can hold.
 
+mod differences;
 mod reader;
 
 use std::{borrow::Cow, ops::ControlFlow};
 
+pub use differences::{Level, differences};
 pub use reader::{Reader, SyntaxError};
 use serde::de::DeserializeOwned;
 

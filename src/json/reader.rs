@@ -204,7 +204,7 @@ fn skip_key(bytes: &[u8], at: usize) -> Result<usize> {
 
 /// From after the opening quote to after the closing one. Also says whether there were escapes.
 #[inline(always)]
-fn skip_string(bytes: &[u8], at: usize) -> Result<(usize, bool)> {
+pub(super) fn skip_string(bytes: &[u8], at: usize) -> Result<(usize, bool)> {
     let at = skip_plain_text(bytes, at);
     if bytes.get(at) == Some(&b'"') {
         Ok((at + 1, false))

@@ -21,6 +21,6 @@ pub fn known(path: &[Step]) -> Option<&'static KnownList> {
 /// The lists of a pod, wherever it is described.
 const KEYED_BY_NAME: [&str; 5] = ["containers", "initContainers", "ephemeralContainers", "volumes", "env"];
 
-pub fn is_keyed_by_name(path: &[Step]) -> bool {
-    path.last().and_then(Step::name).is_some_and(|name| KEYED_BY_NAME.contains(&name))
+pub fn is_keyed_by_name(list: &str) -> bool {
+    KEYED_BY_NAME.contains(&list)
 }

@@ -47,7 +47,8 @@ struct Covered<'a> {
 fn changes<'a>(Case { write, facts, route, .. }: Case<'_, 'a>, sites: &[RuleSite<'_>]) -> Vec<Covered<'a>> {
     let stores = write.stores(&facts.catalog);
     let (mut found, mut counts) = (Vec::new(), vec![0; sites.len()]);
-    for_each_field_change(write, sites.iter().map(|(site, _)| &site.pattern), |change| {
+    let patterns: Vec<_> = sites.iter().map(|(site, _)| &site.pattern).collect();
+    for_each_field_change(write, &patterns, |change| {
         // The validating side sees the object after the API server has discarded what it will not store.
         let is_stored = !route.mutates() || write.subresource.may_store(&change.path, stores);
         if !is_stored || is_key_or_bookkeeping(&change.path) {
