@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{
     Change, Edit, Verb, Write, glance,
     ownership::restore_owners_within,
+    pairing::Compared,
     values::{Reach, Walk},
 };
 use crate::{
@@ -14,27 +15,37 @@ use crate::{
 
 /// Shows `found` the changes at and under what each of the `patterns` selects, in one pass. Each is
 /// the smallest piece that can be put back alone: a map's member, or a list as a whole.
-pub fn for_each_field_change<'a>(write: &Write<'a>, patterns: &[&PathPattern], mut found: impl FnMut(Change<'a>)) {
+pub fn for_each_field_change<'a>(
+    write: &Write<'a>,
+    patterns: &[&PathPattern],
+    mut found: impl FnMut(Change<'a>, &Parts<'_, 'a>),
+) {
     if glance::may_change(write, patterns) {
-        Walk::new([&write.old, &write.new], Reach::Lists, &mut found).run(patterns.iter().copied());
+        let parts = Parts(Compared::new(&write.old, &write.new));
+        Walk::new(&parts.0, Reach::Lists, &mut |change| found(change, &parts)).run(patterns.iter().copied());
     }
 }
 
-/// The first thing that is added, changed and removed in a change. A list whose items are in another
-/// order has changed itself.
-///
-/// ```text
-/// change    .spec.ports
-/// parts     .spec.ports[port=80].targetPort Change, .spec.ports[port=443] Add
-/// ```
-pub fn parts_of<'a>(write: &Write<'a>, change: &Change<'a>) -> Vec<(Path, Verb)> {
-    let mut parts: Vec<(Path, Verb)> = Vec::new();
-    let mut found = |part: Change<'a>| {
-        let verb = part.verb();
-        parts.extend(parts.iter().all(|(_, known)| *known != verb).then_some((part.path, verb)));
-    };
-    Walk::new([&write.old, &write.new], Reach::Leaves, &mut found).run_inside(change);
-    parts
+/// Takes one write's changes apart.
+pub struct Parts<'o, 'a>(Compared<'o, 'a>);
+
+impl<'a> Parts<'_, 'a> {
+    /// The first thing that is added, changed and removed in a change. A list whose items are in
+    /// another order has changed itself.
+    ///
+    /// ```text
+    /// change    .spec.ports
+    /// parts     .spec.ports[port=80].targetPort Change, .spec.ports[port=443] Add
+    /// ```
+    pub fn of(&self, change: &Change<'a>) -> Vec<(Path, Verb)> {
+        let mut parts: Vec<(Path, Verb)> = Vec::new();
+        let mut found = |part: Change<'a>| {
+            let verb = part.verb();
+            parts.extend(parts.iter().all(|(_, known)| *known != verb).then_some((part.path, verb)));
+        };
+        Walk::new(&self.0, Reach::Leaves, &mut found).run_inside(change);
+        parts
+    }
 }
 
 /// The field whose owners answer for `path`: the atomic list or map around it, or else itself.
@@ -89,7 +100,8 @@ impl<'w, 'a> Undo<'w, 'a> {
             let mut found = |Change { path, .. }| {
                 stays |= path.is_within(root) && !path.and_above().any(|above| self.undone.contains(&above));
             };
-            Walk::new([&self.write.old, &self.write.new], Reach::Leaves, &mut found).run([&PathPattern::everything()]);
+            Walk::new(&Compared::new(&self.write.old, &self.write.new), Reach::Leaves, &mut found)
+                .run([&PathPattern::everything()]);
             stays
         })
     }

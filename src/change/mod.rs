@@ -11,7 +11,7 @@ mod user;
 mod values;
 mod write;
 
-pub use inside::{Undo, for_each_field_change, owned_as, parts_of};
+pub use inside::{Undo, for_each_field_change, owned_as};
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
 pub use patch::{Edit, json_patch};
 pub use user::User;

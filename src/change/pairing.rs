@@ -2,15 +2,34 @@
 
 use std::{
     borrow::Cow,
+    cell::{OnceCell, RefCell},
     collections::{HashMap, HashSet, VecDeque},
 };
 
 use crate::{
-    fields::{Item, Literal, Step},
+    fields::{Entry, FieldSet, Item, Literal, Step},
     json::Json,
     kubernetes::lists::{self, KnownList},
     object::Object,
 };
+
+/// The old and the new object, and what their entries say of their lists.
+pub(super) struct Compared<'o, 'a> {
+    pub objects: [&'o Object<'a>; 2],
+    sets: OnceCell<RefCell<Vec<FieldSet<'a>>>>,
+}
+
+impl<'o, 'a> Compared<'o, 'a> {
+    pub fn new(old: &'o Object<'a>, new: &'o Object<'a>) -> Self {
+        Self { objects: [old, new], sets: OnceCell::new() }
+    }
+
+    /// The stored entries come first.
+    fn first_item(&self, list: &[Step]) -> Option<Step> {
+        let read = || RefCell::new(self.objects.iter().flat_map(|it| it.entries()).map(Entry::set).collect());
+        self.sets.get_or_init(read).borrow_mut().iter_mut().find_map(|set| set.first_item(list))
+    }
+}
 
 /// An item that was added, changed or removed.
 pub(super) struct Pair<'a> {
@@ -33,21 +52,38 @@ enum Identity {
 /// The added and changed items in their new order, and then the removed ones.
 pub(super) fn differing<'a>(
     path: &[Step],
-    objects: [&Object<'a>; 2],
+    compared: &Compared<'_, 'a>,
     [old, new]: &[Vec<Json<'a>>; 2],
 ) -> Vec<Pair<'a>> {
-    let identity = Identity::of(path, objects, old.iter().chain(new));
-    let [old, new] = [old, new].map(|list| -> Vec<(Step, Item<'a>)> {
-        let items = list.iter().enumerate().map(|(index, &value)| Item { index, value });
-        items.map(|item| (identity.step(item), item)).collect()
-    });
+    let identity = Identity::of(path, compared, old.iter().chain(new));
+    pair(&identity, [old, new].map(|list| items_of(list).map(|item| (identity.step(item), item)).collect()))
+}
 
+pub(super) fn has_no_key<'a>(path: &[Step], compared: &Compared<'_, 'a>, [old, new]: &[Vec<Json<'a>>; 2]) -> bool {
+    matches!(Identity::of(path, compared, old.iter().chain(new)), Identity::Position)
+}
+
+/// Like [`differing`], for a list without a key of which a pattern selects items by their content.
+/// Those are paired with each other, wherever the rest has pushed them.
+pub(super) fn differing_among<'a>(lists: &[Vec<Json<'a>>; 2], is_selected: impl Fn(Item<'a>) -> bool) -> Vec<Pair<'a>> {
+    let selected = lists
+        .each_ref()
+        .map(|list| items_of(list).filter(|&item| is_selected(item)).map(|item| (Step::Index(0), item)).collect());
+    let placed = |pair: Pair<'a>| Some(Pair { step: Step::Index(pair.new.or(pair.old)?.index), ..pair });
+    pair(&Identity::Position, selected).into_iter().filter_map(placed).collect()
+}
+
+fn items_of<'a>(list: &[Json<'a>]) -> impl Iterator<Item = Item<'a>> {
+    list.iter().enumerate().map(|(index, &value)| Item { index, value })
+}
+
+fn pair<'a>(identity: &Identity, [old, new]: [Vec<(Step, Item<'a>)>; 2]) -> Vec<Pair<'a>> {
     // A custom resource may hold several items with one key. The unchanged ones find each other first.
     let mut unchanged: HashMap<_, VecDeque<usize>> = HashMap::new();
     for (step, item) in &old {
         unchanged.entry((step, identity.content(item.value))).or_default().push_back(item.index);
     }
-    let mut is_paired = vec![false; old.len()];
+    let mut is_paired = vec![false; old.last().map_or(0, |(_, item)| item.index + 1)];
     let mut is_unchanged = |step, item: &Item<'a>| {
         let same = unchanged.get_mut(&(step, identity.content(item.value))).and_then(VecDeque::pop_front);
         same.map(|index| is_paired[index] = true).is_some()
@@ -70,11 +106,9 @@ pub(super) fn differing<'a>(
 }
 
 /// Whether the items that both lists have are in another order.
-pub(super) fn is_reordered<'a>(path: &[Step], objects: [&Object<'a>; 2], [old, new]: &[Vec<Json<'a>>; 2]) -> bool {
-    let identity = Identity::of(path, objects, old.iter().chain(new));
-    let [old, new] = [old, new].map(|list| -> Vec<Step> {
-        list.iter().enumerate().map(|(index, &value)| identity.step(Item { index, value })).collect()
-    });
+pub(super) fn is_reordered<'a>(path: &[Step], compared: &Compared<'_, 'a>, [old, new]: &[Vec<Json<'a>>; 2]) -> bool {
+    let identity = Identity::of(path, compared, old.iter().chain(new));
+    let [old, new] = [old, new].map(|list| -> Vec<Step> { items_of(list).map(|item| identity.step(item)).collect() });
     let [in_old, in_new] = [&old, &new].map(|steps| steps.iter().collect::<HashSet<_>>());
     old.iter().filter(|step| in_new.contains(step)).ne(new.iter().filter(|step| in_old.contains(step)))
 }
@@ -82,7 +116,7 @@ pub(super) fn is_reordered<'a>(path: &[Step], objects: [&Object<'a>; 2], [old, n
 impl Identity {
     fn of<'i, 'a: 'i>(
         path: &[Step],
-        objects: [&Object<'a>; 2],
+        compared: &Compared<'_, 'a>,
         mut items: impl Iterator<Item = &'i Json<'a>> + Clone,
     ) -> Self {
         if let Some(list) = lists::known(path) {
@@ -93,10 +127,7 @@ impl Identity {
             return if all_have("name") { Self::Name } else { Self::Position };
         }
         // A client can put any key into the entries, so one counts only if it fits the items.
-        let list = path.iter().cloned().collect();
-        let mut owned =
-            objects.iter().flat_map(|object| object.entries()).flat_map(|entry| entry.set().steps_under(&list));
-        match owned.find(|step| matches!(step, Step::Key(_) | Step::Value(_))) {
+        match compared.first_item(path) {
             Some(Step::Key(fields)) if fields.iter().any(|(name, _)| all_have(name)) => {
                 Self::Fields(fields.into_iter().map(|(name, _)| name).collect())
             }

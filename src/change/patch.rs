@@ -1,6 +1,6 @@
 //! Turns the edits that findings ask for into one JSON patch.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use json_patch::jsonptr::{PointerBuf, Token};
 
@@ -26,9 +26,8 @@ pub enum Edit {
     Remove {
         pointer: Path,
     },
-    /// Puts a removed item back at the end of its list. Where it was tells two like items apart from
-    /// one that two findings ask for.
-    Append {
+    /// Puts a removed item back at its position in the old list, or at the end of a shorter one.
+    Insert {
         was_at: Path,
         value: String,
     },
@@ -58,23 +57,24 @@ impl Edit {
 pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_>, old: &Object<'_>) -> Vec<String> {
     let mut patch = Patch { object: new, ensured: HashSet::new(), operations: Vec::new() };
     let mut ledger = None;
-    let mut removed_items = Vec::new();
+    let mut lists: BTreeMap<Path, ItemEdits<'_>> = BTreeMap::new();
     for edit in without_overlaps(edits.into_iter().collect()) {
         let ledger = ledger.get_or_insert_with(|| Ledger::new(new.entries()));
         match edit {
             Edit::Set { pointer, value } if is_item(pointer) => patch.push("replace", pointer, value),
             Edit::Set { pointer, value } => patch.set(pointer, value),
-            Edit::Remove { pointer } if is_item(pointer) => removed_items.push(pointer),
+            Edit::Remove { pointer } if is_item(pointer) => {
+                lists.entry(pointer.up(1)).or_default().removed.push(pointer);
+            }
             Edit::Remove { pointer } => patch.remove(pointer),
-            Edit::Append { was_at, value } => patch.append(&was_at.up(1), value),
+            Edit::Insert { was_at, value } => lists.entry(was_at.up(1)).or_default().inserted.push((was_at, value)),
             Edit::Grant { manager, field } => ledger.grant(manager, field),
             Edit::Revoke { manager, field } => ledger.revoke(manager, field),
         }
     }
-    // From the back, so that one removal does not move the next.
-    removed_items.sort();
-    for pointer in removed_items.into_iter().rev() {
-        patch.remove(pointer);
+    // The inner lists first, while the items that hold them are still in place.
+    for (list, edits) in lists.into_iter().rev() {
+        patch.edit_items(&list, edits);
     }
     if let Some(entries) = ledger.and_then(|ledger| ledger.finish(old.entries())) {
         patch.set(&Path::of(&["metadata", "managedFields"]), &entries);
@@ -86,7 +86,7 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
 fn without_overlaps(mut edits: Vec<&Edit>) -> Vec<&Edit> {
     fn pointer(edit: &Edit) -> Option<&[Step]> {
         match edit {
-            Edit::Set { pointer, .. } | Edit::Remove { pointer } | Edit::Append { was_at: pointer, .. } => {
+            Edit::Set { pointer, .. } | Edit::Remove { pointer } | Edit::Insert { was_at: pointer, .. } => {
                 Some(pointer.steps())
             }
             Edit::Grant { .. } | Edit::Revoke { .. } => None,
@@ -95,9 +95,9 @@ fn without_overlaps(mut edits: Vec<&Edit>) -> Vec<&Edit> {
     if edits.iter().filter_map(|edit| pointer(edit)).nth(1).is_none() {
         return edits;
     }
-    // An append's position is in the old list, so it says nothing of the new one's items.
+    // An insert's position is in the old list, so it says nothing of the new one's items.
     let replaced: HashSet<&[Step]> =
-        edits.iter().filter(|edit| !matches!(edit, Edit::Append { .. })).filter_map(|edit| pointer(edit)).collect();
+        edits.iter().filter(|edit| !matches!(edit, Edit::Insert { .. })).filter_map(|edit| pointer(edit)).collect();
     let is_covered = |steps: &[Step]| (1..steps.len()).any(|length| replaced.contains(&steps[..length]));
     let mut seen = HashSet::new();
     edits.retain(|edit| pointer(edit).is_none_or(|steps| !is_covered(steps) && seen.insert(*edit)));
@@ -106,6 +106,12 @@ fn without_overlaps(mut edits: Vec<&Edit>) -> Vec<&Edit> {
 
 fn is_item(pointer: &Path) -> bool {
     matches!(pointer.steps().last(), Some(Step::Index(_)))
+}
+
+#[derive(Default)]
+struct ItemEdits<'e> {
+    removed: Vec<&'e Path>,
+    inserted: Vec<(&'e Path, &'e str)>,
 }
 
 struct Patch<'o, 'a> {
@@ -121,9 +127,16 @@ impl<'a> Patch<'_, 'a> {
         self.push("add", pointer, value);
     }
 
-    fn append(&mut self, list: &Path, value: &str) {
+    fn edit_items(&mut self, list: &Path, ItemEdits { mut removed, mut inserted }: ItemEdits<'_>) {
         self.ensure(list.clone(), "[]", Json::is_array);
-        self.push("add", &list.field("-"), value);
+        let length = self.object.get(list).map_or(0, |items| items.items().len()).saturating_sub(removed.len());
+        // From the back, so that one removal does not move the next.
+        removed.sort();
+        removed.into_iter().rev().for_each(|pointer| self.remove(pointer));
+        inserted.sort();
+        for (done, (was_at, value)) in inserted.into_iter().enumerate() {
+            self.push("add", was_at.min(&list.then(Step::Index(length + done))), value);
+        }
     }
 
     /// Whatever is in the way and does not fit is replaced by `empty`.

@@ -82,6 +82,25 @@ fn items_are_paired_by_their_key_else_by_name_else_by_position_and_each_change_c
             json!({"metadata": by_value, "volumes": [{"name": "a", "v": 2}]}),
             vec![r#"Change .volumes[name="a"].v at .volumes[0].v"#],
         ),
+        // Items that a pattern selects by content are paired with each other.
+        (
+            "list[key=gpu]",
+            json!({"list": [{"key": "gpu"}, {"key": "spot"}]}),
+            json!({"list": [{"key": "spot"}]}),
+            vec!["Remove .list[0] at .list[0]"],
+        ),
+        (
+            "list[key=gpu]",
+            json!({"list": [{"key": "gpu"}]}),
+            json!({"list": [{"key": "spot"}, {"key": "gpu"}]}),
+            vec![],
+        ),
+        (
+            r#"list[="--tls"]"#,
+            json!({"list": ["a"]}),
+            json!({"list": ["--tls", "a"]}),
+            vec!["Add .list[0] at .list[0]"],
+        ),
         (
             "data.*",
             json!({"data": {"a/b": "1", "c": "1"}}),
@@ -182,7 +201,7 @@ proptest! {
             for [old, new] in [[&objects[0], &objects[1]], [&objects[1], &objects[0]]] {
                 with_write(old, new, |write| {
                     let mut is_changed = false;
-                    Walk::new([&write.old, &write.new], Reach::Lists, &mut |_| is_changed = true).run([&pattern]);
+                    Walk::new(&pairing::Compared::new(&write.old, &write.new), Reach::Lists, &mut |_| is_changed = true).run([&pattern]);
                     assert!(glance::may_change(write, &[&pattern]) || !is_changed, "{pattern}");
                 });
             }

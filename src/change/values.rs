@@ -5,9 +5,13 @@ use std::{borrow::Cow, collections::BTreeMap};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Edit, Write, pairing, restore_owners};
+use super::{
+    Edit, Write,
+    pairing::{self, Compared, Pair},
+    restore_owners,
+};
 use crate::{
-    fields::{Cursor, Path, PathPattern, Step},
+    fields::{Cursor, Item, Path, PathPattern, Step},
     json::Json,
     object::Object,
 };
@@ -56,18 +60,19 @@ pub(super) type Sides<'a> = [Option<Json<'a>>; 2];
 /// the caller keeps what it needs. What is inside a list item that the write removes goes with that
 /// item, and is not among them.
 pub fn for_each_change<'a>(write: &Write<'a>, pattern: &PathPattern, mut found: impl FnMut(Change<'a>)) {
-    Walk::new([&write.old, &write.new], Reach::Selected, &mut found).run([pattern]);
+    Walk::new(&Compared::new(&write.old, &write.new), Reach::Selected, &mut found).run([pattern]);
 }
 
 /// Shows `found` what `pattern` selects in one object, each as if it had just been added.
 pub fn for_each_selected<'a>(object: &Object<'a>, pattern: &PathPattern, mut found: impl FnMut(Change<'a>)) {
-    Walk::new([&Object::default(), object], Reach::Selected, &mut found).run([pattern]);
+    Walk::new(&Compared::new(&Object::default(), object), Reach::Selected, &mut found).run([pattern]);
 }
 
 /// The fields that `pattern` selects in one object, with `metadata` taken apart.
 pub fn selected(object: &Object<'_>, pattern: &PathPattern) -> Vec<Path> {
     let mut paths = Vec::new();
-    Walk::new([&Object::default(), object], Reach::Lists, &mut |field| paths.push(field.path)).run([pattern]);
+    Walk::new(&Compared::new(&Object::default(), object), Reach::Lists, &mut |field| paths.push(field.path))
+        .run([pattern]);
     paths
 }
 
@@ -87,7 +92,7 @@ type Cursors<'p> = Vec<(usize, Cursor<'p>)>;
 
 /// Goes down both objects at once, only where a pattern leads and the two differ.
 pub(super) struct Walk<'o, 'a> {
-    objects: [&'o Object<'a>; 2],
+    compared: &'o Compared<'o, 'a>,
     reach: Reach,
     path: Vec<Step>,
     pointer: Vec<Step>,
@@ -99,8 +104,8 @@ impl<'o, 'a> Walk<'o, 'a> {
     /// A custom resource can nest thousands of levels. Below this depth a subtree counts as one field.
     const MAX_DEPTH: usize = 64;
 
-    pub fn new(objects: [&'o Object<'a>; 2], reach: Reach, found: &'o mut dyn FnMut(Change<'a>)) -> Self {
-        Self { objects, reach, path: Vec::new(), pointer: Vec::new(), depths: [0, 0], found }
+    pub fn new(compared: &'o Compared<'o, 'a>, reach: Reach, found: &'o mut dyn FnMut(Change<'a>)) -> Self {
+        Self { compared, reach, path: Vec::new(), pointer: Vec::new(), depths: [0, 0], found }
     }
 
     pub fn run<'p>(mut self, patterns: impl IntoIterator<Item = &'p PathPattern>) {
@@ -161,7 +166,7 @@ impl<'o, 'a> Walk<'o, 'a> {
         let may_lead_on = |key: &str| !matches!(cursors.as_slice(), [(_, only)] if only.enter_field(key).is_none());
         let mut wanted: BTreeMap<Cow<'a, str>, Sides<'a>> = BTreeMap::new();
         for (side, holder) in holders.into_iter().enumerate() {
-            let parsed = self.objects[side].parsed_members(&self.path);
+            let parsed = self.compared.objects[side].parsed_members(&self.path);
             for (key, value) in parsed.unwrap_or_else(|| holder.map(Json::members).unwrap_or_default().into()).iter() {
                 if may_lead_on(key) {
                     // A null label is stored as an empty one. Any other null is not stored.
@@ -183,10 +188,23 @@ impl<'o, 'a> Walk<'o, 'a> {
             return;
         }
         let lists = sides.map(|side| side.map(Json::items).unwrap_or_default());
-        if self.reach == Reach::Leaves && pairing::is_reordered(&self.path, self.objects, &lists) {
+        if self.reach == Reach::Leaves && pairing::is_reordered(&self.path, self.compared, &lists) {
             self.record(0, sides, holders);
         }
-        for pair in pairing::differing(&self.path, self.objects, &lists) {
+        let mut cursors = cursors.clone();
+        if cursors.iter().any(|(_, it)| it.selects_by_content())
+            && pairing::has_no_key(&self.path, self.compared, &lists)
+        {
+            for (pattern, cursor) in cursors.extract_if(.., |(_, it)| it.selects_by_content()) {
+                let is_selected = |item: Item<'a>| cursor.enter(&Step::Index(item.index), Some(item)).is_some();
+                self.pairs(&vec![(pattern, cursor)], pairing::differing_among(&lists, is_selected), sides);
+            }
+        }
+        self.pairs(&cursors, pairing::differing(&self.path, self.compared, &lists), sides);
+    }
+
+    fn pairs(&mut self, cursors: &Cursors<'_>, pairs: Vec<Pair<'a>>, sides: Sides<'a>) {
+        for pair in pairs {
             let items = || [pair.new, pair.old].into_iter().flatten();
             let mut next = advance(cursors, |cursor| items().find_map(|item| cursor.enter(&pair.step, Some(item))));
             let Some(item) = items().next() else { continue };
@@ -208,7 +226,7 @@ impl<'o, 'a> Walk<'o, 'a> {
         }
         let mut holds_one = false;
         let found = &mut |_| holds_one = true;
-        let mut probe = Walk { path: self.path.clone(), ..Walk::new(self.objects, self.reach, found) };
+        let mut probe = Walk { path: self.path.clone(), ..Walk::new(self.compared, self.reach, found) };
         probe.enter(steps.clone(), vec![(0, cursor)], sides, [None, None]);
         holds_one.then(|| cursor.selecting())
     }
@@ -244,7 +262,7 @@ impl<'a> Change<'a> {
         let pointer = self.pointer.clone();
         match self.old.map(|old| old.raw().to_owned()) {
             None => Edit::Remove { pointer },
-            Some(value) if self.is_whole_item() && self.new.is_none() => Edit::Append { was_at: pointer, value },
+            Some(value) if self.is_whole_item() && self.new.is_none() => Edit::Insert { was_at: pointer, value },
             Some(value) => Edit::Set { pointer, value },
         }
     }

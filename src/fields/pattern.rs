@@ -139,12 +139,20 @@ impl Cursor<'_> {
         self.state == State::Matched(self.pattern.parts.len())
     }
 
-    /// Like [`Self::enter`], for an item of which nothing is known.
+    /// Whether the next part selects an item by what it holds.
+    pub fn selects_by_content(self) -> bool {
+        matches!(self.state, State::Matched(at) if matches!(self.pattern.parts.get(at), Some(Part::Item(_) | Part::Value(_))))
+    }
+
+    /// Like [`Self::enter`], for an item that has kept its name, and of which nothing else is known.
     pub fn enter_any_item(self) -> Option<Self> {
         let State::Matched(at) = self.state else { return None };
         match self.pattern.parts.get(at) {
             None => Some(self),
             Some(Part::Name { .. }) => None,
+            // Any change in the item can then make it another.
+            Some(Part::Item(fields)) if fields.iter().any(|(name, _)| name != "name") => Some(self.selecting()),
+            Some(Part::Value(_)) => Some(self.selecting()),
             Some(_) => Some(Self { state: State::Matched(at + 1), ..self }),
         }
     }

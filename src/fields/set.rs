@@ -69,6 +69,13 @@ impl<'a> FieldSet<'a> {
             .unwrap_or_default()
     }
 
+    /// The key or value of the first item that it has of the list at `path`. What is parsed on the way
+    /// stays so, since a write can have thousands of lists.
+    pub fn first_item(&mut self, path: &[Step]) -> Option<Step> {
+        let list = path.iter().try_fold(&mut self.0, |node, step| node.open().children.get_mut(step))?;
+        list.open().children.keys().find(|step| matches!(step, Step::Key(_) | Step::Value(_))).cloned()
+    }
+
     /// Whether it has `path` or anything under it.
     pub fn reaches(&self, path: &Path) -> bool {
         self.0.find(path.steps()).is_some()
@@ -81,8 +88,12 @@ impl<'a> FieldSet<'a> {
 
     pub fn paths_where(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<Path> {
         let mut paths = Vec::new();
-        self.0.visit(&mut Vec::new(), &mut |path| paths.extend(Some(path).filter(&is_wanted)));
+        self.for_each_path(|path| paths.extend(Some(path).filter(&is_wanted)));
         paths
+    }
+
+    pub fn for_each_path(&self, mut found: impl FnMut(Path)) {
+        self.0.visit(&mut Vec::new(), &mut found);
     }
 
     pub fn union(&self, other: &Self) -> Self {

@@ -81,6 +81,8 @@ pub struct KeyPlace {
     pub pattern: PathPattern,
     /// Whether these are the object's own keys, and not those of a template in it.
     pub is_own: bool,
+    /// Selects each template, where there is a list of them.
+    pub templates: Option<PathPattern>,
 }
 
 impl KeyPlace {
@@ -90,13 +92,19 @@ impl KeyPlace {
 
     /// The keys of the object that `template` describes.
     pub fn in_template(kind: KeyKind, template: &str) -> Self {
-        Self::at(kind, &format!("{template}{}", kind.container()))
+        let templates = template.parse().ok().filter(|_| template.contains("[*]"));
+        Self { templates, ..Self::at(kind, &format!("{template}{}", kind.container())) }
     }
 
     #[expect(clippy::expect_used, reason = "the paths are this module's own, and a test goes through all of them")]
     pub fn at(kind: KeyKind, container: &str) -> Self {
         let each = if kind.is_listed() { "[*]" } else { r#"["*"]"# };
-        Self { kind, pattern: format!("{container}{each}").parse().expect("a built-in path"), is_own: false }
+        Self {
+            kind,
+            pattern: format!("{container}{each}").parse().expect("a built-in path"),
+            is_own: false,
+            templates: None,
+        }
     }
 
     /// Whether these are the object's own labels or annotations.

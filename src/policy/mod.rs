@@ -3,6 +3,7 @@
 
 mod format;
 mod identity;
+mod key_rules;
 mod migrate;
 mod problem;
 mod protect;
@@ -18,6 +19,7 @@ use std::collections::BTreeSet;
 use format::{ApiVersion, Document, DocumentKind};
 pub use format::{Exempt, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
 pub use identity::Identities;
+pub use key_rules::KeyRules;
 pub use migrate::MigrateRule;
 pub use problem::Problem;
 pub use protect::{FieldSite, ProtectRule, Protection, Site};

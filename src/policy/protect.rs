@@ -147,32 +147,6 @@ impl Protection {
         if rules.is_empty() || is_set_by_server() { Vec::new() } else { rules }
     }
 
-    /// The rules that protect a key at or under `path`, be it the object's own or a template's.
-    pub fn rules_on_key(
-        &self,
-        subject: &Subject<'_>,
-        object: &Object<'_>,
-        path: &Path,
-        moment: Moment,
-    ) -> Vec<&ProtectRule> {
-        let mut rules = Vec::new();
-        for site in self.sites_in(&subject.resource) {
-            // Whoever owns an atomic list or map, such as the taints, answers for every key in it.
-            let found = if site.place.pattern.selects(path) {
-                self.rules_at(subject, site, path, moment)
-            } else if site.place.pattern.leads_through(path) {
-                let keys = selected(object, &site.place.pattern).into_iter().filter(|key| key.is_within(path));
-                keys.flat_map(|key| self.rules_at(subject, site, &key, moment)).collect()
-            } else {
-                continue;
-            };
-            rules.extend(
-                found.into_iter().filter(|&(position, rule)| rule.selects(&[object], site.labels_for(position))),
-            );
-        }
-        rules.into_iter().map(|(_, rule)| rule).collect()
-    }
-
     /// The paths that are protected in the subject's resource and namespace, whatever its labels.
     pub fn fields_of(&self, subject: &Subject<'_>) -> impl Iterator<Item = (&FieldSite, &ProtectRule)> {
         let sites = self.field_sites.get(&subject.resource).into_iter().flatten();

@@ -6,7 +6,12 @@ use kube::core::{Expression, SelectorExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
-use crate::{change::for_each_selected, fields::Path, kubernetes::KeyPlace, object::Object};
+use crate::{
+    change::{for_each_selected, selected},
+    fields::Path,
+    kubernetes::KeyPlace,
+    object::Object,
+};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -93,8 +98,8 @@ impl Selector {
             let value = label.new_text().unwrap_or_default();
             maps.entry(label.pointer.up(1)).or_default().insert(place.kind.key_in(&label.path).into(), value.into());
         });
-        // An item without labels does not show above.
-        let may_have_none = maps.is_empty() || place.pattern.fixed_runs().len() > 1;
-        maps.values().any(|labels| self.matches(labels)) || (may_have_none && self.matches(&Labels::new()))
+        let count = place.templates.as_ref().map_or(1, |templates| selected(object, templates).len());
+        let has_unlabelled = count > maps.len();
+        maps.values().any(|labels| self.matches(labels)) || (has_unlabelled && self.matches(&Labels::new()))
     }
 }

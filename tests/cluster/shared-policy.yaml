@@ -100,6 +100,12 @@ protect:
     selector: {matchLabels: {tier: data}}
     fields: [spec.replicas]
     owners: *keeper
+  - name: synced
+    resources: [configmaps]
+    namespaces: ["fields-*"]
+    selector: {matchLabels: {synced: "yes"}}
+    fields: [data]
+    owners: [{managers: [sync]}]
   - name: put-back
     resources: [deployments.apps, services, configmaps]
     namespaces: ["undone-*"]

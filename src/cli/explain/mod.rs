@@ -20,6 +20,7 @@ use crate::{
     guards::{self, Depth, Inspection, StoredCase},
     kubernetes::{KeyKind, KeyPlace, server_set::Moment},
     object::{Object, Stored},
+    policy::KeyRules,
 };
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
@@ -109,17 +110,16 @@ fn protected_keys(
     StoredCase { policy, stored: Stored { subject, object }, .. }: StoredCase<'_, '_>,
 ) -> Vec<ProtectedKey> {
     let mut found = Vec::new();
+    let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
     for kind in KeyKind::ALL {
         for path in selected(object, &KeyPlace::own(kind).pattern) {
-            found.extend(policy.protection.rules_on_key(subject, object, &path, Moment::STORED).into_iter().map(
-                |rule| ProtectedKey {
-                    kind: kind.noun(),
-                    key: kind.key_in(&path).into(),
-                    rule: rule.name.clone(),
-                    allowed: rule.owners_text(),
-                    managers: object.owner_names(if kind.is_listed() { kind.container() } else { &path }),
-                },
-            ));
+            found.extend(key_rules.on(&path).into_iter().map(|rule| ProtectedKey {
+                kind: kind.noun(),
+                key: kind.key_in(&path).into(),
+                rule: rule.name.clone(),
+                allowed: rule.owners_text(),
+                managers: object.owner_names(if kind.is_listed() { kind.container() } else { &path }),
+            }));
         }
     }
     found.extend(policy.protection.fields_in(subject, object).into_iter().map(|(path, _, rule)| {

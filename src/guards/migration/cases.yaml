@@ -85,3 +85,4 @@ cases:
     patched:
       spec: *containers
       owners: {new Apply: ["spec.containers[name=app]._", "spec.containers[name=app].image"], old Update: ["spec.containers[name=debug]._", "spec.containers[name=debug].image"]}
+  - {<<: *hotfix, name: a pattern does not catch the control plane, by: new, policy: {migrate: [{<<: *all, from: ["kube*"]}]}, new: {data: *two, owners: {new Apply: [data.a], kube-controller-manager Update: [data.b]}}}

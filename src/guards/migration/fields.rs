@@ -1,96 +1,126 @@
 //! What a rule with `fields` hands over: all that the old entries own there, but for what pruning would break.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use super::Plan;
 use crate::{
     change::selected,
     fields::{Entry, Manager, Path, Step},
-    kubernetes::managers::RESTARTED_AT,
-    object::Object,
+    kubernetes::managers::{CONTROL_PLANE, RESTARTED_AT},
     policy::{MigrateRule, ProtectRule},
 };
+
+/// Of the old entries' field sets together, which is several thousand fields. Each takes memory to move.
+const MAX_BYTES: usize = 128 << 10;
 
 /// Fields that go from one entry to another.
 pub(super) struct Move {
     pub from: Manager<'static>,
     pub to: Manager<'static>,
+    /// None if there are too many.
     pub paths: BTreeSet<Path>,
 }
 
 /// A protected field only goes to an applier that each enforced rule on it `allows`.
 pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&ProtectRule, &str) -> bool) -> Vec<Move> {
-    // Paths mean nothing in another version.
     let version = plan.subject.api_version();
-    let is_legacy = |it: &Manager<'_>| rule.is_legacy(it) && it.subresource.is_empty() && it.api_version == version;
-    let legacy: Vec<_> = plan.object.entries().iter().filter(|entry| is_legacy(&entry.manager)).collect();
-    if rule.fields.is_empty() || legacy.is_empty() {
+    let (legacy, others): (Vec<_>, Vec<_>) =
+        plan.object.entries().iter().partition(|entry| gives_fields_up(rule, &entry.manager, &version));
+    let has_work = !rule.fields.is_empty() && !legacy.is_empty();
+    let Some(applier) = only_applier(plan, rule).filter(|it| has_work && it.api_version == version) else {
         return Vec::new();
+    };
+    let to_move = |entry: &Entry<'_>, paths| Move { from: entry.manager.to_static(), to: applier.to_static(), paths };
+    let size = |entry: &&Entry<'_>| entry.fields.map_or(0, |set| set.raw().len());
+    if legacy.iter().map(size).sum::<usize>() > MAX_BYTES {
+        return Vec::from_iter(legacy.into_iter().max_by_key(size).map(|entry| to_move(entry, BTreeSet::new())));
     }
-    let Some(applier) = Applier::find(rule, plan.object, plan.stored, &version) else { return Vec::new() };
+
+    let may_move = movable(plan, rule, applier, |it| it.is_enforced() && !allows(it, &applier.name));
+    let (mut moving, mut staying) = (Vec::new(), Vec::new());
+    for entry in &legacy {
+        let (mut paths, kept): (BTreeSet<Path>, BTreeSet<Path>) = entry.set().paths().into_iter().partition(&may_move);
+        // A map or an item stays with what stays in it.
+        let around: HashSet<Path> = kept.iter().flat_map(Path::and_above).collect();
+        paths.retain(|path| !around.contains(path));
+        staying.extend(around);
+        moving.push(paths);
+    }
+    let split = split_items(&moving, &staying, &others, applier);
+    for paths in &mut moving {
+        paths.retain(|path| !path.and_above().any(|above| split.contains(&above)));
+    }
+    let moves = legacy.into_iter().zip(moving).filter(|(_, paths)| !paths.is_empty());
+    moves.map(|(entry, paths)| to_move(entry, paths)).collect()
+}
+
+/// Paths mean nothing in another version, and a pattern must not catch the control plane by accident.
+fn gives_fields_up(rule: &MigrateRule, manager: &Manager<'_>, version: &str) -> bool {
+    let is_meant = !CONTROL_PLANE.contains(&&*manager.name) || rule.from.iter().any(|it| it.as_str() == manager.name);
+    rule.is_legacy(manager) && is_meant && manager.subresource.is_empty() && manager.api_version == version
+}
+
+/// Nothing if several match `to`, since one would prune what was meant for another. The write may
+/// have taken all that the applier had, so the stored entries count too.
+fn only_applier<'p, 'a>(plan: &Plan<'p, 'a>, rule: &MigrateRule) -> Option<&'p Manager<'a>> {
+    let entries = plan.object.entries().iter().chain(plan.stored.entries());
+    let mut appliers = entries.map(|entry| &entry.manager).filter(|manager| rule.is_applier(manager));
+    let first = appliers.next()?;
+    appliers.all(|other| other.is(first)).then_some(first)
+}
+
+/// Says of one field whether the rule selects it, and nothing keeps it from the applier.
+fn movable(
+    plan: &Plan<'_, '_>,
+    rule: &MigrateRule,
+    applier: &Manager<'_>,
+    is_refused: impl Fn(&ProtectRule) -> bool,
+) -> impl Fn(&Path) -> bool {
     let selected: HashSet<Path> = rule.fields.iter().flat_map(|it| selected(plan.object, it)).collect();
-    let is_refused = |it: &ProtectRule| it.is_enforced() && !allows(it, &applier.manager.name);
     let protected = plan.policy.protection.fields_in(plan.subject, plan.object).into_iter();
     let protected: HashSet<Path> = protected.filter(|(.., it)| is_refused(it)).map(|(path, ..)| path).collect();
     let around_protected: HashSet<Path> = protected.iter().flat_map(Path::and_above).collect();
+    // Pruned, a count would fall to 1. So it only goes back to an applier that this very write took it from.
     let count = plan.catalog.get(&plan.subject.resource).and_then(|kind| kind.count_path(&plan.subject.version));
-
-    let may_move = |path: &Path| {
+    let kept_count = count.filter(|count| {
+        plan.stored.get(count) == plan.object.get(count)
+            || !plan.stored.owners_of(count).any(|it| it.manager.is(applier))
+    });
+    move |path| {
         let is_under = |roots: &HashSet<Path>| path.and_above().any(|above| roots.contains(&above));
-        let is_protected_key = || {
-            let protection = &plan.policy.protection;
-            protection.rules_on_key(plan.subject, plan.object, path, plan.moment).into_iter().any(is_refused)
-        };
         is_under(&selected)
             && !is_never_moved(path)
-            // Pruned, a count would fall to 1.
-            && (Some(path) != count || applier.declares(path))
+            && Some(path) != kept_count
             && !is_under(&protected)
             && !around_protected.contains(path)
-            && !is_protected_key()
-    };
-    let from = |entry: &Entry<'_>| {
-        let paths = movable(entry, &applier, may_move);
-        (!paths.is_empty()).then(|| Move { from: entry.manager.to_static(), to: applier.manager.clone(), paths })
-    };
-    legacy.into_iter().filter_map(from).collect()
-}
-
-struct Applier<'o, 'a> {
-    manager: Manager<'static>,
-    /// Its entry, after and before the write.
-    entries: Vec<&'o Entry<'a>>,
-}
-
-impl<'o, 'a> Applier<'o, 'a> {
-    /// Nothing if several appliers match `to`, since one would prune what was meant for another.
-    fn find(rule: &MigrateRule, now: &'o Object<'a>, before: &'o Object<'a>, version: &str) -> Option<Self> {
-        let mut by_name: BTreeMap<&str, Vec<&Entry<'a>>> = BTreeMap::new();
-        for entry in now.entries().iter().chain(before.entries()).filter(|entry| rule.is_applier(&entry.manager)) {
-            by_name.entry(&entry.manager.name).or_default().push(entry);
-        }
-        let (_, entries) = by_name.pop_first().filter(|_| by_name.is_empty())?;
-        let manager = entries.first()?.manager.to_static();
-        (manager.api_version == version).then_some(Self { manager, entries })
-    }
-
-    fn declares(&self, path: &Path) -> bool {
-        self.entries.iter().any(|entry| entry.set().reaches(path))
+            && !plan.key_rules.on(path).into_iter().any(&is_refused)
     }
 }
 
-/// What can leave `entry` without the next apply pruning half of something.
-fn movable(entry: &Entry<'_>, applier: &Applier<'_, '_>, may_move: impl Fn(&Path) -> bool) -> BTreeSet<Path> {
-    let (mut moving, staying): (BTreeSet<Path>, BTreeSet<Path>) = entry.set().paths().into_iter().partition(may_move);
-    // A map or an item stays with what stays in it.
-    let around_staying: HashSet<Path> = staying.iter().flat_map(Path::and_above).collect();
-    moving.retain(|path| !around_staying.contains(path));
-    // An item that only this entry has, such as an added container, goes whole or not at all.
-    let is_item = |path: &&Path| path.steps().last().is_some_and(|step| step.name().is_none());
-    let own_items: HashSet<&Path> =
-        around_staying.iter().filter(is_item).filter(|item| entry.owns(item) && !applier.declares(item)).collect();
-    moving.retain(|path| !path.and_above().any(|above| own_items.contains(&above)));
-    moving
+/// The items that the applier does not declare and that would only go in part, such as a sidecar of
+/// which someone set the image. Pruning that part would make every later apply invalid.
+fn split_items(
+    moving: &[BTreeSet<Path>],
+    staying: &[Path],
+    others: &[&Entry<'_>],
+    applier: &Manager<'_>,
+) -> HashSet<Path> {
+    let mut items: HashSet<Path> = moving.iter().flatten().flat_map(Path::and_above).filter(is_item).collect();
+    for entry in others.iter().filter(|entry| entry.manager.is(applier)) {
+        entry.set().for_each_path(|declared| _ = items.remove(&declared));
+    }
+    let is_moving = |item: &&Path| moving.iter().any(|paths| paths.contains(item));
+    let left_behind =
+        items.iter().filter(|item| !is_moving(item)).chain(staying.iter().filter(|it| items.contains(*it)));
+    let mut split: HashSet<Path> = left_behind.cloned().collect();
+    for entry in others.iter().filter(|entry| !items.is_empty() && !entry.manager.is(applier)) {
+        entry.set().for_each_path(|path| split.extend(path.and_above().filter(|it| items.contains(it))));
+    }
+    split
+}
+
+fn is_item(path: &Path) -> bool {
+    path.steps().last().is_some_and(|step| step.name().is_none())
 }
 
 /// Pruning these would delete or orphan an object, or roll its pods.
@@ -103,7 +133,6 @@ fn is_never_moved(path: &Path) -> bool {
 
 /// The paths that tell a reader what moved: an item once, and a map by its members.
 pub(super) fn worth_naming(paths: &BTreeSet<Path>) -> Vec<Path> {
-    let is_item = |path: &Path| path.steps().last().is_some_and(|step| step.name().is_none());
     let mut named: Vec<Path> = Vec::new();
     for path in paths {
         match named.last() {

@@ -17,7 +17,7 @@ use crate::{
     fields::{Entry, Manager},
     kubernetes::{Catalog, KeyKind, Resource, Subresource, server_set::Moment},
     object::{Object, Stored, Subject},
-    policy::{MigrateRule, Policy, ProtectRule},
+    policy::{KeyRules, MigrateRule, Policy, ProtectRule},
 };
 
 pub struct Migration;
@@ -52,17 +52,18 @@ impl Guard for Migration {
     }
 
     fn judge(Case { policy, write, route, facts }: Case<'_, '_>) -> Vec<Finding> {
-        if !route.mutates() || write.subresource != Subresource::None {
+        if policy.migrations.is_empty() || !route.mutates() || write.subresource != Subresource::None {
             return Vec::new();
         }
         let moment = Moment { is_create: write.is_create(), is_early: true };
+        let key_rules = KeyRules::new(&policy.protection, &write.subject, &write.new, moment);
         let plan = Plan {
             policy,
             subject: &write.subject,
             object: &write.new,
             stored: &write.old,
             catalog: &facts.catalog,
-            moment,
+            key_rules,
         };
         let mut findings = Vec::new();
         for rule in policy.migrations_of(&write.subject.resource) {
@@ -97,7 +98,8 @@ impl Guard for Migration {
     fn inspect(
         StoredCase { policy, stored: Stored { subject, object }, inspection, facts, .. }: StoredCase<'_, '_>,
     ) -> Vec<Finding> {
-        let plan = Plan { policy, subject, object, stored: object, catalog: &facts.catalog, moment: Moment::STORED };
+        let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
+        let plan = Plan { policy, subject, object, stored: object, catalog: &facts.catalog, key_rules };
         let mut findings = Vec::new();
         for rule in policy.migrations_of(&subject.resource) {
             if !inspection.looks_for_faults() || !rule.selects(&[object]) {
@@ -149,21 +151,25 @@ struct Plan<'c, 'a> {
     /// As it is stored now, which shows what the applier has just lost.
     stored: &'c Object<'a>,
     catalog: &'c Catalog,
-    moment: Moment,
+    key_rules: KeyRules<'c, 'a>,
 }
 
 impl Plan<'_, '_> {
     fn field_finding(&self, rule: &MigrateRule, Move { from, to, paths }: &Move) -> Finding {
-        let edits = paths.iter().flat_map(|path| [Edit::revoke(from, path), Edit::grant(to, path)]);
-        let named = fields::worth_naming(paths);
-        let problem = Problem::Fields { rule, from: &from.name, applier: &to.name, fields: &named };
-        let parties = Parties {
+        let parties = |fields| Parties {
             rule: Some(rule.name.clone()),
-            fields: named.clone(),
+            fields,
             manager: Some(to.name.to_string()),
             owners: vec![from.to_string()],
         };
-        Finding::new(&problem, self.subject, rule.mode, parties, Remedy::Mend(edits.collect()))
+        if paths.is_empty() {
+            let problem = Problem::TooLarge { rule, from: &from.name };
+            return Finding::new(&problem, self.subject, rule.mode, parties(Vec::new()), Remedy::Tell);
+        }
+        let edits = paths.iter().flat_map(|path| [Edit::revoke(from, path), Edit::grant(to, path)]);
+        let named = fields::worth_naming(paths);
+        let problem = Problem::Fields { rule, from: &from.name, applier: &to.name, fields: &named };
+        Finding::new(&problem, self.subject, rule.mode, parties(named.clone()), Remedy::Mend(edits.collect()))
     }
 
     /// The declared and abandoned keys that `rule` hands to `applier`, besides those that go in `moves`.
@@ -180,11 +186,7 @@ impl Plan<'_, '_> {
             let declared = applier.keys_in(kind.container());
             for legacy in self.object.entries().iter().filter(|entry| rule.is_legacy(&entry.manager)) {
                 for path in legacy.keys_in(kind.container()) {
-                    let is_allowed = || {
-                        let protecting =
-                            self.policy.protection.rules_on_key(self.subject, self.object, &path, self.moment);
-                        protecting.into_iter().all(|it| !it.is_enforced() || allows(it))
-                    };
+                    let is_allowed = || self.key_rules.on(&path).into_iter().all(|it| !it.is_enforced() || allows(it));
                     let is_wanted = declared.binary_search(&path).is_ok() || rule.abandons(path.steps());
                     if is_wanted && !moves.iter().any(|it| it.paths.contains(&path)) && is_allowed() {
                         edits.extend([Edit::revoke(&legacy.manager, &path), Edit::grant(&applier.manager, &path)]);

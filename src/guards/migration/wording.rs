@@ -13,6 +13,7 @@ use crate::{
 pub(super) enum Problem<'p> {
     Keys { rule: &'p MigrateRule, applier: &'p str, keys: &'p [(KeyKind, Path)] },
     Fields { rule: &'p MigrateRule, from: &'p str, applier: &'p str, fields: &'p [Path] },
+    TooLarge { rule: &'p MigrateRule, from: &'p str },
 }
 
 impl Violation for Problem<'_> {
@@ -33,6 +34,13 @@ impl Violation for Problem<'_> {
                     rule.name
                 ))
             }
+            Self::TooLarge { rule, from } => Words::new(
+                format!(
+                    "Manager {from:?} owns too many fields of {subject} for rule {:?} to hand them over.",
+                    rule.name
+                ),
+                "Apply with force, or split the object.",
+            ),
             Self::Fields { rule, from, applier, fields } => {
                 let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
                 Words::new(format!("Manager {from:?} set {fields} on {subject}, which {applier} deploys."), "").mended(

@@ -122,6 +122,10 @@ cases:
     new: {spec: {template: {metadata: {labels: {d: "1", tier: data}}}}}
     findings: ["denied protectedKeys/changed: in spec.template.metadata"]
   - {<<: *template, name: and not the workload's, new: {labels: {tier: data}, spec: {template: {metadata: {labels: {d: "1"}}}}}}
+  - name: a claim template is matched by its labels, and one without any as such
+    <<: &claims {kind: StatefulSet, old: null, policy: {protect: [{<<: *deny, selector: {matchExpressions: [{key: tier, operator: NotIn, values: [scratch]}]}, resources: [persistentvolumeclaims]}]}}
+    new: {spec: {volumeClaimTemplates: [{metadata: {labels: {d: x, tier: scratch}}}]}}
+  - {<<: *claims, name: which can match, new: {spec: {volumeClaimTemplates: [{metadata: {annotations: {d: x}}}]}}, findings: ["denied protectedKeys/changed: adds"]}
   - name: a label given as a path is a key, with its copies
     <<: *template
     policy: {protect: [{name: path, resources: [pods], fields: [.metadata.labels.a.io/b], owners: []}]}
@@ -158,6 +162,7 @@ cases:
     findings: ["patched protectedKeys/changed: That is undone"]
     patched: {<<: *two, spec: {containers: [*b, *a]}}
   - {<<: *images, name: restore puts a removed item back, policy: *restoring, new: *one, findings: ["patched protectedKeys/changed: removes"], patched: *two}
+  - {<<: *images, name: at its old position, policy: *restoring, new: {spec: {containers: [*b]}, owners: {keeper Apply: ["spec.containers[name=b].image"]}}, findings: ["patched protectedKeys/changed: removes"], patched: *two}
   - name: of two rules, the wider one does the undoing
     <<: *images
     policy: {protect: [{<<: *image, onViolation: restore}, {<<: *image, name: all, fields: [spec], onViolation: restore}]}

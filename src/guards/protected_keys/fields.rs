@@ -11,7 +11,7 @@ use super::{
     wording::{Act, KeyChange},
 };
 use crate::{
-    change::{Change, Undo, Verb, for_each_field_change, parts_of, shifts},
+    change::{Change, Undo, Verb, for_each_field_change, shifts},
     fields::Path,
     guards::Case,
     kubernetes::{identities::KUBELET_GROUP, server_set::is_key_or_bookkeeping},
@@ -30,10 +30,10 @@ pub(super) fn judge(case: Case<'_, '_>, tally: &mut Tally) {
     if stand_in::is_one(case) {
         return judge_stand_in(case, &sites, tally);
     }
-    let changes = changes(case, &sites);
+    let (changes, counts) = changes(case, &sites);
     judge_values(case, &sites, &changes, tally);
     if route.mutates() && !write.is_create() {
-        judge_owners(case, &sites, &changes, tally);
+        judge_owners(case, &sites, &changes, &counts, tally);
     }
 }
 
@@ -44,23 +44,27 @@ struct Covered<'a> {
     verb: Verb,
 }
 
-fn changes<'a>(Case { write, facts, route, .. }: Case<'_, 'a>, sites: &[RuleSite<'_>]) -> Vec<Covered<'a>> {
+/// Also says how many each site has, of which not all are kept.
+fn changes<'a>(
+    Case { write, facts, route, .. }: Case<'_, 'a>,
+    sites: &[RuleSite<'_>],
+) -> (Vec<Covered<'a>>, Vec<usize>) {
     let stores = write.stores(&facts.catalog);
     let (mut found, mut counts) = (Vec::new(), vec![0; sites.len()]);
     let patterns: Vec<_> = sites.iter().map(|(site, _)| &site.pattern).collect();
-    for_each_field_change(write, &patterns, |change| {
+    for_each_field_change(write, &patterns, |change, parts| {
         // The validating side sees the object after the API server has discarded what it will not store.
         let is_stored = !route.mutates() || write.subresource.may_store(&change.path, stores);
-        if !is_stored || is_key_or_bookkeeping(&change.path) {
+        if !is_stored || counts[change.pattern] > Tally::MAX_KEPT || is_key_or_bookkeeping(&change.path) {
             return;
         }
         let (_, rule) = sites[change.pattern];
-        let part = parts_of(write, &change).into_iter().find(|(_, verb)| rule.verbs.contains(verb));
+        let part = parts.of(&change).into_iter().find(|(_, verb)| rule.verbs.contains(verb));
         if let Some((path, verb)) = part.filter(|_| Tally::is_worth_keeping(&mut counts[change.pattern])) {
             found.push(Covered { change, path, verb });
         }
     });
-    found
+    (found, counts)
 }
 
 fn judge_values(case: Case<'_, '_>, sites: &[RuleSite<'_>], changes: &[Covered<'_>], tally: &mut Tally) {
@@ -118,9 +122,17 @@ fn judge_stand_in(case: Case<'_, '_>, sites: &[RuleSite<'_>], tally: &mut Tally)
 }
 
 /// What is in `changes` has been judged by its value, which settles its owners too.
-fn judge_owners(case: Case<'_, '_>, sites: &[RuleSite<'_>], changes: &[Covered<'_>], tally: &mut Tally) {
+fn judge_owners(
+    case: Case<'_, '_>,
+    sites: &[RuleSite<'_>],
+    changes: &[Covered<'_>],
+    counts: &[usize],
+    tally: &mut Tally,
+) {
     let write = case.write;
-    let guarded: Vec<_> = sites.iter().filter(|(site, rule)| site.is_own() && rule.guards_ownership()).collect();
+    // Whoever changes more than is kept is an owner or is denied.
+    let complete = sites.iter().zip(counts).filter(|(_, count)| **count <= Tally::MAX_KEPT).map(|(site, _)| site);
+    let guarded: Vec<_> = complete.filter(|(site, rule)| site.is_own() && rule.guards_ownership()).collect();
     if guarded.is_empty() {
         return;
     }

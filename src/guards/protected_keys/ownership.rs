@@ -46,8 +46,9 @@ pub(super) fn judge(
             continue;
         }
         // An applier may well repeat hundreds of protected fields, and dropping such a claim is cheap.
-        let is_free = judged.is_claim() && !describe(Act::Claim).is_key();
-        let response = if !is_free && !tally.has_budget(rule, &shift.path) {
+        let response = if judged.is_claim() && !describe(Act::Claim).is_key() {
+            Response::DropClaim
+        } else if !tally.has_budget(rule, &shift.path) {
             Response::Deny
         } else if judged.is_harmless(&exists) {
             continue;

@@ -9,7 +9,7 @@ use crate::{
     guards::{Finding, Parties, Remedy, StoredCase},
     kubernetes::{KeyKind, managers, server_set::Moment},
     object::Stored,
-    policy::ProtectRule,
+    policy::{KeyRules, ProtectRule},
 };
 
 /// A finding for each key, and one for all the fields that an entry owns against one rule.
@@ -17,12 +17,13 @@ pub(super) fn wrong_owners(StoredCase { policy, stored, .. }: StoredCase<'_, '_>
     let Stored { subject, object } = stored;
     let mut findings = Vec::new();
     let has_keys = !policy.protection.sites_in(&subject.resource).is_empty();
+    let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
     let fields = policy.protection.fields_in(subject, object);
     for entry in object.entries().iter().filter(|entry| !managers::CONTROL_PLANE.contains(&&*entry.manager.name)) {
         let is_wrong = |rule: &ProtectRule| rule.guards_ownership() && rule.rules_out_manager(&entry.manager.name);
         for kind in KeyKind::IN_METADATA.into_iter().filter(|_| has_keys) {
             for path in entry.keys_in(kind.container()) {
-                let rules = policy.protection.rules_on_key(subject, object, &path, Moment::STORED).into_iter();
+                let rules = key_rules.on(&path).into_iter();
                 // The strongest mode decides whether `repair` acts.
                 let rule = rules.filter(|rule| is_wrong(rule)).reduce(ProtectRule::stricter);
                 findings.extend(rule.map(|rule| finding(stored, entry, rule, &[(Some(kind), path)])));

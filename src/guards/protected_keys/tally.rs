@@ -40,12 +40,13 @@ impl Tally {
     /// Examining or undoing one key takes a pass over the object, so a write by someone who is no
     /// owner is denied beyond this many.
     const MAX_EXAMINED: usize = 128;
+    pub const MAX_KEPT: usize = 8 * Self::MAX_EXAMINED;
 
     /// Counts one more change under a rule. Whoever may not make one of them may not make any, and is
     /// denied long before this says no, so the rest need not take memory.
     pub fn is_worth_keeping(count: &mut usize) -> bool {
         *count += 1;
-        *count <= 8 * Self::MAX_EXAMINED
+        *count <= Self::MAX_KEPT
     }
 
     /// A key counts once however many rules cover it, and a rule that is not enforced cannot use up

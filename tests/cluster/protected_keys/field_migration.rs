@@ -90,3 +90,37 @@ fn a_count_goes_back_only_if_the_manifest_declares_one_and_finalizers_stay() {
         assert_eq!(stored["metadata"]["finalizers"], edit["metadata"]["finalizers"]);
     }
 }
+
+#[test]
+fn a_count_that_an_old_entry_shares_stays_when_the_manifest_drops_it() {
+    let ns = namespace("hotfix");
+    let web = selected(deployment("web"));
+    ns.by("kubectl-client-side-apply").create(&web.clone().replicas(5)).ok();
+    for manifest in [web.clone().replicas(5), web.clone(), web] {
+        assert_eq!(ns.by("helm").apply(&manifest).ok()["spec"]["replicas"], 5);
+    }
+}
+
+#[test]
+fn a_hotfix_to_another_managers_container_is_not_pruned_from_under_it() {
+    let ns = namespace("hotfix");
+    let web = selected(deployment("web"));
+    let side =
+        |image: &str| json!({}).with("/spec/template/spec/containers", json!([{"name": "side", "image": image}]));
+    ns.by("helm").apply(&web).ok();
+    ns.by("injector").patch("strategic-merge", &web, &side("side:v1")).clean();
+    ns.by("kubectl-set").patch("strategic-merge", &web, &side("side:v2")).clean();
+    for _ in 0..2 {
+        assert!(ns.by("helm").apply(&web).clean()["spec"].to_string().contains("side:v2"));
+    }
+}
+
+#[test]
+fn too_many_fields_stay_where_they_are_and_the_writer_is_told() {
+    let ns = namespace("hotfix");
+    let map = selected(config_map("c"));
+    let data: Value = (0..8000).map(|index| (format!("a-longer-key-{index}"), "1")).collect();
+    ns.by("helm").apply(&map).clean();
+    ns.by("kubectl-edit").merge(&map, &json!({"data": data})).warned(LEGACY, &["too many fields"]);
+    assert_eq!(ns.by("helm").apply(&map).ok()["data"], data);
+}

@@ -181,3 +181,13 @@ fn nobody_else_comes_to_own_a_field_and_explain_shows_its_rule() {
         [".data.app.yaml", "put-back", "keeper"]
     );
 }
+
+#[test]
+fn an_owner_that_names_no_manager_may_change_thousands_of_fields_at_once() {
+    let ns = namespace("fields");
+    let data = |value: &str| -> Value { (0..1500).map(|index| (format!("k{index}"), value)).collect() };
+    let map = ns.by("sync").apply(&config_map("c").label("synced", "yes").with("/data", data("1"))).clean();
+    let stored = ns.by_agent("sync/v1").merge(&map, &json!({"data": data("2")})).clean();
+    assert_eq!(stored["data"], data("2"));
+    mallory(&ns).merge(&map, &json!({"data": data("3")})).denied(CHANGED, &["rule \"synced\""]);
+}
