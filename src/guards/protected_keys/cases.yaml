@@ -70,7 +70,7 @@ cases:
     <<: {kind: Node, as: &kubelet ["system:node:web", "system:nodes"], old: *tainted}
     new: {spec: {taints: [{key: r, effect: NoSchedule}, *free]}}
     findings: ["patched protectedKeys/changed: removes the taint \"d\"", "patched protectedKeys/changed: adds the taint \"r\""]
-    patched: {spec: {taints: [*free, *gpu]}}
+    patched: *tainted
   - name: a changed value is put back in place
     <<: {kind: Node, as: *kubelet, old: *tainted, new: {spec: {taints: [{<<: *gpu, value: b}, *free]}}}
     findings: ["patched protectedKeys/changed: changes the taint \"d\""]
