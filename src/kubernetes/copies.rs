@@ -6,6 +6,9 @@ use super::{KeyKind, KeyPlace, Resource};
 
 const TEMPLATE: &str = "spec.template";
 const CRON_TEMPLATE: &str = "spec.jobTemplate.spec.template";
+const CLAIM_TEMPLATES: &str = "spec.volumeClaimTemplates[*]";
+/// The one source that is no template: a claim also gets the labels of its StatefulSet's selector.
+const CLAIM_LABELS: &str = "spec.selector.matchLabels";
 /// The source's own keys.
 const OWN: &str = "";
 
@@ -28,7 +31,7 @@ const ANNOTATIONS: &[KeyKind] = &[KeyKind::Annotation];
 /// What gets the copy, which keys, and the resource and template that they come from.
 const COPIES: [(&str, &[KeyKind], &str, &str); 13] = [
     ("pods", BOTH, "bindings", OWN),
-    ("persistentvolumeclaims", BOTH, "statefulsets.apps", "spec.volumeClaimTemplates[*]"),
+    ("persistentvolumeclaims", BOTH, "statefulsets.apps", CLAIM_TEMPLATES),
     ("jobs.batch", BOTH, "cronjobs.batch", "spec.jobTemplate"),
     // A Job without labels gets those of its pod template.
     ("jobs.batch", LABELS, "cronjobs.batch", CRON_TEMPLATE),
@@ -49,7 +52,7 @@ const COPIES_FROM_PODS: [(&str, &str); 2] =
 
 /// Like [`COPIES`], for the templates that have a `spec` too.
 const TEMPLATES: [(&str, &str, &str); 2] = [
-    ("persistentvolumeclaims", "statefulsets.apps", "spec.volumeClaimTemplates[*]"),
+    ("persistentvolumeclaims", "statefulsets.apps", CLAIM_TEMPLATES),
     ("jobs.batch", "cronjobs.batch", "spec.jobTemplate"),
 ];
 
@@ -65,11 +68,23 @@ pub fn origins(target: &Resource, kind: KeyKind) -> Vec<(Resource, KeyPlace)> {
     }
     let copies = COPIES.iter().filter(|(copy, kinds, ..)| target.is(copy) && kinds.contains(&kind));
     origins.extend(copies.map(|(.., resource, template)| source(resource, template)));
-    // The one source that is no template: a claim gets the labels of its StatefulSet's selector.
     if target.is("persistentvolumeclaims") && kind == KeyKind::Label {
-        origins.push((Resource::named("statefulsets.apps"), KeyPlace::at(kind, "spec.selector.matchLabels")));
+        origins.push((Resource::named("statefulsets.apps"), KeyPlace::at(kind, CLAIM_LABELS)));
     }
     origins
+}
+
+/// Where the objects of `target` get their labels from, one place for each such object.
+pub fn label_sources(target: &Resource) -> Vec<(Resource, KeyPlace)> {
+    let mut sources = origins(target, KeyKind::Label);
+    sources.retain(|(_, place)| *place != KeyPlace::at(KeyKind::Label, CLAIM_LABELS));
+    sources
+}
+
+/// The labels that each object made from a template at `place` gets besides.
+pub fn added_labels(place: &KeyPlace) -> Option<KeyPlace> {
+    let is_of_claims = place.templates.as_ref().is_some_and(|templates| templates.to_string() == CLAIM_TEMPLATES);
+    is_of_claims.then(|| KeyPlace::at(KeyKind::Label, CLAIM_LABELS))
 }
 
 /// The templates from which built-in controllers make objects of `target`, each with the resource that holds it.

@@ -88,7 +88,7 @@ impl Protection {
     /// Files the rule that is about to be added under each place from which these keys get onto a `target`.
     fn cover_keys(&mut self, target: &Resource, kind: KeyKind, keys: &Patterns, has_selector: bool) {
         let position = self.rules.len();
-        let label_origins = if has_selector { copies::origins(target, KeyKind::Label) } else { Vec::new() };
+        let label_origins = if has_selector { copies::label_sources(target) } else { Vec::new() };
         for (resource, place) in copies::origins(target, kind) {
             let labels = label_origins.iter().filter(|(source, _)| *source == resource).map(|(_, it)| it.clone());
             let sites = self.sites.entry(resource.clone()).or_default();

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::{
     change::{for_each_selected, selected},
     fields::Path,
-    kubernetes::KeyPlace,
+    kubernetes::{KeyPlace, copies},
     object::Object,
 };
 
@@ -44,7 +44,10 @@ enum Operator {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(try_from = "Written")]
-pub struct Selector(kube::core::Selector);
+pub struct Selector {
+    requirements: kube::core::Selector,
+    keys: Vec<String>,
+}
 
 impl JsonSchema for Selector {
     fn schema_name() -> Cow<'static, str> {
@@ -65,7 +68,9 @@ impl TryFrom<Written> for Selector {
             operator: Operator::In,
             values: vec![value],
         });
-        equal.chain(match_expressions).map(Requirement::compile).collect::<Result<_, _>>().map(Self)
+        let all: Vec<Requirement> = equal.chain(match_expressions).collect();
+        let keys = all.iter().map(|requirement| requirement.key.clone()).collect();
+        Ok(Self { keys, requirements: all.into_iter().map(Requirement::compile).collect::<Result<_, _>>()? })
     }
 }
 
@@ -88,18 +93,30 @@ impl Requirement {
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.matches(labels)
+        self.requirements.matches(labels)
     }
 
     /// Whether the labels at `place` match. Where that is in each item of a list, one is enough.
     pub fn matches_at(&self, object: &Object<'_>, place: &KeyPlace) -> bool {
-        let mut maps: BTreeMap<Path, Labels> = BTreeMap::new();
-        for_each_selected(object, &place.pattern, |label| {
-            let value = label.new_text().unwrap_or_default();
-            maps.entry(label.pointer.up(1)).or_default().insert(place.kind.key_in(&label.path).into(), value.into());
-        });
+        let mut maps = labels_at(object, place);
         let count = place.templates.as_ref().map_or(1, |templates| selected(object, templates).len());
-        let has_unlabelled = count > maps.len();
-        maps.values().any(|labels| self.matches(labels)) || (has_unlabelled && self.matches(&Labels::new()))
+        maps.extend((count > maps.len()).then(Labels::new));
+        let added = copies::added_labels(place).and_then(|place| labels_at(object, &place).pop()).unwrap_or_default();
+        // Only those that the selector names, since there can be thousands of labels and of templates.
+        let added: Labels = added.into_iter().filter(|(key, _)| self.keys.contains(key)).collect();
+        maps.into_iter().any(|mut labels| {
+            labels.extend(added.clone());
+            self.matches(&labels)
+        })
     }
+}
+
+/// Each map of labels at `place` that is not empty.
+fn labels_at(object: &Object<'_>, place: &KeyPlace) -> Vec<Labels> {
+    let mut maps: BTreeMap<Path, Labels> = BTreeMap::new();
+    for_each_selected(object, &place.pattern, |label| {
+        let value = label.new_text().unwrap_or_default();
+        maps.entry(label.pointer.up(1)).or_default().insert(place.kind.key_in(&label.path).into(), value.into());
+    });
+    maps.into_values().collect()
 }

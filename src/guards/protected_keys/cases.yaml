@@ -122,10 +122,11 @@ cases:
     new: {spec: {template: {metadata: {labels: {d: "1", tier: data}}}}}
     findings: ["denied protectedKeys/changed: in spec.template.metadata"]
   - {<<: *template, name: and not the workload's, new: {labels: {tier: data}, spec: {template: {metadata: {labels: {d: "1"}}}}}}
-  - name: a claim template is matched by its labels, and one without any as such
+  - name: a claim template is matched by its labels
     <<: &claims {kind: StatefulSet, old: null, policy: {protect: [{<<: *deny, selector: {matchExpressions: [{key: tier, operator: NotIn, values: [scratch]}]}, resources: [persistentvolumeclaims]}]}}
     new: {spec: {volumeClaimTemplates: [{metadata: {labels: {d: x, tier: scratch}}}]}}
-  - {<<: *claims, name: which can match, new: {spec: {volumeClaimTemplates: [{metadata: {annotations: {d: x}}}]}}, findings: ["denied protectedKeys/changed: adds"]}
+  - {<<: *claims, name: a claim also has the labels of its StatefulSet's selector, new: {spec: {selector: {matchLabels: {tier: scratch}}, volumeClaimTemplates: [{metadata: {labels: {d: x}}}]}}}
+  - {<<: *claims, name: a template without labels can match, new: {spec: {volumeClaimTemplates: [{metadata: {annotations: {d: x}}}]}}, findings: ["denied protectedKeys/changed: adds"]}
   - name: a label given as a path is a key, with its copies
     <<: *template
     policy: {protect: [{name: path, resources: [pods], fields: [.metadata.labels.a.io/b], owners: []}]}

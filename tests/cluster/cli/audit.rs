@@ -2,23 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{POLICY, fieldwarden, gist, json_of, make_ownership_faults, policy_file};
+use super::{POLICY, fieldwarden, gist, json_of, make_ownership_faults, policy_file, versions};
 use crate::{
     planes::{define, exclusive, namespace, shared},
     support::{
-        Client, Object,
+        Object,
         objects::{self, config_map, crd, deployment, named, owner, secret},
         wait_until,
     },
 };
-
-fn versions(ns: &Client) -> Vec<String> {
-    ns.list("v1", "ConfigMap")
-        .iter()
-        .filter(|map| map.name() != "kube-root-ca.crt")
-        .map(|map| map.version().to_owned())
-        .collect()
-}
 
 #[test]
 fn audit_finds_what_was_wrong_before_the_install_and_the_server_exports_it() {

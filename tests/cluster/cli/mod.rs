@@ -71,3 +71,11 @@ pub fn policy_flag(body: &str) -> String {
     std::fs::write(&path, crate::support::policy(body)).unwrap();
     format!("--policy-file {}", path.display())
 }
+
+fn versions(ns: &Client) -> Vec<String> {
+    ns.list("v1", "ConfigMap")
+        .iter()
+        .filter(|map| map.name() != "kube-root-ca.crt")
+        .map(|map| map.version().to_owned())
+        .collect()
+}

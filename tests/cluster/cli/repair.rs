@@ -2,23 +2,15 @@
 
 use serde_json::json;
 
-use super::{POLICY, fieldwarden, gist, json_of, make_ownership_faults, policy_file};
+use super::{POLICY, fieldwarden, gist, json_of, make_ownership_faults, policy_file, versions};
 use crate::{
     planes::{exclusive, namespace, shared},
     support::{
-        Client, Object, Tool, mock_webhook,
+        Object, Tool, mock_webhook,
         objects::{self, COUNT, config_map, deployment, named},
         wait_until,
     },
 };
-
-fn versions(ns: &Client) -> Vec<String> {
-    ns.list("v1", "ConfigMap")
-        .iter()
-        .filter(|map| map.name() != "kube-root-ca.crt")
-        .map(|map| map.version().to_owned())
-        .collect()
-}
 
 #[test]
 fn repair_mends_only_managed_fields_with_the_webhook_and_without() {
