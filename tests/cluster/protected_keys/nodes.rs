@@ -18,12 +18,12 @@ fn taint(key: &str, value: &str, effect: &str) -> Value {
     json!({"key": key, "value": value, "effect": effect})
 }
 
-/// Adds the taints to those of Kubernetes itself.
-fn tainted(mut node: Value, taints: &[Value]) -> Value {
-    let all = node["spec"]["taints"].as_array_mut().unwrap();
+/// Adds the taints to those of Kubernetes itself, which its node controller may have taken off by now.
+fn tainted(node: Value, taints: &[Value]) -> Value {
+    let mut all = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
     all.retain(|taint| taint.text("/key").starts_with("node.kubernetes.io/"));
     all.extend_from_slice(taints);
-    node
+    node.with("/spec/taints", all)
 }
 
 fn taints_of(node: &Value) -> Vec<Value> {
