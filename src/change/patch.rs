@@ -61,9 +61,9 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     for edit in without_overlaps(edits.into_iter().collect()) {
         let ledger = ledger.get_or_insert_with(|| Ledger::new(new.entries()));
         match edit {
-            Edit::Set { pointer, value } if is_item(pointer) => patch.push("replace", pointer, value),
+            Edit::Set { pointer, value } if pointer.is_item() => patch.push("replace", pointer, value),
             Edit::Set { pointer, value } => patch.set(pointer, value),
-            Edit::Remove { pointer } if is_item(pointer) => {
+            Edit::Remove { pointer } if pointer.is_item() => {
                 lists.entry(pointer.up(1)).or_default().removed.push(pointer);
             }
             Edit::Remove { pointer } => patch.remove(pointer),
@@ -104,10 +104,6 @@ fn without_overlaps(mut edits: Vec<&Edit>) -> Vec<&Edit> {
     edits
 }
 
-fn is_item(pointer: &Path) -> bool {
-    matches!(pointer.steps().last(), Some(Step::Index(_)))
-}
-
 #[derive(Default)]
 struct ItemEdits<'e> {
     removed: Vec<&'e Path>,
@@ -146,7 +142,7 @@ impl<'a> Patch<'_, 'a> {
         }
         match self.object.get(&pointer) {
             Some(value) if fits(value) => {}
-            _ if is_item(&pointer) => self.push("replace", &pointer, empty),
+            _ if pointer.is_item() => self.push("replace", &pointer, empty),
             _ => self.set(&pointer, empty),
         }
         self.ensured.insert(pointer);

@@ -27,9 +27,12 @@ impl<'a> User<'a> {
         identities::is_built_in(&self.username)
     }
 
+    pub fn is_kubelet(&self) -> bool {
+        self.groups.iter().any(|group| group == identities::KUBELET_GROUP)
+    }
+
     pub fn is_kubelet_of(&self, node: &str) -> bool {
-        self.username.strip_prefix("system:node:") == Some(node)
-            && self.groups.iter().any(|group| group == identities::KUBELET_GROUP)
+        self.username.strip_prefix("system:node:") == Some(node) && self.is_kubelet()
     }
 
     /// A field manager name for a writer that sent none.

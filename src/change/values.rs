@@ -200,7 +200,9 @@ impl<'o, 'a> Walk<'o, 'a> {
                 self.pairs(&vec![(pattern, cursor)], pairing::differing_among(&lists, is_selected), sides);
             }
         }
-        self.pairs(&cursors, pairing::differing(&self.path, self.compared, &lists), sides);
+        if !cursors.is_empty() {
+            self.pairs(&cursors, pairing::differing(&self.path, self.compared, &lists), sides);
+        }
     }
 
     fn pairs(&mut self, cursors: &Cursors<'_>, pairs: Vec<Pair<'a>>, sides: Sides<'a>) {
@@ -254,15 +256,11 @@ impl<'a> Change<'a> {
         }
     }
 
-    fn is_whole_item(&self) -> bool {
-        matches!(self.pointer.steps().last(), Some(Step::Index(_)))
-    }
-
     pub(super) fn undo_value(&self) -> Edit {
         let pointer = self.pointer.clone();
         match self.old.map(|old| old.raw().to_owned()) {
             None => Edit::Remove { pointer },
-            Some(value) if self.is_whole_item() && self.new.is_none() => Edit::Insert { was_at: pointer, value },
+            Some(value) if self.pointer.is_item() && self.new.is_none() => Edit::Insert { was_at: pointer, value },
             Some(value) => Edit::Set { pointer, value },
         }
     }
@@ -271,7 +269,7 @@ impl<'a> Change<'a> {
     pub fn undo(&self, write: &Write<'_>) -> Vec<Edit> {
         let mut edits = vec![self.undo_value()];
         edits.extend(restore_owners(write, |_| Some(&self.path)));
-        if !self.is_whole_item() {
+        if !self.pointer.is_item() {
             edits.extend(self.restore_owners_of_map(write));
         }
         edits

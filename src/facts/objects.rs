@@ -1,7 +1,5 @@
 //! What a lookup keeps of another object.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 
@@ -9,9 +7,8 @@ use crate::{
     fields::Path,
     json::Json,
     object::{Object, OwnerRef},
+    policy::Labels,
 };
-
-type Labels = BTreeMap<String, String>;
 
 #[derive(Debug, Default)]
 pub struct Metadata {

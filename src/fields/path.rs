@@ -119,6 +119,11 @@ impl Path {
         self.0[..self.0.len().saturating_sub(levels)].iter().cloned().collect()
     }
 
+    /// Whether this is an item of a list.
+    pub fn is_item(&self) -> bool {
+        self.0.last().is_some_and(|step| step.name().is_none())
+    }
+
     /// Whether this is `root` or lies under it.
     pub fn is_within(&self, root: &Self) -> bool {
         self.0.starts_with(&root.0)

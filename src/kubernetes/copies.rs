@@ -56,6 +56,12 @@ const TEMPLATES: [(&str, &str, &str); 2] = [
     ("jobs.batch", "cronjobs.batch", "spec.jobTemplate"),
 ];
 
+/// Each resource that describes a pod, with the part of that description from which a `target` is made.
+fn in_pods(target: &Resource) -> impl Iterator<Item = (&'static str, String)> {
+    let parts = COPIES_FROM_PODS.iter().filter(|(copy, _)| target.is(copy));
+    parts.flat_map(|(_, in_pod)| PODS_IN.map(|(resource, pod)| (resource, format!("{pod}{in_pod}"))))
+}
+
 /// Every place from which a key of this kind gets onto an object of `target`, its own included.
 pub fn origins(target: &Resource, kind: KeyKind) -> Vec<(Resource, KeyPlace)> {
     let source = |resource: &str, template: &str| {
@@ -63,8 +69,8 @@ pub fn origins(target: &Resource, kind: KeyKind) -> Vec<(Resource, KeyPlace)> {
         (Resource::named(resource), place)
     };
     let mut origins = vec![(target.clone(), KeyPlace::own(kind))];
-    for (_, in_pod) in COPIES_FROM_PODS.iter().filter(|(copy, _)| target.is(copy) && BOTH.contains(&kind)) {
-        origins.extend(PODS_IN.map(|(resource, pod)| source(resource, &format!("{pod}{in_pod}"))));
+    if BOTH.contains(&kind) {
+        origins.extend(in_pods(target).map(|(resource, template)| source(resource, &template)));
     }
     let copies = COPIES.iter().filter(|(copy, kinds, ..)| target.is(copy) && kinds.contains(&kind));
     origins.extend(copies.map(|(.., resource, template)| source(resource, template)));
@@ -89,13 +95,9 @@ pub fn added_labels(place: &KeyPlace) -> Option<KeyPlace> {
 
 /// The templates from which built-in controllers make objects of `target`, each with the resource that holds it.
 pub fn templates_of(target: &Resource) -> Vec<(Resource, String)> {
-    let mut templates = Vec::new();
-    for (_, in_pod) in COPIES_FROM_PODS.iter().filter(|(copy, _)| target.is(copy)) {
-        templates.extend(PODS_IN.map(|(resource, pod)| (resource, format!("{pod}{in_pod}"))));
-    }
     let whole = TEMPLATES.iter().filter(|(copy, ..)| target.is(copy));
-    templates.extend(whole.map(|&(_, resource, template)| (resource, template.into())));
-    let named = templates.into_iter().filter(|(_, template)| template != OWN);
+    let templates = in_pods(target).chain(whole.map(|&(_, resource, template)| (resource, template.into())));
+    let named = templates.filter(|(_, template)| template != OWN);
     named.map(|(resource, template)| (Resource::named(resource), template.trim_start_matches('.').into())).collect()
 }
 

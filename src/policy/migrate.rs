@@ -18,12 +18,14 @@ pub struct MigrateRule {
     pub to: Pattern,
     pub fields: Vec<PathPattern>,
     abandoned: Patterns,
-    selector: Option<Selector>,
+    /// With the place of the labels that it is matched against.
+    selector: Option<(Selector, KeyPlace)>,
 }
 
 impl MigrateRule {
     pub(super) fn compile(rule: format::MigrateRule, top_mode: Mode) -> Option<Self> {
         let format::MigrateRule { name, mode, resources, from, to, abandoned, fields, selector } = rule;
+        let selector = selector.map(|selector| (selector, KeyPlace::own(KeyKind::Label)));
         Some(Self { name, mode: mode.min(top_mode), resources, from, to, fields, abandoned, selector })
             .filter(|rule| rule.mode != Mode::Off)
     }
@@ -33,9 +35,9 @@ impl MigrateRule {
     }
 
     pub fn selects(&self, objects: &[&Object<'_>]) -> bool {
-        self.selector.as_ref().is_none_or(|selector| {
-            objects.iter().any(|object| selector.matches_at(object, &KeyPlace::own(KeyKind::Label)))
-        })
+        self.selector
+            .as_ref()
+            .is_none_or(|(selector, labels)| objects.iter().any(|object| selector.matches_at(object, labels)))
     }
 
     /// Whether this is an old entry, which gives keys up.

@@ -25,7 +25,7 @@ pub use problem::Problem;
 pub use protect::{FieldSite, ProtectRule, Protection, Site};
 pub use references::References;
 pub use replicas::Replicas;
-pub use selector::Selector;
+pub use selector::{Labels, Selector};
 pub use source::{CONFIG_MAP_KEY, decode_text};
 
 use crate::{change::User, fields::PathPattern, glob::Pattern, kubernetes::Resource};

@@ -105,7 +105,7 @@ fn split_items(
     others: &[&Entry<'_>],
     applier: &Manager<'_>,
 ) -> HashSet<Path> {
-    let mut items: HashSet<Path> = moving.iter().flatten().flat_map(Path::and_above).filter(is_item).collect();
+    let mut items: HashSet<Path> = moving.iter().flatten().flat_map(Path::and_above).filter(Path::is_item).collect();
     for entry in others.iter().filter(|entry| entry.manager.is(applier)) {
         entry.set().for_each_path(|declared| _ = items.remove(&declared));
     }
@@ -117,10 +117,6 @@ fn split_items(
         entry.set().for_each_path(|path| split.extend(path.and_above().filter(|it| items.contains(it))));
     }
     split
-}
-
-fn is_item(path: &Path) -> bool {
-    path.steps().last().is_some_and(|step| step.name().is_none())
 }
 
 /// Pruning these would delete or orphan an object, or roll its pods.
@@ -136,7 +132,7 @@ pub(super) fn worth_naming(paths: &BTreeSet<Path>) -> Vec<Path> {
     let mut named: Vec<Path> = Vec::new();
     for path in paths {
         match named.last() {
-            Some(last) if path.is_within(last) && is_item(last) => continue,
+            Some(last) if path.is_within(last) && last.is_item() => continue,
             Some(last) if path.is_within(last) => drop(named.pop()),
             _ => {}
         }

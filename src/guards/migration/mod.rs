@@ -52,9 +52,11 @@ impl Guard for Migration {
     }
 
     fn judge(Case { policy, write, route, facts }: Case<'_, '_>) -> Vec<Finding> {
-        if policy.migrations.is_empty() || !route.mutates() || write.subresource != Subresource::None {
+        let mut rules = policy.migrations_of(&write.subject.resource).peekable();
+        if rules.peek().is_none() || !route.mutates() || write.subresource != Subresource::None {
             return Vec::new();
         }
+        let Some(name) = write.manager(None) else { return Vec::new() };
         let moment = Moment { is_create: write.is_create(), is_early: true };
         let key_rules = KeyRules::new(&policy.protection, &write.subject, &write.new, moment);
         let plan = Plan {
@@ -66,10 +68,9 @@ impl Guard for Migration {
             key_rules,
         };
         let mut findings = Vec::new();
-        for rule in policy.migrations_of(&write.subject.resource) {
-            let is_party = |name: &&str| rule.to.matches(name) || (!rule.fields.is_empty() && rule.from.matches(name));
-            let Some(name) = write.manager(None).filter(is_party) else { continue };
-            if !rule.selects(&write.objects()) {
+        for rule in rules {
+            let is_party = rule.to.matches(name) || (!rule.fields.is_empty() && rule.from.matches(name));
+            if !is_party || !rule.selects(&write.objects()) {
                 continue;
             }
             // Borrowing the applier's name must not be a way to a protected key.
@@ -78,7 +79,7 @@ impl Guard for Migration {
                 if applier == name { permits(protecting) } else { protecting.lists_manager(applier) }
             };
             let moves = fields::moves(&plan, rule, allows);
-            if let Some(applier) = applier_of(write, name).filter(|_| rule.to.matches(name)) {
+            if let Some(applier) = rule.to.matches(name).then(|| applier_of(write, name)).flatten() {
                 findings.extend(plan.key_finding(rule, &applier, &moves, permits));
             }
             findings.extend(moves.iter().map(|each| plan.field_finding(rule, each)));

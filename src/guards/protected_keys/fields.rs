@@ -14,7 +14,7 @@ use crate::{
     change::{Change, Undo, Verb, for_each_field_change, shifts},
     fields::Path,
     guards::Case,
-    kubernetes::{identities::KUBELET_GROUP, server_set::is_key_or_bookkeeping},
+    kubernetes::server_set::is_key_or_bookkeeping,
     policy::{FieldSite, OnViolation, ProtectRule},
 };
 
@@ -99,10 +99,7 @@ fn judge_values(case: Case<'_, '_>, sites: &[RuleSite<'_>], changes: &[Covered<'
 /// After the mutating webhooks the API server still fills in what a client left out, such as a
 /// Service's address. So a denial is left to the validating entry, unless that is not called.
 fn denies_here(Case { write, route, .. }: Case<'_, '_>, rule: &ProtectRule) -> bool {
-    !route.mutates()
-        || route.hook.is_none()
-        || !rule.is_enforced()
-        || write.user.groups.iter().any(|group| group == KUBELET_GROUP)
+    !route.mutates() || route.hook.is_none() || !rule.is_enforced() || write.user.is_kubelet()
 }
 
 /// Such a write has nothing else to store, so it is denied under `restore` too.

@@ -89,17 +89,15 @@ impl Guard for ProtectedKeys {
     }
 
     fn audits(policy: &Policy, _: &Catalog, inspection: Inspection) -> Vec<(Resource, Depth)> {
-        let has_own_keys = |sites: &[Site]| sites.iter().any(|site| site.place.is_own_metadata());
-        // A Binding is never stored.
-        let stored =
-            policy.protection.sites.iter().filter(|(resource, sites)| has_own_keys(sites) && !resource.is(BINDINGS));
         let protection = &policy.protection;
+        let has_keys = |site: &Site| site.place.is_own_metadata();
         let has_owners = |site: &FieldSite| site.is_own() && protection.rules[site.rule].guards_ownership();
+        let with_keys = protection.sites.iter().filter(|(_, sites)| sites.iter().any(has_keys));
         let with_fields = protection.field_sites.iter().filter(|(_, sites)| sites.iter().any(has_owners));
-        let with_fields = with_fields.filter(|(resource, _)| !resource.is(BINDINGS));
-        let all = stored.map(|(it, _)| (it.clone(), Depth::Metadata));
+        let all = with_keys.map(|(it, _)| (it.clone(), Depth::Metadata));
         let all = all.chain(with_fields.map(|(it, _)| (it.clone(), Depth::Whole)));
-        all.filter(|_| inspection.looks_for_faults()).collect()
+        // A Binding is never stored.
+        all.filter(|(resource, _)| inspection.looks_for_faults() && !resource.is(BINDINGS)).collect()
     }
 
     fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
