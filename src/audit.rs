@@ -30,6 +30,8 @@ pub struct Audit<'a> {
     pub namespace: Option<&'a str>,
     pub installation: &'a Installation,
     pub inspection: Inspection,
+    /// Whether to look through every other kind too, for what a deleted rule has left behind.
+    pub sweeps: bool,
 }
 
 /// Is told what an audit finds, as it goes.
@@ -54,15 +56,45 @@ impl Audit<'_> {
     pub async fn run(&self, observer: &mut impl Observer) -> Summary {
         let mut summary = Summary::default();
         let mut facts = Facts::new(self.caches);
-        for (resource, depth) in guards::audited(self.policy, &facts.catalog, self.inspection) {
-            if let Err(error) = self.walk(&resource, depth, &mut facts, observer, &mut summary).await {
-                summary.note(&resource, &error);
+        let audited = guards::audited(self.policy, &facts.catalog, self.inspection);
+        for (resource, &depth) in &audited {
+            if let Err(error) = self.walk_resource(resource, depth, &mut facts, observer, &mut summary).await {
+                summary.note(resource, &error);
             }
+        }
+        if self.sweeps {
+            self.sweep(|kind| !audited.contains_key(&kind.resource), &mut facts, observer, &mut summary).await;
         }
         summary
     }
 
-    async fn walk(
+    /// Nobody has asked for these kinds, so one that may not be read leaves no gap, and their objects are not counted.
+    async fn sweep(
+        &self,
+        is_wanted: impl Fn(&Kind) -> bool,
+        facts: &mut Facts<'_>,
+        observer: &mut impl Observer,
+        summary: &mut Summary,
+    ) {
+        let kinds = match discovery::patchable(&self.lookups.client).await {
+            Ok(kinds) => kinds,
+            Err(error) => return summary.note(&"the list of resources", &error.into()),
+        };
+        let is_release = self.inspection == Inspection::Release;
+        let audit = Self { inspection: if is_release { self.inspection } else { Inspection::Exposure }, ..*self };
+        let objects = summary.objects;
+        for kind in kinds.iter().filter(|kind| is_wanted(kind) && !kind.resource.is_vital()) {
+            match audit.walk(kind, Depth::Metadata, facts, observer, summary).await {
+                Err(error) if is_release && !matches!(error, LookupError::Forbidden { .. }) => {
+                    summary.note(&kind.resource, &error);
+                }
+                _ => {}
+            }
+        }
+        summary.objects = objects;
+    }
+
+    async fn walk_resource(
         &self,
         resource: &Resource,
         depth: Depth,
@@ -81,23 +113,34 @@ impl Audit<'_> {
             summary.unserved.push(resource.to_string());
             return Ok(());
         };
+        self.walk(&kind, depth, facts, observer, summary).await
+    }
+
+    async fn walk(
+        &self,
+        kind: &Kind,
+        depth: Depth,
+        facts: &mut Facts<'_>,
+        observer: &mut impl Observer,
+        summary: &mut Summary,
+    ) -> Result<(), LookupError> {
         if let Some(namespace) = self.namespace.filter(|_| !kind.namespaced) {
             // The only cluster-scoped object that belongs to a namespace.
-            if resource.is("namespaces")
-                && let Some(text) = self.lookups.object(&kind, "", namespace, Depth::Metadata).await?
+            if kind.resource.is("namespaces")
+                && let Some(text) = self.lookups.object(kind, "", namespace, depth).await?
             {
-                self.inspect(&kind, Vec::from_iter(Object::parse(&text)), facts, observer, summary).await;
+                self.inspect(kind, Vec::from_iter(Object::parse(&text)), facts, observer, summary).await;
             }
             return Ok(());
         }
 
         let mut token = None;
         loop {
-            let page = tokio::time::timeout(PAGE_TIMEOUT, self.lookups.page(&kind, self.namespace, depth, token));
+            let page = tokio::time::timeout(PAGE_TIMEOUT, self.lookups.page(kind, self.namespace, depth, token));
             let page = page.await.map_err(|_| LookupError::Late)??;
             let objects;
             (objects, token) = read_page(&page)?;
-            self.inspect(&kind, objects, facts, observer, summary).await;
+            self.inspect(kind, objects, facts, observer, summary).await;
             if token.is_none() {
                 return Ok(());
             }

@@ -12,7 +12,7 @@ use tracing::{error, info, warn};
 use crate::{
     facts::Caches,
     metrics::Metrics,
-    policy::{Mode, Policy, Problem},
+    policy::{HoldRule, Mode, Policy, Problem},
     registration,
     text::{printable, summarize},
     tls::{Certificates, Pair},
@@ -21,6 +21,10 @@ use crate::{
 /// What follows when counts that were handed back are no longer held.
 pub const EXPOSED: &str = "counts that were handed back are exposed, and the next deploy resets them without a 409; \
     `fieldwarden audit -A` lists them as replicas/exposed, and `fieldwarden repair -A --release` ends that";
+
+/// The same for the fields of `hold` rules.
+pub const FIELDS_EXPOSED: &str = "fields that were handed back may be exposed, so that the next deploy resets them without a 409; \
+    `fieldwarden audit -A` lists them as hold/exposed, and `fieldwarden repair -A --release` ends that";
 
 /// Whether the webhook configurations match the policy.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,10 +134,18 @@ impl Live {
             warn!(source, "{}: {EXPOSED}", printable(&cause));
             self.audit_wanted.notify_one();
         }
+        if let Some(cause) = policy.exposes_fields_of(previous) {
+            warn!(source, "{}: {FIELDS_EXPOSED}", printable(&cause));
+            self.audit_wanted.notify_one();
+        }
         let identities = policy.newly_exempt(previous);
-        if !identities.is_empty() && policy.replicas.mode == Mode::Enforce {
+        let hands_back = policy.replicas.mode == Mode::Enforce || policy.holds.iter().any(HoldRule::is_enforced);
+        if !identities.is_empty() && hands_back {
             let who = printable(&summarize(identities));
-            warn!(source, "a deploy by {who}, now exempt, resets a count that was handed back, without a 409");
+            warn!(
+                source,
+                "a deploy by {who}, now exempt, resets a count or a field that was handed back, without a 409"
+            );
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use serde_json::{Value, json};
 
 use crate::support::{
-    ControlPlane, Object, mock_webhook,
+    ControlPlane, Install, Object, mock_webhook,
     objects::{self, deployment},
 };
 
@@ -42,16 +42,34 @@ pub fn rules(count: usize) -> String {
     format!("protect:\n{}", (0..count).map(rule).collect::<Vec<_>>().concat())
 }
 
-/// `count` rules on fields of Deployments. The first lies beside the image that a harmless review changes.
+/// A field of Deployments. The first lies beside the image that a harmless review changes.
+fn field(index: usize) -> String {
+    let parent = ["spec.template.spec.containers[*]", "spec.template.spec", "spec"][index % 3];
+    format!("{parent}.{}", if index == 0 { "resources".into() } else { format!("field{index}") })
+}
+
 pub fn field_rules(count: usize) -> String {
     let rule = |index| {
-        let parent = ["spec.template.spec.containers[*]", "spec.template.spec", "spec"][index % 3];
-        let field = format!("{parent}.{}", if index == 0 { "resources".into() } else { format!("field{index}") });
+        let field = field(index);
         format!(
             "  - {{name: r{index}, resources: [deployments.apps], fields: [\"{field}\"], owners: [{{groups: [team-{index}]}}]}}\n"
         )
     };
     format!("protect:\n{}", (0..count).map(rule).collect::<Vec<_>>().concat())
+}
+
+/// The last holds the image.
+pub fn hold_rules(count: usize) -> String {
+    let rule = |index| {
+        let (field, setter) = match index {
+            _ if index + 1 == count => ("spec.template.spec.containers[*].image".into(), "image-updater".into()),
+            _ => (field(index), format!("setter-{index}")),
+        };
+        format!(
+            "  - {{name: r{index}, resources: [deployments.apps], fields: [\"{field}\"], for: [{{managers: [{setter}]}}]}}\n"
+        )
+    };
+    format!("hold:\n{}", (0..count).map(rule).collect::<Vec<_>>().concat())
 }
 
 pub struct Reviews {
@@ -62,6 +80,8 @@ pub struct Reviews {
     /// A change to a protected label.
     pub denied: String,
     pub ten_times_harmless: String,
+    /// A forced apply that would reset a recorded image, so that it and its owner are put back.
+    pub held: String,
 }
 
 pub static REVIEWS: LazyLock<Reviews> = LazyLock::new(|| {
@@ -74,22 +94,26 @@ pub static REVIEWS: LazyLock<Reviews> = LazyLock::new(|| {
     });
     let rules =
         json!([{"operations": ["UPDATE"], "apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"]}]);
-    let recorder = objects::webhook_configuration("MutatingWebhookConfiguration", "recorder", &recorder, &rules)
+    let recorder = objects::webhook_configuration("MutatingWebhookConfiguration", "a-recorder", &recorder, &rules)
         .with("/webhooks/0/matchConditions", json!([{"name": "dry", "expression": "request.dryRun"}]));
     plane.admin.create(&recorder).ok();
     plane.settle_webhooks();
 
+    // It comes after the recorder, whose name sorts first.
+    let _server = Install(&plane).complete(&format!("replicas: {{mode: off}}\n{}", hold_rules(1)));
     let argo = plane.namespace("shop").by("argocd-controller");
     let record = |name: &str, bulk: usize, change: &dyn Fn(Value) -> Value| {
         let manifest = workload(name, bulk).annotation("fieldwarden.io/replicas", "hold");
         argo.apply(&manifest).ok();
         argo.by("scaler").scale(&manifest, 4).ok();
-        let stored = argo.wait_for(&manifest, |stored| stored["status"]["unavailableReplicas"] == 4);
+        if name == "held" {
+            argo.by("image-updater").edit(&manifest, |stored| stored.image("registry.example.com/shop/web:1.0.2")).ok();
+        }
+        let stored = argo.wait_for(&manifest, |stored| stored["status"]["unavailableReplicas"].as_i64() >= Some(4));
         // A later apply gets a later date in its entry.
         crate::support::wait_until("a review", || {
-            argo.dry_run().force_apply(&change(manifest.clone().without("/spec/replicas"))).ok()["metadata"]["managedFields"]
-                [0]
-                != stored["metadata"]["managedFields"][0]
+            argo.dry_run().force_apply(&change(manifest.clone().without("/spec/replicas"))).ok();
+            last.lock().unwrap()["object"]["metadata"]["managedFields"][0] != stored["metadata"]["managedFields"][0]
         });
         let mut request = last.lock().unwrap().take().with("/dryRun", false);
         let uid = request.as_object_mut().unwrap().remove("uid").unwrap();
@@ -105,5 +129,6 @@ pub static REVIEWS: LazyLock<Reviews> = LazyLock::new(|| {
         patched: record("b", 1, &|manifest| upgrade(manifest).replicas(2)),
         denied: record("c", 1, &|manifest| manifest.label("app.kubernetes.io/part-0", "other")),
         ten_times_harmless: record("d", 21, &upgrade),
+        held: record("held", 1, &|manifest| manifest),
     }
 });

@@ -1,7 +1,7 @@
 //! Reviews a second on one core, against both baselines.
 
 use crate::{
-    fixture::{REVIEWS, field_rules, rules},
+    fixture::{REVIEWS, field_rules, hold_rules, rules},
     load::{ALLOWED, Rounds, Subject},
     target,
 };
@@ -15,7 +15,7 @@ pub fn run() {
     let reviews = &*REVIEWS;
     let (floor, typed) = (Subject::baseline("floor"), Subject::baseline("typed"));
     let (fifty, thousand) = (Subject::product(&rules(50)), Subject::product(&rules(1000)));
-    let on_fields = Subject::product(&field_rules(50));
+    let (on_fields, holding) = (Subject::product(&field_rules(50)), Subject::product(&hold_rules(50)));
 
     let mut rows = vec![
         ("floor", floor.case("/mutate", &reviews.harmless, ALLOWED), 0.0),
@@ -39,6 +39,8 @@ pub fn run() {
     rows.push(("1,000 rules, denied", thousand.case("/mutate", &reviews.denied, "protectedKeys/changed"), 0.0));
     rows.push(("ten times the size", fifty.case("/mutate", &reviews.ten_times_harmless, NOTHING_FOUND), 0.0));
     rows.push(("50 rules on fields", on_fields.case("/mutate", &reviews.harmless, NOTHING_FOUND), 4.0));
+    rows.push(("50 hold rules", holding.case("/mutate", &reviews.harmless, NOTHING_FOUND), 4.0));
+    rows.push(("a held field", holding.case("/mutate", &reviews.held, "hold/held"), 2.0));
     let (labels, cases): (Vec<_>, Vec<_>) = rows.into_iter().map(|(name, case, least)| ((name, least), case)).unzip();
 
     let rounds = Rounds::run(&cases);

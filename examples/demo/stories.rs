@@ -3,11 +3,16 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, ControlPlane, Object, Reply, Tool,
+    Client, ControlPlane, Object, Output, Reply, Tool,
     objects::{self, COUNT, controller, deployment},
 };
 
 pub const POLICY: &str = "
+hold:
+  - name: image-updater
+    resources: [deployments.apps]
+    fields: ['spec.template.spec.containers[*].image']
+    for: [{managers: [image-updater]}]
 protect:
   - name: project
     resources: [namespaces]
@@ -25,7 +30,7 @@ pub struct Story {
     pub with: &'static [&'static str],
 }
 
-pub const STORIES: [Story; 3] = [
+pub const STORIES: [Story; 4] = [
     Story {
         title: "Replicas: a deploy meets the autoscaler",
         script: deploy_under_an_autoscaler,
@@ -54,24 +59,20 @@ pub const STORIES: [Story; 3] = [
         without: &["200", "200", "200", "project=billing"],
         with: &["200", "403 protectedKeys/changed", "403 protectedKeys/changed", "project=shop"],
     },
+    Story {
+        title: "Held fields: a deploy meets the image updater",
+        script: deploy_after_an_image_update,
+        without: &["200", "conflict", "replicas=2 image=app:v2", "conflict", "replicas=2 image=app:v2"],
+        with: &["200 hold/recorded", "hold/held", "replicas=3 image=app:v2", "hold/ended", "replicas=3 image=app:v3"],
+    },
 ];
 
 fn deploy_under_an_autoscaler(scene: &mut Scene<'_>) {
-    let (plane, ns) = (scene.plane, scene.ns.clone());
-    let helm =
-        |arguments: &str| plane.run(Tool::Helm4, &format!("{arguments} examples/demo/chart -n {}", ns.namespace), "");
-    let state = |stored: &Value| format!("replicas={} image={}", stored["spec"]["replicas"], stored.stored_image());
-
-    helm("install web").ok();
+    let ns = scene.ns.clone();
+    scene.helm("install web").ok();
     ns.autoscale(&deployment("web"), 4);
     scene.say("Helm 4 installs web with replicas: 2, and the HPA controller takes it to 4.");
-    scene.say("$ helm upgrade web --set image=app:v2");
-    let upgrade = helm("upgrade --set image=app:v2 web");
-    let printed = upgrade.stdout.lines().filter(|line| line.starts_with("Release ")).chain(upgrade.stderr.lines());
-    printed.filter(|line| !line.contains("upgrade failed")).for_each(|line| scene.say(&format!("  {line}")));
-    let sign = if upgrade.code == Some(0) { "replicas/held" } else { "conflict" };
-    scene.outcomes.push(if upgrade.stderr.contains(sign) { sign.into() } else { upgrade.stderr });
-    scene.stored(state(&ns.get(&deployment("web"))));
+    scene.upgrade("--set image=app:v2", "replicas/held");
 
     let api = deployment("api").replicas(2);
     ns.by("argocd-controller").apply(&api).ok();
@@ -81,6 +82,20 @@ fn deploy_under_an_autoscaler(scene: &mut Scene<'_>) {
     scene.reply("argocd-controller force-applies image app:v2", &reply);
     // The reply is what was stored; without fieldwarden, the HPA is about to scale it up again.
     scene.stored(format!("{}, count owned by {}", state(&reply.body), reply.body.owners_of(COUNT).join(" and ")));
+}
+
+fn deploy_after_an_image_update(scene: &mut Scene<'_>) {
+    let (ns, web) = (scene.ns.clone(), deployment("web"));
+    scene.helm("install web").ok();
+    scene.say("Helm 4 installs web with image app:v1.");
+    let update = json!({}).with("/spec/template/spec/containers", json!([{"name": "app", "image": "app:v2"}]));
+    scene.reply("image-updater sets it to app:v2", &ns.by("image-updater").patch("strategic-merge", &web, &update));
+    scene.upgrade("--set replicas=3", "hold/held");
+    scene.upgrade("--set replicas=3 --set image=app:v3", "hold/ended");
+}
+
+fn state(stored: &Value) -> String {
+    format!("replicas={} image={}", stored["spec"]["replicas"], stored.stored_image())
 }
 
 fn steal_a_secret(scene: &mut Scene<'_>) {
@@ -125,6 +140,21 @@ impl<'p> Scene<'p> {
         let mut scene = Self { plane, ns: plane.namespace(prefix), transcript: Vec::new(), outcomes: Vec::new() };
         script(&mut scene);
         scene
+    }
+
+    fn helm(&self, arguments: &str) -> Output {
+        self.plane.run(Tool::Helm4, &format!("{arguments} examples/demo/chart -n {}", self.ns.namespace), "")
+    }
+
+    /// One that succeeds has to warn of `finding`.
+    fn upgrade(&mut self, flags: &str, finding: &str) {
+        self.say(&format!("$ helm upgrade web {flags}"));
+        let upgrade = self.helm(&format!("upgrade {flags} web"));
+        let printed = upgrade.stdout.lines().filter(|line| line.starts_with("Release ")).chain(upgrade.stderr.lines());
+        printed.filter(|line| !line.contains("upgrade failed")).for_each(|line| self.say(&format!("  {line}")));
+        let sign = if upgrade.code == Some(0) { finding } else { "conflict" };
+        self.outcomes.push(if upgrade.stderr.contains(sign) { sign.into() } else { upgrade.stderr });
+        self.stored(state(&self.ns.get(&deployment("web"))));
     }
 
     fn say(&mut self, line: &str) {

@@ -43,6 +43,21 @@ controllerRefs:
       by:
         - serviceAccounts: ["db-system/*"]
 
+hold:
+  - name: image-updater
+    mode: enforce
+    resources: [deployments.apps]
+    namespaces: ["shop-*"]
+    selector:
+      matchLabels: {example.com/auto-update: "true"}
+    fields: ["spec.template.spec.containers[*].image"]
+    for:
+      - managers: [image-updater]
+        serviceAccounts: [updater/image-updater]
+    against: [helm, "argocd-*"]
+    onManifestChange: apply
+    failOpen: false
+
 protect:
   - name: cost-centre
     mode: enforce

@@ -2,7 +2,7 @@
 
 use super::Write;
 use crate::{
-    fields::{Cursor, PathPattern},
+    fields::Outline,
     json::{Level, differences},
     kubernetes::lists,
 };
@@ -10,19 +10,19 @@ use crate::{
 /// Beyond this many differences, the walk is no slower.
 const MAX_PLACES: usize = 32;
 
-/// False only if the write changes nothing that the `patterns` select.
-pub(super) fn may_change(write: &Write<'_>, patterns: &[&PathPattern]) -> bool {
+/// False only if the write changes nothing that the patterns of `outline` select.
+pub fn may_change(write: &Write<'_>, outline: &Outline) -> bool {
     let [old, new] = [&write.old, &write.new].map(|object| object.parsed_members(&[]).unwrap_or_default());
     if old.len() > MAX_PLACES || old.iter().map(|(name, _)| name).ne(new.iter().map(|(name, _)| name)) {
         return true;
     }
     old.iter().zip(new.iter()).filter(|(old, new)| old.1 != new.1).any(|((name, old), (_, new))| {
-        let cursors: Vec<Cursor<'_>> = patterns.iter().filter_map(|it| it.start().enter_field(name)).collect();
-        let (mut is_near, mut places) = (false, 0);
-        if !cursors.is_empty() {
+        let (mut is_near, mut places, top) = (false, 0, Level::Key(name));
+        if outline.is_near([top]) {
             differences(*old, *new, |levels| {
                 places += 1;
-                is_near = is_near || places > MAX_PLACES || reaches(&cursors, sure_part(levels));
+                let sure = sure_part(levels).iter().copied();
+                is_near = is_near || places > MAX_PLACES || outline.is_near([top].into_iter().chain(sure));
             });
         }
         is_near
@@ -39,14 +39,4 @@ fn sure_part<'l, 'a>(levels: &'l [Level<'a>]) -> &'l [Level<'a>] {
         }
     };
     &levels[..(0..levels.len()).take_while(is_sure).count()]
-}
-
-fn reaches(cursors: &[Cursor<'_>], levels: &[Level<'_>]) -> bool {
-    cursors.iter().any(|&cursor| {
-        let end = levels.iter().try_fold(cursor, |cursor, level| match level {
-            Level::Key(key) => cursor.enter_field(key),
-            Level::Item => cursor.enter_any_item(),
-        });
-        end.is_some()
-    })
 }

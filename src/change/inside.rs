@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Change, Edit, Verb, Write, glance,
+    Change, Edit, Verb, Write,
     ownership::restore_owners_within,
     pairing::Compared,
     values::{Reach, Walk},
@@ -20,10 +20,14 @@ pub fn for_each_field_change<'a>(
     patterns: &[&PathPattern],
     mut found: impl FnMut(Change<'a>, &Parts<'_, 'a>),
 ) {
-    if glance::may_change(write, patterns) {
-        let parts = Parts(Compared::new(&write.old, &write.new));
-        Walk::new(&parts.0, Reach::Lists, &mut |change| found(change, &parts)).run(patterns.iter().copied());
-    }
+    let parts = Parts(Compared::new(&write.old, &write.new));
+    Walk::new(&parts.0, Reach::Lists, &mut |change| found(change, &parts)).run(patterns.iter().copied());
+}
+
+/// Like [`for_each_field_change`], but goes on into the lists whose items have owners of their own. A
+/// removed item is only a change if it is selected itself.
+pub fn for_each_keyed_change<'a>(write: &Write<'a>, patterns: &[&PathPattern], mut found: impl FnMut(Change<'a>)) {
+    Walk::new(&Compared::new(&write.old, &write.new), Reach::Keyed, &mut found).run(patterns.iter().copied());
 }
 
 /// Takes one write's changes apart.
@@ -80,6 +84,12 @@ impl<'w, 'a> Undo<'w, 'a> {
         let stays_changed = owned != path && self.stays_changed(&owned);
         let mut edits = vec![value];
         edits.extend(if stays_changed { Vec::new() } else { restore_owners_within(self.write, &owned) });
+        // The maps that the write dropped come back with the field, and so do their owners.
+        for map in
+            owned.and_above().skip(1).take_while(|map| change.new.is_none() && map.steps().len() > change.depths[1])
+        {
+            edits.extend(old.owners_of(&map).map(|entry| Edit::grant(&entry.manager, &map)));
+        }
         edits
     }
 
@@ -94,7 +104,8 @@ impl<'w, 'a> Undo<'w, 'a> {
         (1..steps.len().saturating_sub(change.depths[0])).take_while(holds_only_it).count()
     }
 
-    fn stays_changed(&mut self, root: &Path) -> bool {
+    /// Whether the write changes something in the atomic list or map at `root` that is not put back.
+    pub fn stays_changed(&mut self, root: &Path) -> bool {
         *self.stays_changed.entry(root.clone()).or_insert_with(|| {
             let mut stays = false;
             let mut found = |Change { path, .. }| {

@@ -2,6 +2,7 @@
 
 mod glance;
 mod inside;
+mod located;
 mod ownership;
 mod pairing;
 mod patch;
@@ -11,7 +12,9 @@ mod user;
 mod values;
 mod write;
 
-pub use inside::{Undo, for_each_field_change, owned_as};
+pub use glance::may_change;
+pub use inside::{Undo, for_each_field_change, for_each_keyed_change, owned_as};
+pub use located::Located;
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
 pub use patch::{Edit, json_patch};
 pub use user::User;

@@ -63,6 +63,31 @@ pub(super) fn has_no_key<'a>(path: &[Step], compared: &Compared<'_, 'a>, [old, n
     matches!(Identity::of(path, compared, old.iter().chain(new)), Identity::Position)
 }
 
+/// Whether Kubernetes itself tells the items apart. In any other list their order may be what matters.
+pub(super) fn is_keyed<'a>(path: &[Step], compared: &Compared<'_, 'a>, [old, new]: &[Vec<Json<'a>>; 2]) -> bool {
+    match Identity::of(path, compared, old.iter().chain(new)) {
+        Identity::Known(_) | Identity::Fields(_) | Identity::Value => true,
+        Identity::Name => path.last().and_then(Step::name).is_some_and(lists::is_keyed_by_name),
+        Identity::Position => false,
+    }
+}
+
+/// The item of `list` that `step` names.
+pub(super) fn find<'a>(list: Json<'a>, step: &Step) -> Option<Item<'a>> {
+    let has = |item: Json<'_>, (name, wanted): &(String, Literal)| match (item.get(name), wanted.text()) {
+        (Some(value), Some(text)) => value.text().is_some_and(|value| value == text),
+        (Some(value), None) => Literal::of(value) == *wanted,
+        (None, text) if name == "name" => name_of(item).is_some_and(|name| Some(&*name) == text),
+        (None, text) => text == Some(""),
+    };
+    items_of(&list.items()).find(|item| match step {
+        Step::Key(fields) => fields.iter().all(|field| has(item.value, field)),
+        Step::Value(value) => Literal::of(item.value) == *value,
+        Step::Index(index) => item.index == *index,
+        Step::Field(_) => false,
+    })
+}
+
 /// Like [`differing`], for a list without a key of which a pattern selects items by their content.
 /// Those are paired with each other, wherever the rest has pushed them.
 pub(super) fn differing_among<'a>(lists: &[Vec<Json<'a>>; 2], is_selected: impl Fn(Item<'a>) -> bool) -> Vec<Pair<'a>> {

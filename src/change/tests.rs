@@ -196,13 +196,13 @@ proptest! {
 
     #[test]
     fn a_glance_misses_no_change(objects in edited_specs()) {
-        let patterns = ["a", "b.a", r#"b["\""]"#, "env[*].a", "env[name=x].b", "env[1].b.a", "list[*].a", "list[name=x].b", "z.a", "z"];
+        let patterns = ["a", "b.a", r#"b["\""]"#, "env[*].a", "env[name=x].b", "env[1].b.a", "list[*].a", "list[name=x].b", "z.a", "z", "b[\"*\"].a", "env[a=1].b"];
         for pattern in patterns.map(|text| format!("spec.{text}").parse::<PathPattern>().unwrap()) {
             for [old, new] in [[&objects[0], &objects[1]], [&objects[1], &objects[0]]] {
                 with_write(old, new, |write| {
                     let mut is_changed = false;
                     Walk::new(&pairing::Compared::new(&write.old, &write.new), Reach::Lists, &mut |_| is_changed = true).run([&pattern]);
-                    assert!(glance::may_change(write, &[&pattern]) || !is_changed, "{pattern}");
+                    assert!(glance::may_change(write, &[&pattern].into_iter().collect()) || !is_changed, "{pattern}");
                 });
             }
         }
@@ -213,7 +213,9 @@ proptest! {
 fn a_glance_rules_out_a_neighbour_of_the_changed_field() {
     let pod = |image: &str, count: u8| json!({"spec": {"containers": [{"image": image, "name": "a", "tty": true}], "count": count}});
     let is_near = |pattern: &str| {
-        with_write(&pod("a", 1), &pod("bb", 10), |write| glance::may_change(write, &[&pattern.parse().unwrap()]))
+        with_write(&pod("a", 1), &pod("bb", 10), |write| {
+            glance::may_change(write, &[&pattern.parse::<PathPattern>().unwrap()].into_iter().collect())
+        })
     };
     assert_eq!(
         ["spec.containers[*].tty", "spec.other", "spec.containers[*].image", "spec.count"].map(is_near),

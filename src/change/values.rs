@@ -32,12 +32,12 @@ pub struct Change<'a> {
     pub pointer: Path,
     /// Which of several patterns selects it.
     pub pattern: usize,
-    pub(super) old: Option<Json<'a>>,
-    pub(super) new: Option<Json<'a>>,
+    pub old: Option<Json<'a>>,
+    pub new: Option<Json<'a>>,
     /// How many steps of the path lead to a map or a list, in the old and in the new object.
     pub depths: [usize; 2],
     /// The old and the new map or list that holds the field.
-    holders: Sides<'a>,
+    pub(super) holders: Sides<'a>,
 }
 
 /// What a write does to a field.
@@ -83,7 +83,9 @@ pub(super) enum Reach {
     Selected,
     /// Through its maps. A removed item that holds a selected field is a change too.
     Lists,
-    /// Through its lists as well.
+    /// Through its maps, and those lists whose items have owners of their own.
+    Keyed,
+    /// Through all its lists as well.
     Leaves,
 }
 
@@ -152,8 +154,22 @@ impl<'o, 'a> Walk<'o, 'a> {
             && match self.reach {
                 Reach::Selected => false,
                 Reach::Lists => both(Json::is_object) || is_metadata(),
+                Reach::Keyed => {
+                    both(Json::is_object) || is_metadata() || self.holds_keys() || self.is_keyed_list(sides)
+                }
                 Reach::Leaves => both(Json::is_object) || both(Json::is_array),
             }
+    }
+
+    /// Whether this is a map of labels or annotations, each of which stands alone.
+    fn holds_keys(&self) -> bool {
+        let mut names = self.path.iter().rev().map(Step::name);
+        matches!((names.next(), names.next()), (Some(Some("labels" | "annotations")), Some(Some("metadata"))))
+    }
+
+    fn is_keyed_list(&self, sides: Sides<'a>) -> bool {
+        let lists = || sides.map(|side| side.map(Json::items).unwrap_or_default());
+        sides.iter().flatten().all(|side| side.is_array()) && pairing::is_keyed(&self.path, self.compared, &lists())
     }
 
     fn record(&mut self, pattern: usize, [old, new]: Sides<'a>, holders: Sides<'a>) {
@@ -223,7 +239,7 @@ impl<'o, 'a> Walk<'o, 'a> {
 
     /// A cursor that selects a removed item, if its removal counts as a change.
     fn removal_of<'p>(&self, steps: &[Step; 2], cursor: Cursor<'p>, sides: Sides<'a>) -> Option<Cursor<'p>> {
-        if cursor.is_selected() || self.reach == Reach::Selected {
+        if cursor.is_selected() || matches!(self.reach, Reach::Selected | Reach::Keyed) {
             return cursor.is_selected().then_some(cursor);
         }
         let mut holds_one = false;
@@ -239,7 +255,7 @@ fn advance<'p>(cursors: &Cursors<'p>, mut step: impl FnMut(Cursor<'p>) -> Option
 }
 
 /// One string can be escaped in several ways.
-fn is_same([old, new]: Sides<'_>) -> bool {
+pub(super) fn is_same([old, new]: Sides<'_>) -> bool {
     old == new || old.and_then(Json::text).is_some_and(|text| Some(text) == new.and_then(Json::text))
 }
 

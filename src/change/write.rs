@@ -7,7 +7,7 @@ use strum::{EnumString, IntoStaticStr};
 use super::User;
 use crate::{
     fields::{Entry, Path},
-    kubernetes::{BINDINGS, Catalog, Stores, Subresource},
+    kubernetes::{BINDINGS, Catalog, Stores, Subresource, managers},
     object::{Object, Subject},
 };
 
@@ -69,6 +69,34 @@ impl Write<'_> {
     pub fn is_stale(&self) -> bool {
         let version = |object: &Object<'_>| object.meta_text("resourceVersion").parse::<u64>().ok();
         matches!((version(&self.new), version(&self.old)), (Some(new), Some(old)) if new != 0 && new != old)
+    }
+
+    /// False only if every manager owns just what it did.
+    pub fn may_shift_owners(&self) -> bool {
+        let (old, new) = (self.old.entries(), self.new.entries());
+        let is_kept =
+            |entry: &Entry<'_>| old.iter().any(|it| it.manager.is(&entry.manager) && it.fields == entry.fields);
+        // Comparing each with each is only quick for a few.
+        let has_twins = || (1..new.len()).any(|at| new[..at].iter().any(|it| it.manager.is(&new[at].manager)));
+        old.len() != new.len() || new.len() > managers::MAX_UPDATE_ENTRIES || !new.iter().all(is_kept) || has_twins()
+    }
+
+    /// The writer's `Apply` entry, if this is a server-side apply that declares anything. An update that
+    /// names the same manager and sets nothing looks the same.
+    pub fn applied_entry(&self) -> Option<&Entry<'_>> {
+        let name = self.field_manager.as_ref()?;
+        let own = || {
+            self.new
+                .entries()
+                .iter()
+                .filter(|entry| entry.manager.name == *name && entry.manager.subresource.is_empty())
+        };
+        let is_touched = |entry: &Entry<'_>| {
+            let mut before = self.old.entries().iter().filter(|stored| stored.manager == entry.manager);
+            !before.any(|stored| entry.set().difference(&stored.set()).is_empty())
+        };
+        let has_updated = own().any(|entry| !entry.manager.is_apply() && is_touched(entry));
+        own().find(|entry| entry.manager.is_apply() && !has_updated)
     }
 
     /// The writer's field manager: as named, or else as shown by the one entry that this write

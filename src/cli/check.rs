@@ -45,10 +45,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let (report, summary) = match policy.and_then(|policy| registration::obstacle(&policy).map_or(Ok(policy), Err)) {
         Ok(policy) => {
             let caveat = registration::caveat(&policy);
-            let Policy { mode, rule_counts: [protect, migrate], mut warnings, guesses, notes, .. } = policy;
+            let Policy { mode, rule_counts: [hold, protect, migrate], mut warnings, guesses, notes, .. } = policy;
             warnings.extend(guesses.into_iter().chain(caveat));
             let mode = format!("{mode:?}").to_lowercase();
-            let rules = [counted(protect, "protect rule"), counted(migrate, "migrate rule")];
+            let mut rules = vec![counted(protect, "protect rule"), counted(migrate, "migrate rule")];
+            rules.extend((hold > 0).then(|| counted(hold, "hold rule")));
             (
                 Report { valid: true, errors: Vec::new(), warnings, notes },
                 Some(format!("The policy is valid: mode {mode}, {}.", rules.join(", "))),

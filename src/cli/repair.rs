@@ -16,13 +16,13 @@ use crate::{
     facts::Facts,
     guards::{self, Depth, Finding, Inspection, Remedy, StoredCase},
     json::quote,
-    kubernetes::Kind,
+    kubernetes::{Kind, managers},
     object::{Object, Stored},
 };
 
 const MAX_CONFLICTS: usize = 10;
 
-/// Mend what editing managedFields alone can mend. Never changes a value or a reference
+/// Mend who owns what. Never changes a value or a reference
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fieldwarden repair -A --dry-run
@@ -37,7 +37,7 @@ pub struct Arguments {
     /// Print the plan and send nothing
     #[arg(long)]
     dry_run: bool,
-    /// Return handed-back counts to their scaler, for an uninstall
+    /// Return handed-back counts and fields, and remove the records, for an uninstall
     #[arg(long)]
     release: bool,
     #[command(flatten)]
@@ -94,7 +94,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     }
 
     let caution = (session.installation.is_registered == Some(false) && !arguments.release)
-        .then_some("fieldwarden is not installed, so no count is handed back.");
+        .then_some("fieldwarden is not installed, so nothing is handed back.");
     let report = Report { items, caution, unread: &session.summary.gaps };
     let count = |status| report.items.iter().filter(|item| item.status == status).count();
     arguments.output.print(&report, |report, text| {
@@ -155,7 +155,9 @@ async fn mend(
     name: &str,
 ) -> Result<(), Error> {
     let depths = guards::audited(&session.policy, &session.caches.catalog.load(), inspection);
-    let depth = depths.get(&kind.resource).copied().unwrap_or(Depth::Metadata);
+    // Only the whole object shows whether a record is still true. A Secret's has no digests to compare.
+    let as_audited = depths.get(&kind.resource).copied().unwrap_or(Depth::Metadata);
+    let depth = if kind.resource.is("secrets") { as_audited } else { Depth::Whole };
     let mut was_accepted = false;
     for _ in 0..=MAX_CONFLICTS {
         let Some(text) = session.lookups.object(kind, namespace, name, depth).await? else { return Ok(()) };
@@ -167,7 +169,7 @@ async fn mend(
                 "the patch was accepted, but the stored object still needs it; a webhook may have undone it".into()
             );
         }
-        let params = PatchParams { field_manager: Some("fieldwarden-repair".into()), ..PatchParams::default() };
+        let params = PatchParams { field_manager: Some(managers::REPAIR.into()), ..PatchParams::default() };
         let mut request = collection(kind, Some(namespace)).patch_metadata(
             name,
             &params,

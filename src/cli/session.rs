@@ -169,6 +169,7 @@ impl Session {
             namespace: self.namespace.as_deref(),
             installation: &self.installation,
             inspection,
+            sweeps: inspection != Inspection::Ownership,
         };
         let mut collector = Collector { keep, kept: Vec::new() };
         let summary = audit.run(&mut collector).await;

@@ -1,6 +1,11 @@
 //! Resolves type names as kubectl does.
 
-use kube::{Client, core::discovery::v2::APIGroupDiscovery};
+use std::collections::BTreeMap;
+
+use kube::{
+    Client,
+    core::discovery::v2::{APIGroupDiscovery, APIResourceDiscovery},
+};
 
 use super::lookups::LookupError;
 use crate::kubernetes::{Catalog, Kind, Resource};
@@ -15,6 +20,34 @@ pub async fn resolve(client: &Client, name: &str) -> Result<Option<Kind>, Lookup
 async fn read_groups(client: &Client) -> kube::Result<Vec<APIGroupDiscovery>> {
     Ok([client.list_core_api_versions_aggregated().await?.items, client.list_api_groups_aggregated().await?.items]
         .concat())
+}
+
+/// Every resource that can be listed and patched, in its preferred version.
+pub async fn patchable(client: &Client) -> kube::Result<Vec<Kind>> {
+    let mut kinds = BTreeMap::new();
+    for listed in read_groups(client).await? {
+        let group = listed.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+        for served in listed.versions {
+            let version = served.version.unwrap_or_default();
+            let allows =
+                |it: &APIResourceDiscovery| ["list", "patch"].iter().all(|verb| it.verbs.iter().any(|own| own == verb));
+            for kind in served.resources.into_iter().filter(allows).map(|it| kind_of(&it, &group, &version)) {
+                kinds.entry(kind.resource.clone()).or_insert(kind);
+            }
+        }
+    }
+    Ok(kinds.into_values().collect())
+}
+
+fn kind_of(resource: &APIResourceDiscovery, group: &str, version: &str) -> Kind {
+    let name = resource.response_kind.as_ref().and_then(|kind| kind.kind.clone()).unwrap_or_default();
+    let plural = resource.resource.as_deref().unwrap_or_default();
+    Kind::discovered(
+        Resource::new(group, plural),
+        name,
+        version.into(),
+        resource.scope.as_deref() == Some("Namespaced"),
+    )
 }
 
 fn find(groups: &[APIGroupDiscovery], name: &str) -> Result<Option<Kind>, LookupError> {
@@ -35,16 +68,10 @@ fn find(groups: &[APIGroupDiscovery], name: &str) -> Result<Option<Kind>, Lookup
                 return Err(LookupError::Failed(format!("the API {group}/{version} is unavailable")));
             }
             for resource in served.resources {
-                let kind = resource.response_kind.and_then(|kind| kind.kind).unwrap_or_default();
-                let (plural, singular) =
-                    (resource.resource.unwrap_or_default(), resource.singular_resource.unwrap_or_default());
-                if [&plural, &singular, &kind.to_lowercase()]
-                    .into_iter()
-                    .chain(&resource.short_names)
-                    .any(|spelling| spelling == word)
-                {
-                    let namespaced = resource.scope.as_deref() == Some("Namespaced");
-                    return Ok(Some(Kind::discovered(Resource::new(&group, &plural), kind, version, namespaced)));
+                let kind = kind_of(&resource, &group, &version);
+                let mut others = resource.singular_resource.iter().chain(&resource.short_names);
+                if kind.resource.plural == word || kind.name.to_lowercase() == word || others.any(|it| it == word) {
+                    return Ok(Some(kind));
                 }
             }
         }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    guards::REPLICAS,
+    guards::{Fails, Hook, REPLICAS},
     registration::{CONDITION_PREFIX, Condition, Entry},
 };
 
@@ -36,7 +36,7 @@ impl Part {
                 let expression = condition["expression"].as_str().unwrap_or_default();
                 condition_json(&Condition::new(&format!("inherited-{index}"), expression.into()))
             }));
-            inherit(shell, ca_bundle.is_some())
+            inherit(entry.hook, shell, ca_bundle.is_some())
         });
         // Even an empty list of rules is applied, so that owning it shows a replica's hand.
         let mut own = json!({"name": name, "rules": entry.rules});
@@ -90,16 +90,37 @@ impl Part {
 }
 
 /// Everything that a user can set on `model`, such as the Service and the selectors.
-fn inherit(model: &Value, is_ca_ours: bool) -> Map<String, Value> {
+fn inherit(hook: &Hook, model: &Value, is_ca_ours: bool) -> Map<String, Value> {
     let mut settings = model.as_object().cloned().unwrap_or_default();
     settings.retain(|field, _| !matches!(field.as_str(), "name" | "rules" | "matchConditions"));
-    settings.insert("failurePolicy".into(), "Fail".into());
-    let timeout = model["timeoutSeconds"].as_u64().unwrap_or(0).max(FAIL_CLOSED_TIMEOUT_SECONDS);
-    settings.insert("timeoutSeconds".into(), timeout.into());
-    if let Some(client_config) = settings.get_mut("clientConfig").filter(|_| is_ca_ours) {
-        remove_ca_bundle(client_config);
+    settings.insert("failurePolicy".into(), if hook.fails == Fails::Closed { "Fail" } else { "Ignore" }.into());
+    if hook.fails == Fails::Closed {
+        let timeout = model["timeoutSeconds"].as_u64().unwrap_or(0).max(FAIL_CLOSED_TIMEOUT_SECONDS);
+        settings.insert("timeoutSeconds".into(), timeout.into());
+    }
+    let has_own_route = hook.modelled_on.is_some_and(|model| model.route != hook.route);
+    if has_own_route {
+        // Called again, a deploy whose field was put back would look like one that asks for the live value.
+        settings.insert("reinvocationPolicy".into(), "Never".into());
+    }
+    if let Some(client_config) = settings.get_mut("clientConfig") {
+        if is_ca_ours {
+            remove_ca_bundle(client_config);
+        }
+        if has_own_route {
+            reroute(client_config, hook.route);
+        }
     }
     settings
+}
+
+/// Keeps what a proxy may need in front of the route.
+fn reroute(client_config: &mut Value, route: &str) {
+    for pointer in ["/service/path", "/url"] {
+        if let Some(Value::String(address)) = client_config.pointer_mut(pointer) {
+            address.replace_range(address.rfind("/mutate").unwrap_or(address.len()).., route);
+        }
+    }
 }
 
 fn remove_ca_bundle(client_config: &mut Value) {

@@ -7,7 +7,7 @@ use super::status_of;
 use crate::{
     NAME,
     facts::Installation,
-    guards::{Hook, REPLICAS, replicas::HANDED_BACK},
+    guards::{Hook, REPLICAS, hold, replicas::HANDED_BACK},
     kubernetes::Resource,
 };
 
@@ -36,6 +36,8 @@ pub async fn read(client: &Client) -> kube::Result<Installation> {
         excluded: exclusions.flat_map(|requirement| &requirement.values).flatten().cloned().collect(),
         counted: resources_of(&REPLICAS),
         failing_closed: resources_of(&HANDED_BACK),
+        holding: resources_of(&hold::HELD),
+        holding_closed: resources_of(&hold::HANDED_BACK),
         ..Installation::default()
     })
 }

@@ -21,6 +21,9 @@ pub struct Installation {
     pub counted: BTreeSet<Resource>,
     /// Those for which it fails closed, which shows that the server that registered them enforces.
     pub failing_closed: BTreeSet<Resource>,
+    /// The same two for held fields.
+    pub holding: BTreeSet<Resource>,
+    pub holding_closed: BTreeSet<Resource>,
     /// The cluster's policy, where a command was told to use another.
     pub running_policy: Option<Policy>,
 }
@@ -35,12 +38,14 @@ impl Default for Installation {
             excluded: vec!["kube-system".into(), NAME.into()],
             counted: BTreeSet::new(),
             failing_closed: BTreeSet::new(),
+            holding: BTreeSet::new(),
+            holding_closed: BTreeSet::new(),
             running_policy: None,
         }
     }
 }
 
-/// Why the webhook would not hold a count.
+/// Why the webhook would not hold a count or a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unguarded {
     NotInstalled,
@@ -75,13 +80,19 @@ impl Installation {
         std::iter::once(given).chain(&self.running_policy)
     }
 
+    /// Why no guard at all gets the writes in `namespace`.
+    pub fn why_nothing_is_guarded(&self, policy: &Policy, namespace: &str) -> Option<Unguarded> {
+        if self.is_registered == Some(false) {
+            return Some(Unguarded::NotInstalled);
+        }
+        let is_exempt = self.policies(policy).any(|policy| policy.exempts_namespace(namespace));
+        (is_exempt || self.excludes(namespace)).then_some(Unguarded::Namespace)
+    }
+
     pub fn why_counts_are_unguarded(&self, policy: &Policy, workload: &Subject<'_>) -> Option<Unguarded> {
         let Subject { resource, namespace, .. } = workload;
-        let mut policies = self.policies(policy);
-        if self.is_registered == Some(false) {
-            Some(Unguarded::NotInstalled)
-        } else if self.excludes(namespace) || policies.any(|policy| policy.exempts_namespace(namespace)) {
-            Some(Unguarded::Namespace)
+        if let Some(cause) = self.why_nothing_is_guarded(policy, namespace) {
+            Some(cause)
         } else if self.policies(policy).any(|policy| policy.replicas.mode != Mode::Enforce) {
             Some(Unguarded::Mode)
         } else {

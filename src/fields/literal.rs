@@ -2,6 +2,7 @@
 
 use std::{cmp::Ordering, fmt};
 
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::json::{Json, quote};
@@ -64,6 +65,19 @@ impl From<Value> for Literal {
                 Self::Map(members)
             }
             Value::Null => Self::Null,
+        }
+    }
+}
+
+impl Serialize for Literal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Number(number) => number.0.serialize(serializer),
+            Self::Text(text) => text.serialize(serializer),
+            Self::Bool(flag) => flag.serialize(serializer),
+            Self::List(items) => items.serialize(serializer),
+            Self::Map(members) => serializer.collect_map(members.iter().map(|(key, value)| (key, value))),
+            Self::Null => serializer.serialize_unit(),
         }
     }
 }

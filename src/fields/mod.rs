@@ -9,6 +9,7 @@ mod ledger;
 mod literal;
 #[cfg(test)]
 mod order_test;
+mod outline;
 mod path;
 mod pattern;
 mod schema;
@@ -20,6 +21,7 @@ mod tests;
 pub use entry::{Entry, Manager};
 pub use ledger::Ledger;
 pub use literal::Literal;
+pub use outline::Outline;
 pub use path::{Path, Step};
 pub use pattern::{Cursor, Item, Lead, PathPattern};
 pub use schema::Schemas;

@@ -2,6 +2,9 @@
 
 use std::{borrow::Cow, fmt};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+use serde_json::Value;
+
 use super::Literal;
 use crate::json::{Json, Position};
 
@@ -89,7 +92,7 @@ impl fmt::Display for Step {
 /// Path::of(&["spec", "containers"]).item("name", "app").field("image")
 /// .spec.containers[name="app"].image
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Path(Vec<Step>);
 
 impl Path {
@@ -163,5 +166,30 @@ impl FromIterator<Step> for Path {
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|step| step.fmt(f))
+    }
+}
+
+/// As a JSON list, which unlike the printed form says exactly where each step ends:
+/// `["spec","containers",{"name":"app"},"args",0]`. An item of a set is `["value"]`.
+impl Serialize for Step {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Field(name) => name.serialize(serializer),
+            Self::Key(fields) => serializer.collect_map(fields.iter().map(|(name, value)| (name, value))),
+            Self::Value(value) => [value].serialize(serializer),
+            Self::Index(index) => index.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Step {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let step = match Value::deserialize(deserializer)? {
+            Value::String(name) => Some(Self::Field(name.into())),
+            Value::Object(fields) => Some(Self::key(fields.into_iter().map(|(name, value)| (name, value.into())))),
+            Value::Array(values) => <[Value; 1]>::try_from(values).ok().map(|[value]| Self::Value(value.into())),
+            other => other.as_u64().and_then(|index| index.try_into().ok()).map(Self::Index),
+        };
+        step.ok_or_else(|| D::Error::custom("not a step of a path"))
     }
 }

@@ -64,6 +64,12 @@ pub struct Lead {
     pub dotted: Option<String>,
 }
 
+impl Lead {
+    pub fn plain(names: &[&str]) -> Vec<Self> {
+        names.iter().map(|&name| Self { name: name.into(), dotted: None }).collect()
+    }
+}
+
 impl PathPattern {
     /// Unlike `*`, this also selects the status and all metadata.
     pub fn everything() -> Self {
@@ -113,6 +119,26 @@ impl PathPattern {
         self.follow(path).is_some_and(Cursor::is_selected)
     }
 
+    /// Like [`Self::selects`], for a path whose items are known. `item_at` takes a step's position.
+    pub fn selects_among<'a>(&self, path: &Path, item_at: impl Fn(usize) -> Option<Item<'a>>) -> bool {
+        let mut steps = path.steps().iter().enumerate();
+        steps
+            .try_fold(self.start(), |cursor, (at, step)| cursor.enter(step, item_at(at)))
+            .is_some_and(Cursor::is_selected)
+    }
+
+    /// The step that names `item` as the part at this position selects it, if that is by its content.
+    pub fn step_by_content(&self, at: usize, item: Json<'_>) -> Option<Step> {
+        match self.parts.get(at)? {
+            Part::Item(fields) => {
+                let field = |(name, _): &(String, _)| Some((name.clone(), Literal::of(item.get(name)?)));
+                fields.iter().map(field).collect::<Option<Vec<_>>>().map(Step::key)
+            }
+            Part::Value(value) => Some(Step::Value(value.clone())),
+            _ => None,
+        }
+    }
+
     /// Whether a selected field can lie at or under `path`.
     pub fn leads_through(&self, path: &Path) -> bool {
         self.follow(path).is_some()
@@ -142,19 +168,6 @@ impl Cursor<'_> {
     /// Whether the next part selects an item by what it holds.
     pub fn selects_by_content(self) -> bool {
         matches!(self.state, State::Matched(at) if matches!(self.pattern.parts.get(at), Some(Part::Item(_) | Part::Value(_))))
-    }
-
-    /// Like [`Self::enter`], for an item that has kept its name, and of which nothing else is known.
-    pub fn enter_any_item(self) -> Option<Self> {
-        let State::Matched(at) = self.state else { return None };
-        match self.pattern.parts.get(at) {
-            None => Some(self),
-            Some(Part::Name { .. }) => None,
-            // Any change in the item can then make it another.
-            Some(Part::Item(fields)) if fields.iter().any(|(name, _)| name != "name") => Some(self.selecting()),
-            Some(Part::Value(_)) => Some(self.selecting()),
-            Some(_) => Some(Self { state: State::Matched(at + 1), ..self }),
-        }
     }
 
     /// As if the pattern ended here.

@@ -92,6 +92,16 @@ impl<'a> FieldSet<'a> {
         paths
     }
 
+    /// The members that have none under them.
+    pub fn leaves(&self) -> Vec<Path> {
+        let mut leaves: Vec<Path> = Vec::new();
+        self.for_each_path(|path| {
+            leaves.pop_if(|last| path.is_within(last));
+            leaves.push(path);
+        });
+        leaves
+    }
+
     pub fn for_each_path(&self, mut found: impl FnMut(Path)) {
         self.0.visit(&mut Vec::new(), &mut found);
     }
@@ -102,6 +112,10 @@ impl<'a> FieldSet<'a> {
 
     pub fn difference(&self, other: &Self) -> Self {
         Self(self.0.difference(&other.0, 0).unwrap_or_default())
+    }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.difference(&self.difference(other))
     }
 
     /// Adds the field, and says whether it was missing.

@@ -3,7 +3,8 @@
 //! An object is written short. `labels`, `annotations` and `refs` go into its metadata, and `owners`
 //! maps `manager Operation [subresource]` to the paths that this entry owns, in which a last `_` marks
 //! a map or an item that is owned itself. A reference is
-//! `Kind[.group]/name`, with a `!` in front for the controller; its UID is its name.
+//! `Kind[.group]/name`, with a `!` in front for the controller; its UID is its name. `held` lists the
+//! entries of a `hold` record, with values in place of digests.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,7 +21,7 @@ use crate::{
         Answer, AtZero, Autoscaler, AutoscalerKind, Autoscalers, Caches, Facts, Installation, Metadata, Query, Target,
         Workload,
     },
-    kubernetes::{Catalog, Kind},
+    kubernetes::{Catalog, Kind, managers::HELD_FIELDS},
     object::{Object, Stored},
     policy::Policy,
 };
@@ -142,9 +143,10 @@ impl Row {
         let text = stored.to_string();
         let stored = &Stored::new(kind, Object::parse(&text).unwrap());
         let inspection = if inspection == "release" { Inspection::Release } else { Inspection::Everything };
-        let failing_closed = [kind.resource.clone()].into();
+        let [failing_closed, holding, holding_closed] = [0; 3].map(|_| [kind.resource.clone()].into());
+        let is_registered = Some(!self.uninstalled);
         let installation =
-            Installation { is_registered: Some(!self.uninstalled), failing_closed, ..Installation::default() };
+            Installation { is_registered, failing_closed, holding, holding_closed, ..Installation::default() };
         let findings = self.settle(kind, |facts| {
             super::inspect(StoredCase { policy, stored, facts, installation: &installation, inspection })
         });
@@ -235,8 +237,12 @@ fn object(name: &str, short: &Value) -> Value {
     let mut take = |key: &str| members.remove(key).unwrap_or_default();
     let references = take("refs").as_array().map(|refs| refs.iter().map(reference).collect::<Vec<_>>());
     let entries = take("owners").as_object().map(|owners| owners.iter().map(entry).collect::<Vec<_>>());
+    let mut annotations = take("annotations");
+    if let held @ Value::Array(_) = take("held") {
+        annotations[HELD_FIELDS] = super::hold::record_from_short(name, &held).into();
+    }
     let metadata = json!({
-        "name": name, "namespace": NAMESPACE, "uid": name, "labels": take("labels"), "annotations": take("annotations"),
+        "name": name, "namespace": NAMESPACE, "uid": name, "labels": take("labels"), "annotations": annotations,
         "ownerReferences": references, "managedFields": entries,
     });
     // Merging drops what is null.
@@ -270,6 +276,8 @@ fn entry((who, paths): (&String, &Value)) -> Value {
 
 /// The order and the dates of entries are left to the tests on a real API server.
 fn values_and_owners(mut object: Value) -> (Value, BTreeSet<String>) {
+    // The API server stores no empty map there.
+    object["metadata"].as_object_mut().unwrap().retain(|_, value| *value != json!({}));
     let entries = object["metadata"].as_object_mut().unwrap().remove("managedFields").unwrap_or_default();
     let line = |entry: &Value| {
         ["manager", "operation", "subresource", "fieldsV1"].map(|field| entry[field].to_string()).join(" ")

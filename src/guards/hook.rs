@@ -16,9 +16,9 @@ pub struct Hook {
     pub route: &'static str,
     pub phase: Phase,
     pub fails: Fails,
-    /// For an entry that fails closed and that the server adds itself, the shipped one whose route
-    /// and settings it takes. Were it shipped, an upgrade could come without it, and a rollback of
-    /// the manifests would fail on the half of it that the server owns.
+    /// For an entry that the server adds itself, the shipped one whose settings it takes. Were it
+    /// shipped, an upgrade could come without it, and a rollback of the manifests would fail on the
+    /// half of it that the server owns.
     pub modelled_on: Option<&'static Hook>,
 }
 
@@ -51,8 +51,8 @@ impl Hook {
         Self { entry, route, phase, fails, modelled_on: None }
     }
 
-    pub const fn closed_copy_of(model: &'static Self, entry: &'static str) -> Self {
-        Self { entry, fails: Fails::Closed, modelled_on: Some(model), ..*model }
+    pub const fn added(model: &'static Self, entry: &'static str, route: &'static str, fails: Fails) -> Self {
+        Self { entry, route, fails, modelled_on: Some(model), ..*model }
     }
 }
 
@@ -92,8 +92,11 @@ impl Route {
     pub const VALIDATE: Self = Self { path: "/validate", phase: Phase::Validating, hook: None };
 
     pub fn all() -> Vec<Self> {
-        let shipped = super::hooks().into_iter().filter(|hook| hook.modelled_on.is_none());
-        [Self::MUTATE, Self::VALIDATE].into_iter().chain(shipped.map(Self::of)).collect()
+        let mut routes = vec![Self::MUTATE, Self::VALIDATE];
+        for hook in super::hooks() {
+            routes.extend(routes.iter().all(|route| route.path != hook.route).then(|| Self::of(hook)));
+        }
+        routes
     }
 
     pub fn of(hook: &'static Hook) -> Self {

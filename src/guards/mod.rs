@@ -11,6 +11,7 @@ mod interface;
 mod verdict;
 
 pub mod controller_refs;
+pub mod hold;
 mod migration;
 mod protected_keys;
 pub mod replicas;
@@ -34,6 +35,7 @@ guards! {
     controller_refs::ControllerRefs,
     protected_keys::ProtectedKeys,
     migration::Migration,
+    hold::Hold,
 }
 
 /// Runs the route's guards on a write. Until `facts` has no questions left, the findings are provisional.

@@ -1,11 +1,17 @@
 //! The field manager names that well-known writers use.
 
 /// Deploy tools that apply without force, so that a count which a scaler owns gives them a 409.
-pub const APPLY_UNFORCED: [&str; 4] = ["helm", "kubectl", "fleetagent", "pulumi-kubernetes*"];
+pub const APPLY_UNFORCED: [&str; 4] = ["helm", KUBECTL, "fleetagent", "pulumi-kubernetes*"];
 /// Deploy tools that force every apply.
 pub const APPLY_FORCED: [&str; 3] = ["argocd-*", "helm-controller", "kustomize-controller"];
 /// Deploy tools that update, which never conflicts.
 pub const UPDATE: [&str; 4] = [CLIENT_SIDE_APPLY, REPLACE, "terraform-provider-helm*", "pulumi-resource-kubernetes"];
+
+/// All three kinds, each of which names itself in every write.
+pub fn deploy_tools() -> impl Iterator<Item = &'static str> {
+    APPLY_UNFORCED.into_iter().chain(APPLY_FORCED).chain(UPDATE)
+}
+
 /// A person at a terminal.
 pub const HAND_EDITS: [&str; 3] = ["kubectl-edit", "kubectl-patch", "kubectl-set"];
 
@@ -16,6 +22,14 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// The annotation that `kubectl rollout restart` puts on a pod template. Removing it rolls the pods again.
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
+/// The annotation in which a `hold` rule keeps its record.
+pub const HELD_FIELDS: &str = "fieldwarden.io/held-fields";
+
+/// `kubectl apply --server-side` names itself so. It is also what `kubectl rollout undo` is called for naming nothing.
+pub const KUBECTL: &str = "kubectl";
+pub const ANNOTATE: &str = "kubectl-annotate";
+/// The manager of `fieldwarden repair`.
+pub const REPAIR: &str = "fieldwarden-repair";
 /// The manager of every built-in controller.
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 /// The names under which the control plane, which is never judged, owns the keys that it sets or copies.

@@ -6,7 +6,7 @@ use crate::{
     glob::Pattern,
 };
 
-/// Keys that the API server itself puts on an object, which never count against the writer.
+/// Keys that the API server, kubectl or fieldwarden puts on an object, which never count against the writer.
 struct Row {
     /// Empty for every resource.
     resources: &'static [&'static str],
@@ -63,7 +63,7 @@ const SERVER_SET: &[Row] = &[
     Row {
         resources: &[],
         kind: KeyKind::Annotation,
-        keys: &[managers::LAST_APPLIED],
+        keys: &[managers::LAST_APPLIED, managers::HELD_FIELDS],
         on_create_only: false,
         late: false,
     },
@@ -80,6 +80,14 @@ const SERVER_SET: &[Row] = &[
 pub fn is_key_or_bookkeeping(path: &Path) -> bool {
     let mut names = path.steps().iter().map(Step::name);
     names.next() == Some(Some("metadata")) && !matches!(names.next(), Some(Some("finalizers" | "ownerReferences")))
+}
+
+/// Whether `path` is in the status, or is metadata that no manifest decides.
+pub fn is_never_deployed(path: &Path) -> bool {
+    match KeyKind::of(path) {
+        Some(kind) => [managers::LAST_APPLIED, managers::HELD_FIELDS].contains(&kind.key_in(path)),
+        None => is_key_or_bookkeeping(path) || path.steps().first().and_then(Step::name) == Some("status"),
+    }
 }
 
 /// When an object is looked at, which decides what the API server has added to it.

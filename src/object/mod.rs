@@ -110,7 +110,11 @@ impl<'a> Object<'a> {
 
     /// The value at a path of names and positions, unless it is null.
     pub fn get(&self, path: &Path) -> Option<Json<'a>> {
-        match path.steps() {
+        self.follow(path.steps())
+    }
+
+    pub fn follow(&self, steps: &[Step]) -> Option<Json<'a>> {
+        match steps {
             [] => self.root.whole,
             [Step::Field(root), Step::Field(field), rest @ ..] if root == "metadata" => {
                 Path::follow(rest, self.meta(field)?)
@@ -140,6 +144,11 @@ impl<'a> Object<'a> {
     /// A field of `spec`.
     pub fn spec(&self, field: &str) -> Option<Json<'a>> {
         self.root.get("spec")?.get(field)
+    }
+
+    /// False for what was read as metadata only, and for an object that has nothing else.
+    pub fn has_content(&self) -> bool {
+        self.root.first.iter().any(|(name, _)| !matches!(&**name, "apiVersion" | "kind" | "metadata"))
     }
 
     pub fn is_terminating(&self) -> bool {

@@ -70,6 +70,8 @@ pub struct Document {
     #[serde(default, deserialize_with = "or_default")]
     pub controller_refs: ControllerRefs,
     #[serde(default, deserialize_with = "or_default")]
+    pub hold: Vec<HoldRule>,
+    #[serde(default, deserialize_with = "or_default")]
     pub protect: Vec<ProtectRule>,
     #[serde(default, deserialize_with = "or_default")]
     pub migrate: Vec<MigrateRule>,
@@ -107,9 +109,7 @@ impl Default for Replicas {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
-            appliers: Patterns::of(
-                managers::APPLY_UNFORCED.into_iter().chain(managers::APPLY_FORCED).chain(managers::UPDATE),
-            ),
+            appliers: Patterns::of(managers::deploy_tools()),
             extra_appliers: Patterns::default(),
             hand_back_to: None,
             hand_back_when: HandBackWhen::Held,
@@ -239,6 +239,45 @@ pub struct Transfer {
     /// Who may make the hand-over. Anyone, if omitted.
     #[serde(default, deserialize_with = "given")]
     pub by: Option<Vec<Identities>>,
+}
+
+/// Fields that something else sets after a deploy, and that the next deploy leaves alone.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct HoldRule {
+    pub name: String,
+    #[serde(default)]
+    pub mode: Mode,
+    pub resources: Vec<Resource>,
+    /// For a Namespace object, its own name.
+    #[serde(default = "Patterns::everything")]
+    pub namespaces: Patterns,
+    #[serde(default, deserialize_with = "given")]
+    pub selector: Option<Selector>,
+    /// Paths, each with all that is under it.
+    pub fields: Vec<PathPattern>,
+    /// The writers whose values are held. A writer must match one entry.
+    #[serde(rename = "for")]
+    pub setters: Vec<Owner>,
+    /// The managers whose deploys do not undo them. By default the appliers.
+    #[serde(default, deserialize_with = "given")]
+    pub against: Option<Patterns>,
+    #[serde(default)]
+    pub on_manifest_change: OnManifestChange,
+    /// Let a deploy undo a handed-back field while the webhook is down.
+    #[serde(default)]
+    pub fail_open: bool,
+}
+
+/// What happens when a manifest asks for a new value of a held field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnManifestChange {
+    /// Store it, which ends the hold.
+    #[default]
+    Apply,
+    /// Keep the live value even so.
+    Hold,
 }
 
 /// Keys and fields that only their owners may change.

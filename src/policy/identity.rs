@@ -73,7 +73,7 @@ impl fmt::Display for Identities {
     }
 }
 
-/// A writer who may change a rule's keys.
+/// A writer whom a rule means.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "OwnerEntry")]
 #[schemars(with = "OwnerEntry")]
@@ -121,6 +121,21 @@ impl TryFrom<OwnerEntry> for Owner {
             }
             _ => Ok(Self { managers, identities }),
         }
+    }
+}
+
+impl Owner {
+    /// Where the writer's `manager` cannot be told, identity alone decides.
+    pub(super) fn includes(&self, manager: Option<&str>, user: &User<'_>) -> bool {
+        let proven = || self.identities.as_ref().map(|identities| identities.includes(user));
+        match self.managers.as_ref().zip(manager) {
+            Some((managers, manager)) => managers.matches(manager) && proven() != Some(false),
+            None => proven() == Some(true),
+        }
+    }
+
+    pub(super) fn lists(&self, manager: &str) -> bool {
+        self.managers.as_ref().is_some_and(|managers| managers.matches(manager))
     }
 }
 

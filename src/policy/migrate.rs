@@ -5,7 +5,7 @@ use crate::{
     change::{Direction, Shift, Write},
     fields::{Manager, PathPattern, Step},
     glob::{Pattern, Patterns},
-    kubernetes::{KeyKind, KeyPlace, Resource},
+    kubernetes::{KeyKind, Resource},
     object::Object,
 };
 
@@ -18,14 +18,12 @@ pub struct MigrateRule {
     pub to: Pattern,
     pub fields: Vec<PathPattern>,
     abandoned: Patterns,
-    /// With the place of the labels that it is matched against.
-    selector: Option<(Selector, KeyPlace)>,
+    selector: Option<Selector>,
 }
 
 impl MigrateRule {
     pub(super) fn compile(rule: format::MigrateRule, top_mode: Mode) -> Option<Self> {
         let format::MigrateRule { name, mode, resources, from, to, abandoned, fields, selector } = rule;
-        let selector = selector.map(|selector| (selector, KeyPlace::own(KeyKind::Label)));
         Some(Self { name, mode: mode.min(top_mode), resources, from, to, fields, abandoned, selector })
             .filter(|rule| rule.mode != Mode::Off)
     }
@@ -35,9 +33,7 @@ impl MigrateRule {
     }
 
     pub fn selects(&self, objects: &[&Object<'_>]) -> bool {
-        self.selector
-            .as_ref()
-            .is_none_or(|(selector, labels)| objects.iter().any(|object| selector.matches_at(object, labels)))
+        self.selector.as_ref().is_none_or(|selector| selector.matches_one_of(objects))
     }
 
     /// Whether this is an old entry, which gives keys up.

@@ -2,6 +2,7 @@
 //! gets a [`Policy`], whose rules are compiled and whose modes are resolved.
 
 mod format;
+mod hold;
 mod identity;
 mod key_rules;
 mod migrate;
@@ -14,10 +15,11 @@ mod selector;
 mod source;
 mod validate;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use format::{ApiVersion, Document, DocumentKind};
 pub use format::{Exempt, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
+pub use hold::HoldRule;
 pub use identity::Identities;
 pub use key_rules::KeyRules;
 pub use migrate::MigrateRule;
@@ -28,7 +30,13 @@ pub use replicas::Replicas;
 pub use selector::{Labels, Selector};
 pub use source::{CONFIG_MAP_KEY, decode_text};
 
-use crate::{change::User, fields::PathPattern, glob::Pattern, kubernetes::Resource};
+use crate::{
+    change::User,
+    fields::{Outline, PathPattern},
+    glob::Pattern,
+    kubernetes::Resource,
+    object::Subject,
+};
 
 /// A valid policy, ready to be matched against writes. Each rule has the mode that applies to it,
 /// and a rule that is `off` is not here at all:
@@ -44,10 +52,13 @@ pub struct Policy {
     pub exempt: Exempt,
     pub replicas: Replicas,
     pub references: References,
+    pub holds: Vec<HoldRule>,
+    /// Of the paths that `holds` name in each resource.
+    pub hold_outlines: BTreeMap<Resource, Outline>,
     pub protection: Protection,
     pub migrations: Vec<MigrateRule>,
-    /// How many `protect` and `migrate` rules the document has, also those that are off.
-    pub rule_counts: [usize; 2],
+    /// How many `hold`, `protect` and `migrate` rules the document has, also those that are off.
+    pub rule_counts: [usize; 3],
     pub named_resources: BTreeSet<Resource>,
     pub named_fields: Vec<NamedField>,
     /// What is legal but probably not meant.
@@ -95,23 +106,30 @@ impl Policy {
             exempt,
             replicas,
             controller_refs,
+            hold,
             protect,
             migrate,
         } = document;
+        let replicas = Replicas::compile(replicas, mode);
+        let of_hold = hold.iter().map(|rule| (&rule.name, &rule.resources, &rule.fields));
         let of_protect = protect.iter().map(|rule| (&rule.name, &rule.resources, &rule.fields));
         let of_migrate = migrate.iter().map(|rule| (&rule.name, &rule.resources, &rule.fields));
         let mut named_fields = Vec::new();
-        for (rule, resources, patterns) in of_protect.chain(of_migrate) {
+        for (rule, resources, patterns) in of_hold.chain(of_protect).chain(of_migrate) {
             let named = |pattern| NamedField { rule: rule.clone(), resources: resources.clone(), pattern };
             named_fields.extend(patterns.iter().cloned().map(named));
         }
+        let rule_counts = [hold.len(), protect.len(), migrate.len()];
+        let holds = HoldRule::compile_all(hold, mode, &replicas.appliers);
         Self {
             mode,
-            rule_counts: [protect.len(), migrate.len()],
+            rule_counts,
             named_resources,
             named_fields,
             exempt,
-            replicas: Replicas::compile(replicas, mode),
+            hold_outlines: HoldRule::outlines(&holds),
+            holds,
+            replicas,
             references: References::compile(controller_refs, mode),
             protection: Protection::compile(protect, mode),
             migrations: migrate.into_iter().filter_map(|rule| MigrateRule::compile(rule, mode)).collect(),
@@ -134,6 +152,20 @@ impl Policy {
         self.migrations.iter().filter(move |rule| rule.resources.contains(resource))
     }
 
+    /// The `hold` rules for the subject's resource and namespace, whatever its labels.
+    pub fn holds_on(&self, subject: &Subject<'_>) -> impl Iterator<Item = &HoldRule> {
+        self.holds.iter().filter(move |rule| rule.is_for(subject))
+    }
+
+    /// How this policy may stop holding fields that the `previous` one has handed back.
+    pub fn exposes_fields_of(&self, previous: &Self) -> Option<String> {
+        let mut enforced = previous.holds.iter().filter(|rule| rule.is_enforced()).peekable();
+        enforced.peek()?;
+        let lost = enforced.find(|old| !self.holds.iter().any(|new| new.succeeds(old)));
+        lost.map(|rule| format!("the hold rule {:?} is gone, lowered or changed", rule.name))
+            .or_else(|| self.drops_applier_or_namespace_of(previous))
+    }
+
     /// How this policy stops holding counts that the `previous` one may have handed back.
     pub fn exposes_counts_of(&self, previous: &Self) -> Option<String> {
         if previous.replicas.mode != Mode::Enforce {
@@ -142,6 +174,10 @@ impl Policy {
         if self.replicas.mode != Mode::Enforce {
             return Some("the replicas mode is no longer enforce".into());
         }
+        self.drops_applier_or_namespace_of(previous)
+    }
+
+    fn drops_applier_or_namespace_of(&self, previous: &Self) -> Option<String> {
         let (before, now) = (&previous.replicas, &self.replicas);
         let handed_back = before.hand_back_lists.iter().flat_map(|lists| lists[0].iter().map(Pattern::as_str));
         for name in handed_back.filter(|name| before.hands_back_to(name)) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Mode, OnViolation, Selector, format, identity::Owner};
 use crate::{
     change::{User, Verb, selected},
-    fields::{Path, PathPattern},
+    fields::{Outline, Path, PathPattern},
     glob::{PatternIndex, Patterns},
     kubernetes::{
         BINDINGS, BOUND_FIELD, KeyKind, KeyPlace, Resource, copies,
@@ -20,6 +20,8 @@ pub struct Protection {
     /// The guard and its CEL condition both work from these.
     pub sites: BTreeMap<Resource, Vec<Site>>,
     pub field_sites: BTreeMap<Resource, Vec<FieldSite>>,
+    /// Of each resource's `field_sites`.
+    pub outlines: BTreeMap<Resource, Outline>,
 }
 
 #[derive(Debug)]
@@ -114,6 +116,7 @@ impl Protection {
             return;
         }
         let mut add = |resource: Resource, pattern: PathPattern, labels: KeyPlace| {
+            self.outlines.entry(resource.clone()).or_default().add(&pattern);
             self.field_sites.entry(resource).or_default().push(FieldSite { pattern, rule: self.rules.len(), labels });
         };
         add(target.clone(), pattern.clone(), KeyPlace::own(KeyKind::Label));
@@ -218,19 +221,12 @@ impl ProtectRule {
         Verb::ALL.iter().all(|verb| self.verbs.contains(verb))
     }
 
-    /// Whether the writer is an owner. Where its `manager` cannot be told, identity alone decides.
     pub fn permits(&self, manager: Option<&str>, user: &User<'_>) -> bool {
-        self.owners.iter().any(|owner| {
-            let proven = owner.identities.as_ref().map(|identities| identities.includes(user));
-            match owner.managers.as_ref().zip(manager) {
-                Some((managers, manager)) => managers.matches(manager) && proven != Some(false),
-                None => proven == Some(true),
-            }
-        })
+        self.owners.iter().any(|owner| owner.includes(manager, user))
     }
 
     pub fn lists_manager(&self, manager: &str) -> bool {
-        self.owners.iter().flat_map(|owner| &owner.managers).any(|managers| managers.matches(manager))
+        self.owners.iter().any(|owner| owner.lists(manager))
     }
 
     /// Whether `manager` is surely not an owner's, which only a rule that names them all can tell.

@@ -85,13 +85,15 @@ pub(super) fn note(resource: &Resource) -> Option<String> {
 impl Document {
     /// Each resource that the policy names, with the field that names it.
     pub(super) fn named_resources(&self) -> Vec<(String, &Resource)> {
-        let Self { api_version: _, kind: _, mode: _, exempt: _, replicas, controller_refs, protect, migrate } = self;
+        let Self { api_version: _, kind: _, mode: _, exempt: _, replicas, controller_refs, hold, protect, migrate } =
+            self;
         let mut lists = vec![("controllerRefs".to_owned(), &controller_refs.resources)];
         let mut add = |section: &str, all: Vec<_>| {
             lists.extend(all.into_iter().enumerate().map(|(index, list)| (format!("{section}[{index}]"), list)));
         };
         add("replicas.hold", replicas.hold.iter().map(|hold| &hold.resources).collect());
         add("controllerRefs.transfers", controller_refs.transfers.iter().map(|each| &each.resources).collect());
+        add("hold", hold.iter().map(|rule| &rule.resources).collect());
         add("protect", protect.iter().map(|rule| &rule.resources).collect());
         add("migrate", migrate.iter().map(|rule| &rule.resources).collect());
         let mut named = Vec::new();

@@ -1,6 +1,6 @@
 //! A label selector, which narrows a rule to some objects.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
 
 use kube::core::{Expression, SelectorExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::{
     change::{for_each_selected, selected},
     fields::Path,
-    kubernetes::{KeyPlace, copies},
+    kubernetes::{KeyKind, KeyPlace, copies},
     object::Object,
 };
 
@@ -42,7 +42,7 @@ enum Operator {
     DoesNotExist,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Selector {
     requirements: kube::core::Selector,
@@ -94,6 +94,12 @@ impl Requirement {
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.requirements.matches(labels)
+    }
+
+    /// Whether an object's own labels match.
+    pub fn matches_one_of(&self, objects: &[&Object<'_>]) -> bool {
+        static OWN: LazyLock<KeyPlace> = LazyLock::new(|| KeyPlace::own(KeyKind::Label));
+        objects.iter().any(|object| self.matches_at(object, &OWN))
     }
 
     /// Whether the labels at `place` match. Where that is in each item of a list, one is enough.

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use super::{
-    format::{Document, ProtectRule},
+    format::{Document, HoldRule, OnManifestChange, ProtectRule},
     resources,
 };
 use crate::{
+    fields::PathPattern,
     glob::{Pattern, Patterns},
     kubernetes::{Catalog, KeyKind, POD_KEYS, Resource, copies, server_set},
 };
@@ -24,7 +25,8 @@ fn flaw(field: String, message: impl Into<String>) -> Flaw {
 }
 
 pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
-    let Document { api_version: _, kind: _, mode: _, exempt, replicas, controller_refs, protect, migrate } = document;
+    let Document { api_version: _, kind: _, mode: _, exempt, replicas, controller_refs, hold, protect, migrate } =
+        document;
     for (index, pattern) in replicas.hand_back_to.iter().flat_map(Patterns::iter).enumerate() {
         if !replicas.appliers.iter().chain(replicas.extra_appliers.iter()).any(|applier| applier.covers(pattern)) {
             let message = format!(
@@ -56,6 +58,15 @@ pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
         }
     }
 
+    for (index, rule) in hold.iter().enumerate() {
+        if rule.resources.iter().any(|it| it.is("secrets")) && rule.on_manifest_change != OnManifestChange::Hold {
+            let message = "a rule on secrets needs `onManifestChange: hold`: telling a changed manifest from a repeated one \
+                 takes a digest of the value, from which a secret could be guessed";
+            return Err(flaw(format!("hold[{index}]"), message));
+        }
+    }
+
+    unique_names("hold", hold.iter().map(|rule| rule.name.as_str()))?;
     unique_names("protect", protect.iter().map(|rule| rule.name.as_str()))?;
     unique_names("migrate", migrate.iter().map(|rule| rule.name.as_str()))
 }
@@ -101,6 +112,12 @@ pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
             never(format!("migrate[{index}]"), "it needs both `resources` and `from`".into());
         }
     }
+    for (index, rule) in document.hold.iter().enumerate() {
+        let scope = dead_scope(&rule.resources, &rule.namespaces, &document.exempt.namespaces, &catalog);
+        for (field, why) in scope.into_iter().chain(dead_parts_of_hold(rule)) {
+            never(format!("hold[{index}]{field}"), why);
+        }
+    }
     for (index, rule) in document.protect.iter().enumerate() {
         for (field, why) in dead_parts(rule, &document.exempt.namespaces, &catalog) {
             never(format!("protect[{index}]{field}"), why);
@@ -112,23 +129,34 @@ pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
             let message = "this owner has no identity, and any client can borrow a manager's name; add users, groups or serviceAccounts";
             flaws.push(flaw(format!("protect[{index}].owners[{position}]"), message));
         }
-        flaws.extend(meant_for_pods(rule).map(|message| flaw(format!("protect[{index}]"), message)));
+        if let Some((key, workload)) = meant_for_pods(&rule.resources, |kind| rule.keys(kind)) {
+            let message = format!(
+                "this protects {key} on {workload} themselves, but it is read from pods; \
+                 with `resources: [pods]` the rule covers their templates"
+            );
+            flaws.push(flaw(format!("protect[{index}]"), message));
+        }
+    }
+    for (index, rule) in document.hold.iter().enumerate() {
+        let keys = |kind: KeyKind| rule.fields.iter().filter_map(|it| it.keys_in(kind.container())).collect();
+        if let Some((key, workload)) = meant_for_pods(&rule.resources, keys) {
+            let message = format!(
+                "this holds {key} on {workload} themselves, but it is read from pods; \
+                 start the path with their template, such as `spec.template.`"
+            );
+            flaws.push(flaw(format!("hold[{index}]"), message));
+        }
     }
     flaws
 }
 
-/// Says so if a rule puts a key that only pods need on their workloads.
-fn meant_for_pods(rule: &ProtectRule) -> Option<String> {
-    let is_on_pods = rule.resources.iter().any(|resource| resource.is("pods"));
-    let workload = rule.resources.iter().find(|resource| copies::has_pod_template(resource) && !is_on_pods)?;
+/// A key that only pods need, in words, and the workload on which a rule names it.
+fn meant_for_pods(resources: &[Resource], keys: impl Fn(KeyKind) -> Patterns) -> Option<(String, &Resource)> {
+    let is_on_pods = resources.iter().any(|resource| resource.is("pods"));
+    let workload = resources.iter().find(|resource| copies::has_pod_template(resource) && !is_on_pods)?;
     let is_for_pods = |key: &&Pattern| POD_KEYS.iter().any(|known| Pattern::new(known).covers(key));
-    KeyKind::IN_METADATA.into_iter().find_map(|kind| {
-        let (key, noun) = (rule.keys(kind).iter().find(is_for_pods)?.clone(), kind.noun());
-        Some(format!(
-            "this protects the {noun} `{key}` on {workload} themselves, but it is read from pods; \
-             with `resources: [pods]` the rule covers their templates"
-        ))
-    })
+    let in_words = |kind: KeyKind| Some(format!("the {} `{}`", kind.noun(), keys(kind).iter().find(is_for_pods)?));
+    Some((KeyKind::IN_METADATA.into_iter().find_map(in_words)?, workload))
 }
 
 pub(super) fn guesses(document: &Document) -> Vec<Flaw> {
@@ -146,33 +174,15 @@ fn about_resources(document: &Document, remark: fn(&Resource) -> Option<String>)
 
 /// The fields of a rule that no write can ever match, each with the reason.
 fn dead_parts(rule: &ProtectRule, exempt: &Patterns, catalog: &Catalog) -> Vec<(String, String)> {
-    let mut dead = Vec::new();
-    if rule.resources.is_empty() {
-        dead.push((".resources".into(), "it lists no resource".into()));
-    }
+    let mut dead = dead_scope(&rule.resources, &rule.namespaces, exempt, catalog);
     if rule.labels.is_empty() && rule.annotations.is_empty() && rule.taints.is_empty() && rule.fields.is_empty() {
         dead.push((String::new(), "it lists no labels, annotations, taints or fields".into()));
     }
     if rule.verbs.as_ref().is_some_and(Vec::is_empty) {
         dead.push((".verbs".into(), "it lists no verb".into()));
     }
-    for (index, pattern) in rule.fields.iter().enumerate() {
-        let start = pattern.fixed_runs().into_iter().next().unwrap_or_default();
-        let has_keys = KeyKind::IN_METADATA.iter().any(|kind| pattern.keys_in(kind.container()).is_some());
-        if start.steps().len() > 1 && server_set::is_key_or_bookkeeping(&start) && !has_keys {
-            let why = "of the metadata, only labels, annotations, finalizers and ownerReferences can be protected";
-            dead.push((format!(".fields[{index}]"), why.into()));
-        }
-    }
-    if rule.namespaces.iter().all(|pattern| exempt.iter().any(|exempt| exempt.covers(pattern)))
-        && !rule.namespaces.matches("")
-    {
-        dead.push((".namespaces".into(), "it lists no namespace that is not exempt".into()));
-    }
+    dead.extend(dead_metadata(&rule.fields, "protected"));
     let built_in = || rule.resources.iter().filter_map(|resource| catalog.get(resource));
-    for kind in built_in().filter(|kind| !kind.namespaced && kind.name != "Namespace" && !rule.namespaces.matches("")) {
-        dead.push((".namespaces".into(), format!("{} are in no namespace", kind.resource)));
-    }
     if !rule.taints.is_empty() && built_in().filter(|kind| kind.name != "Node").count() == rule.resources.len() {
         dead.push((".taints".into(), "only nodes and custom resources have taints".into()));
     }
@@ -192,6 +202,52 @@ fn dead_parts(rule: &ProtectRule, exempt: &Patterns, catalog: &Catalog) -> Vec<(
         ));
     }
     dead
+}
+
+fn dead_parts_of_hold(rule: &HoldRule) -> Vec<(String, String)> {
+    let has_no_deployer = rule.against.as_ref().is_some_and(Patterns::is_empty);
+    let lists = [("fields", rule.fields.is_empty()), ("for", rule.setters.is_empty()), ("against", has_no_deployer)];
+    let empty = lists.into_iter().filter(|(_, is_empty)| *is_empty);
+    let mut dead: Vec<_> = empty.map(|(field, _)| (format!(".{field}"), "this list is empty".into())).collect();
+    dead.extend(dead_metadata(&rule.fields, "held"));
+    let is_in_status = |pattern: &PathPattern| pattern.leads().first().is_some_and(|lead| lead.name == "status");
+    for (index, _) in rule.fields.iter().enumerate().filter(|(_, pattern)| is_in_status(pattern)) {
+        dead.push((format!(".fields[{index}]"), "no deploy writes the status".into()));
+    }
+    dead
+}
+
+fn dead_scope(
+    resources: &[Resource],
+    namespaces: &Patterns,
+    exempt: &Patterns,
+    catalog: &Catalog,
+) -> Vec<(String, String)> {
+    let mut dead = Vec::new();
+    if resources.is_empty() {
+        dead.push((".resources".into(), "it lists no resource".into()));
+    }
+    if namespaces.matches("") {
+        return dead;
+    }
+    if namespaces.iter().all(|pattern| exempt.iter().any(|exempt| exempt.covers(pattern))) {
+        dead.push((".namespaces".into(), "it lists no namespace that is not exempt".into()));
+    }
+    let built_in = resources.iter().filter_map(|resource| catalog.get(resource));
+    for kind in built_in.filter(|kind| !kind.namespaced && kind.name != "Namespace") {
+        dead.push((".namespaces".into(), format!("{} are in no namespace", kind.resource)));
+    }
+    dead
+}
+
+fn dead_metadata(fields: &[PathPattern], participle: &str) -> Vec<(String, String)> {
+    let is_dead = |(_, pattern): &(usize, &PathPattern)| {
+        let start = pattern.fixed_runs().into_iter().next().unwrap_or_default();
+        let has_keys = KeyKind::IN_METADATA.iter().any(|kind| pattern.keys_in(kind.container()).is_some());
+        start.steps().len() > 1 && server_set::is_key_or_bookkeeping(&start) && !has_keys
+    };
+    let why = format!("of the metadata, only labels, annotations, finalizers and ownerReferences can be {participle}");
+    fields.iter().enumerate().filter(is_dead).map(|(index, _)| (format!(".fields[{index}]"), why.clone())).collect()
 }
 
 fn can_match_a_key(pattern: &Pattern) -> bool {

@@ -7,15 +7,15 @@ mod tests;
 
 use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     change::Write,
     facts::{Caches, Facts},
     fields::{Entry, Ledger, Manager, Path, PathPattern, Step},
-    guards::{self, Case, Route, Verdict},
+    guards::{self, Case, Route, Verdict, hold::Record},
     json::{Json, Reader},
-    kubernetes::Catalog,
+    kubernetes::{Catalog, managers::HELD_FIELDS},
     policy::{Policy, decode_text},
     registration::{self, Condition},
 };
@@ -23,9 +23,13 @@ use crate::{
 static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::parse(include_str!("policy.yaml")).unwrap());
 
 fn verdict(body: &[u8], route: Route) -> Option<Verdict> {
+    verdict_under(&POLICY, body, route)
+}
+
+fn verdict_under(policy: &Policy, body: &[u8], route: Route) -> Option<Verdict> {
     static CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
     let write = Write::parse(body).ok()?;
-    let findings = guards::judge(Case { policy: &POLICY, write: &write, facts: &Facts::new(&CACHES), route });
+    let findings = guards::judge(Case { policy, write: &write, facts: &Facts::new(&CACHES), route });
     let verdict = Verdict::new(&write, findings);
     let response: Value = serde_json::from_str(&verdict.response.to_json(&write.uid)).unwrap();
     assert_eq!(response["response"]["uid"], *write.uid);
@@ -112,6 +116,35 @@ pub fn path(input: &[u8]) {
             }
         }
     }
+}
+
+/// Any text is a record that reads the same when written, or is damaged. Whichever it is, a deploy
+/// of an object that stores it is let through, with a patch that applies.
+pub fn record(input: &[u8]) {
+    static HOLDING: LazyLock<Policy> = LazyLock::new(|| {
+        let rule = r#"{name: all, resources: [pods], fields: ["*", metadata], for: [{users: [anyone]}]}"#;
+        Policy::parse(&format!("apiVersion: fieldwarden.io/v1\nkind: Policy\nhold: [{rule}]")).unwrap()
+    });
+    let Ok(text) = std::str::from_utf8(input) else { return };
+    if let Some(written) = Record::parse(text).ok().and_then(|record| record.to_text()) {
+        assert!(Record::parse(&written).is_ok_and(|again| again.to_text() == Some(written)) || text.len() > 8000);
+    }
+    let uid = serde_json::from_str::<Value>(text).unwrap_or_default()["uid"].clone();
+    let pod = |image: &str, routes: Value| {
+        let spec = json!({"containers": [{"name": "app", "image": image}], "routes": routes});
+        json!({"metadata": {"name": "p", "uid": uid, "annotations": {HELD_FIELDS: text}}, "spec": spec})
+    };
+    let mut sent = pod("app:v1", json!({"a": []}));
+    let request = json!({
+        "uid": "1", "operation": "UPDATE", "kind": {"kind": "Pod"}, "resource": {"version": "v1", "resource": "pods"},
+        "userInfo": {"username": "ci"}, "options": {"fieldManager": "helm"},
+        "object": sent, "oldObject": pod("app:v2", json!([{"a": "x", "b": [1, true]}])),
+    });
+    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+    let Verdict { response, .. } = verdict_under(&HOLDING, body.as_bytes(), Route::MUTATE).unwrap();
+    assert!(response.denial.is_none());
+    let patch: json_patch::Patch = serde_json::from_str(&response.patch_text().unwrap_or("[]".into())).unwrap();
+    json_patch::patch(&mut sent, &patch).unwrap();
 }
 
 /// Any file is a policy that can be registered, or gets a reason.

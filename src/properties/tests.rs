@@ -197,9 +197,13 @@ proptest! {
 
 #[test]
 fn the_fuzzers_seeds_and_finds_hold() {
-    for (target, property) in
-        [("review", review as fn(&[u8])), ("field_set", field_set), ("path", path), ("policy", policy)]
-    {
+    for (target, property) in [
+        ("review", review as fn(&[u8])),
+        ("field_set", field_set),
+        ("path", path),
+        ("record", record),
+        ("policy", policy),
+    ] {
         let files: Vec<_> =
             fs::read_dir(format!("{}/tests/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap().collect();
         assert!(!files.is_empty());

@@ -8,9 +8,9 @@ use tracing::{info, warn};
 use crate::{
     audit::{Audit, Observer},
     cluster::{describe, discovery, installation, lookups::Lookups, schemas},
-    guards::{Check, Finding, FoundIn, Inspection, replicas},
+    guards::{Check, Finding, FoundIn, Inspection, hold, replicas},
     kubernetes::Kind,
-    live::{EXPOSED, Live, Registration},
+    live::{EXPOSED, FIELDS_EXPOSED, Live, Registration},
     object::Stored,
     text::printable,
 };
@@ -79,6 +79,7 @@ async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
         namespace: None,
         installation,
         inspection: Inspection::Everything,
+        sweeps: false,
     };
     let mut tally = Tally::default();
     let summary = audit.run(&mut tally).await;
@@ -91,6 +92,9 @@ async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
     live.metrics.audit_gaps.set(summary.gaps.len().try_into().unwrap_or(i64::MAX));
     if let Some(workloads) = tally.0.get(&Check::Replicas(replicas::Check::Exposed)) {
         warn!(workloads, "{EXPOSED}");
+    }
+    if let Some(objects) = tally.0.get(&Check::Hold(hold::Check::Exposed)) {
+        warn!(objects, "{FIELDS_EXPOSED}");
     }
     info!(objects = summary.objects, findings = tally.0.values().sum::<i64>(), gaps = ?summary.gaps, unserved = ?summary.unserved, "audit finished");
     Ok(())

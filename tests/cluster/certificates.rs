@@ -16,9 +16,18 @@ fn stored(plane: &Exclusive) -> Value {
 }
 
 fn published(plane: &Exclusive) -> Vec<Value> {
-    ["replicas", "references", "keys", "handed-back", "enforced-keys", "fail-open-keys"]
-        .map(|name| plane.install().entry(name)["clientConfig"]["caBundle"].clone())
-        .into()
+    [
+        "replicas",
+        "references",
+        "keys",
+        "handed-back",
+        "held-fields",
+        "handed-back-fields",
+        "enforced-keys",
+        "fail-open-keys",
+    ]
+    .map(|name| plane.install().entry(name)["clientConfig"]["caBundle"].clone())
+    .into()
 }
 
 #[test]

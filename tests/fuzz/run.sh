@@ -3,7 +3,7 @@
 # Once a fault is mended, its input from artifacts/ goes into seeds/, which the unit tests replay.
 set -euo pipefail
 
-target=${1:?usage: $0 review|field_set|path|policy [SECONDS]}
+target=${1:?usage: $0 review|field_set|path|record|policy [SECONDS]}
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$here/corpus/$target"
 cp "$here/../../Cargo.lock" "$here/Cargo.lock"

@@ -11,6 +11,7 @@ pub const CLUSTER_SCOPED: &[&str] = &[
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
+    "PersistentVolume",
     "StorageClass",
     "SubjectAccessReview",
     "ValidatingAdmissionPolicy",

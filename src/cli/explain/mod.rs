@@ -17,7 +17,7 @@ use crate::{
     change::{owned_as, selected},
     cluster::discovery,
     facts::Facts,
-    guards::{self, Depth, Inspection, StoredCase},
+    guards::{self, Depth, Inspection, StoredCase, hold},
     kubernetes::{KeyKind, KeyPlace, server_set::Moment},
     object::{Object, Stored},
     policy::KeyRules,
@@ -50,6 +50,7 @@ struct Report<'s> {
     replicas: Option<count::Summary>,
     owners: Vec<chain::Link>,
     protected_keys: Vec<ProtectedKey>,
+    held_fields: Vec<HeldField>,
     next_deploy: Vec<String>,
     findings: Vec<StoredFinding>,
     unread: &'s BTreeSet<String>,
@@ -64,6 +65,15 @@ struct ProtectedKey {
     allowed: String,
     /// Who owns it now.
     managers: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct HeldField {
+    field: String,
+    rule: String,
+    set_by: String,
+    owners: Vec<String>,
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
@@ -94,6 +104,15 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             replicas: count::summarize(case),
             owners: chain::above(facts, stored),
             protected_keys: protected_keys(case),
+            held_fields: hold::held_fields(policy, stored)
+                .into_iter()
+                .map(|it| HeldField {
+                    field: it.path.without_values().to_string(),
+                    rule: it.rule.name.clone(),
+                    set_by: it.setter,
+                    owners: it.owners,
+                })
+                .collect(),
             next_deploy: count::next_deploy(case),
             findings: guards::inspect(case).iter().map(|finding| StoredFinding::new(stored, finding)).collect(),
             unread: &session.summary.gaps,
@@ -171,6 +190,10 @@ fn describe_report(report: &Report<'_>, text: &mut Text) {
             )
         }));
     }
+    let held = report.held_fields.iter().map(|HeldField { field, rule, set_by, owners }| {
+        format!("{field} was set by {set_by}, is owned by {} and is under rule {rule:?}.", or_nobody(owners))
+    });
+    text.list("Held fields", PLAIN, held);
     text.list("Next deploy", PLAIN, &report.next_deploy);
     text.findings(&report.findings);
     text.list("Not read", BAD, report.unread);

@@ -6,7 +6,7 @@ use super::Plan;
 use crate::{
     change::selected,
     fields::{Entry, Manager, Path, Step},
-    kubernetes::managers::{CONTROL_PLANE, RESTARTED_AT},
+    kubernetes::managers::{CONTROL_PLANE, HELD_FIELDS, RESTARTED_AT},
     policy::{MigrateRule, ProtectRule},
 };
 
@@ -39,7 +39,9 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
     let may_move = movable(plan, rule, applier, |it| it.is_enforced() && !allows(it, &applier.name));
     let (mut moving, mut staying) = (Vec::new(), Vec::new());
     for entry in &legacy {
-        let (mut paths, kept): (BTreeSet<Path>, BTreeSet<Path>) = entry.set().paths().into_iter().partition(&may_move);
+        let held = plan.held_against(&applier.name, &entry.manager.name);
+        let (mut paths, kept): (BTreeSet<Path>, BTreeSet<Path>) =
+            entry.set().paths().into_iter().partition(|path| may_move(path) && !held(path));
         // A map or an item stays with what stays in it.
         let around: HashSet<Path> = kept.iter().flat_map(Path::and_above).collect();
         paths.retain(|path| !around.contains(path));
@@ -119,11 +121,11 @@ fn split_items(
     split
 }
 
-/// Pruning these would delete or orphan an object, or roll its pods.
+/// Pruning these would delete or orphan an object, roll its pods or end a hold.
 fn is_never_moved(path: &Path) -> bool {
     let names: Vec<_> = path.steps().iter().map(Step::name).collect();
     let is_key = matches!(names.as_slice(), [Some("metadata"), Some("labels" | "annotations"), ..]);
-    matches!(names.as_slice(), [.., Some(RESTARTED_AT)])
+    matches!(names.as_slice(), [.., Some(RESTARTED_AT | HELD_FIELDS)])
         || (matches!(names.as_slice(), [Some("metadata" | "status"), ..]) && !is_key)
 }
 

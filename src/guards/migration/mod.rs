@@ -5,6 +5,8 @@ mod condition;
 mod fields;
 mod wording;
 
+use std::collections::HashSet;
+
 use fields::Move;
 use strum::{IntoStaticStr, VariantArray};
 use wording::Problem;
@@ -13,8 +15,8 @@ use super::{
     About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase, hook::KEYS,
 };
 use crate::{
-    change::{Edit, Write},
-    fields::{Entry, Manager},
+    change::{Edit, Write, selected},
+    fields::{Entry, Manager, Path},
     kubernetes::{Catalog, KeyKind, Resource, Subresource, server_set::Moment},
     object::{Object, Stored, Subject},
     policy::{KeyRules, MigrateRule, Policy, ProtectRule},
@@ -156,6 +158,20 @@ struct Plan<'c, 'a> {
 }
 
 impl Plan<'_, '_> {
+    /// Says of one field whether an enforced `hold` rule keeps it, or something in it, from `applier` if `setter` set it.
+    fn held_against(&self, applier: &str, setter: &str) -> impl Fn(&Path) -> bool + use<> {
+        let rules = self.policy.holds_on(self.subject).filter(|rule| {
+            rule.is_enforced()
+                && rule.is_deployer(applier)
+                && rule.may_be_setter(setter)
+                && rule.selects(&[self.object, self.stored])
+        });
+        let held: HashSet<Path> =
+            rules.flat_map(|rule| &rule.fields).flat_map(|it| selected(self.object, it)).collect();
+        let around: HashSet<Path> = held.iter().flat_map(Path::and_above).collect();
+        move |path| !held.is_empty() && (around.contains(path) || path.and_above().any(|above| held.contains(&above)))
+    }
+
     fn field_finding(&self, rule: &MigrateRule, Move { from, to, paths }: &Move) -> Finding {
         let parties = |fields| Parties {
             rule: Some(rule.name.clone()),
@@ -186,7 +202,8 @@ impl Plan<'_, '_> {
         for kind in KeyKind::IN_METADATA {
             let declared = applier.keys_in(kind.container());
             for legacy in self.object.entries().iter().filter(|entry| rule.is_legacy(&entry.manager)) {
-                for path in legacy.keys_in(kind.container()) {
+                let held = self.held_against(&applier.manager.name, &legacy.manager.name);
+                for path in legacy.keys_in(kind.container()).into_iter().filter(|path| !held(path)) {
                     let is_allowed = || self.key_rules.on(&path).into_iter().all(|it| !it.is_enforced() || allows(it));
                     let is_wanted = declared.binary_search(&path).is_ok() || rule.abandons(path.steps());
                     if is_wanted && !moves.iter().any(|it| it.paths.contains(&path)) && is_allowed() {

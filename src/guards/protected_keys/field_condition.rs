@@ -1,15 +1,17 @@
 //! The CEL condition for writes that may change a protected field, and on the mutating side also for
 //! those that may change who owns one.
 //!
-//! It compares the old and the new value at the plain names that a path starts with, so it is coarser
-//! than the rule. As for keys, the rules are data, and no type is relied on unchecked. A row is a list:
-//! first `[namespaces, owners, flags...]`, and then `[name, dotted key]` for each step.
+//! A row of its table has the header `[namespaces, owners, flags...]`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::is_judged_at;
 use crate::{
-    cel::{self, GROUPS, MAX_ITEMS, NOTHING, RESOURCE, SUBRESOURCE, entries_of, longest_subject, with},
+    cel::{
+        self, GROUPS, NOTHING, RESOURCE, SUBRESOURCE, longest_subject,
+        paths::{self, MAX_ROWS, MAX_STEPS},
+        with,
+    },
     change::Verb,
     fields::{Lead, Path},
     guards::{Call, Hook, Phase},
@@ -17,9 +19,6 @@ use crate::{
     policy::{FieldSite, Policy, ProtectRule},
 };
 
-const MAX_STEPS: usize = 8;
-/// For one resource. Beyond it, paths are shortened until they coincide.
-const MAX_ROWS: usize = 100;
 /// A share of the 1,000,000 that one expression may cost.
 const OWNER_BUDGET: usize = 60_000;
 
@@ -62,7 +61,6 @@ pub(super) fn calls(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Call
 /// The most exact condition, one that ignores namespaces and owners, and one for any write to the resources.
 pub(super) fn build(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<String> {
     let mutates = hook.phase == Phase::Mutating;
-    let plain = |names: [&str; 2]| names.map(|name| Lead { name: name.into(), dotted: None }).to_vec();
     let mut table: BTreeMap<String, BTreeSet<Row>> = BTreeMap::new();
     for (resource, site, rule) in sites_judged_at(hook, policy) {
         let [namespaces, owners] = super::condition::scope_of(rule);
@@ -72,16 +70,16 @@ pub(super) fn build(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Stri
         let mut add =
             |suffix: &str, row: Row| table.entry(cel::resource_key(resource) + suffix).or_default().insert(row);
         if resource.is(BINDINGS) {
-            add("", row(plain(["target", "name"])));
+            add("", row(Lead::plain(&["target", "name"])));
             continue;
         }
         let steps = site.pattern.leads().into_iter().take(MAX_STEPS).collect();
         add("", Row { on_claims: mutates && site.is_own() && rule.guards_ownership(), ..row(steps) });
         if covers_count(resource, site, rule, catalog) {
-            add("/scale", row(plain(["spec", "replicas"])));
+            add("/scale", row(Lead::plain(&["spec", "replicas"])));
         }
         if resource.is("pods") && site.pattern.selects(&Path::of(&BOUND_FIELD)) {
-            add("/binding", row(plain(["target", "name"])));
+            add("/binding", row(Lead::plain(&["target", "name"])));
         }
     }
 
@@ -94,7 +92,7 @@ pub(super) fn build(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Stri
     conditions.map(|condition| format!("{is_judged}!{} && {condition}", cel::is_built_in())).into()
 }
 
-/// At most [`MAX_ROWS`] rows that together match all that `rows` do.
+/// At most [`MAX_ROWS`] rows that together match all that `rows` do. Paths are shortened until they coincide.
 fn fit(rows: &BTreeSet<Row>, is_exact: bool) -> BTreeSet<Row> {
     if is_exact && rows.len() <= MAX_ROWS {
         return rows.clone();
@@ -114,8 +112,7 @@ fn fit(rows: &BTreeSet<Row>, is_exact: bool) -> BTreeSet<Row> {
     };
     (1..=MAX_STEPS).rev().map(cut).find(|rows| rows.len() <= MAX_ROWS).unwrap_or_else(|| {
         let tops = [&[][..], &["metadata"], &["status"]];
-        let leads = |top: &[&str]| top.iter().map(|&name| Lead { name: name.into(), dotted: None }).collect();
-        rows.iter().flat_map(|row| tops.map(|top| widened(leads(top), row))).collect()
+        rows.iter().flat_map(|row| tops.map(|top| widened(Lead::plain(top), row))).collect()
     })
 }
 
@@ -135,12 +132,12 @@ fn any_row(key: &str, table: &BTreeMap<&String, BTreeSet<Row>>) -> String {
         )
     );
     let depth = rows().map(|row| row.steps.len()).max().unwrap_or(0);
-    let differs = format!("(size(p) == 1 ? {} : {})", differs_outside_metadata(), differs_at_steps(depth));
+    let differs = paths::differs(depth);
     let matches = format!(
         "rows.exists(p, (request.operation != 'CREATE' || 'create' in p[0]) && (claims && 'claims' in p[0] || {differs}) && {applies})"
     );
-    let claims = if rows().any(|row| row.on_claims) { claims_differ() } else { "false".into() };
-    let body = with("old", "oldObject == null ? dyn({}) : oldObject", &with("claims", &claims, &matches));
+    let claims = if rows().any(|row| row.on_claims) { paths::claims_differ() } else { "false".into() };
+    let body = paths::with_old(&with("claims", &claims, &matches));
     let rows = format!("{{{}}}[?{key}].orValue([])", written.collect::<Vec<_>>().join(","));
     with("rows", &rows, &format!("size(rows) > 0 && {body}"))
 }
@@ -148,33 +145,6 @@ fn any_row(key: &str, table: &BTreeMap<&String, BTreeSet<Row>>) -> String {
 impl Row {
     fn to_cel(&self) -> String {
         let flags = [(self.on_create, "create"), (self.on_claims, "claims")].into_iter().filter(|(is_set, _)| *is_set);
-        let header = cel::list([&*self.namespaces, &*self.owners].into_iter().chain(flags.map(|(_, flag)| flag)));
-        let steps = self.steps.iter().map(|Lead { name, dotted }| cel::list([name, dotted.as_deref().unwrap_or("")]));
-        format!("[{}]", [header].into_iter().chain(steps).collect::<Vec<_>>().join(","))
+        paths::row([&*self.namespaces, &*self.owners].into_iter().chain(flags.map(|(_, flag)| flag)), &self.steps)
     }
-}
-
-/// What is no map is compared as it is. The values are wrapped, since CEL charges for a string's length but not a list's content.
-fn differs_at_steps(depth: usize) -> String {
-    let step = |at: usize| {
-        let member = format!("dyn(x[?p[{at}][0]].orValue(null))");
-        let with_dotted = format!("dyn([dyn(x[p[{at}][1]]), {member}])");
-        format!(".map(x, size(p) <= {at} || type(x) != map ? x : p[{at}][1] in x ? {with_dotted} : {member})")
-    };
-    with("v", &format!("[dyn(object), dyn(old)]{}", (1..=depth).map(step).collect::<String>()), "[v[0]] != [v[1]]")
-}
-
-fn differs_outside_metadata() -> String {
-    let differs = "!(k in ['apiVersion', 'kind', 'metadata', 'status']) && (!(k in s[1]) || [s[0][k]] != [s[1][k]])";
-    let sides = "[[dyn(object), dyn(old)], [dyn(old), dyn(object)]]";
-    format!("{sides}.exists(s, size(s[0]) > 20 || s[0].exists(k, {differs}))")
-}
-
-/// Whether any entry has gained or lost a field.
-fn claims_differ() -> String {
-    let claim = ["manager", "operation", "subresource", "fieldsV1"].map(|field| format!("dyn(e.?{field}.orValue(''))"));
-    let [new, old] = ["object", "old"].map(entries_of);
-    let sides = format!("[{new}, {old}].map(side, side.map(e, [{}]))", claim.join(", "));
-    let differ = with("c", &sides, "c[0].exists(e, !(e in c[1])) || c[1].exists(e, !(e in c[0]))");
-    format!("request.operation == 'UPDATE' && (size({new}) + size({old}) > {MAX_ITEMS} || {differ})")
 }

@@ -11,7 +11,7 @@ use super::{
     wording::{Act, KeyChange},
 };
 use crate::{
-    change::{Change, Undo, Verb, for_each_field_change, shifts},
+    change::{Change, Undo, Verb, for_each_field_change, may_change, shifts},
     fields::Path,
     guards::Case,
     kubernetes::server_set::is_key_or_bookkeeping,
@@ -22,6 +22,12 @@ type RuleSite<'c> = (&'c FieldSite, &'c ProtectRule);
 
 pub(super) fn judge(case: Case<'_, '_>, tally: &mut Tally) {
     let Case { policy, write, route, .. } = case;
+    let Some(outline) = policy.protection.outlines.get(&write.subject.resource) else { return };
+    let is_near = stand_in::is_one(case) || may_change(write, outline);
+    let may_claim = route.mutates() && write.may_shift_owners();
+    if !is_near && !may_claim {
+        return;
+    }
     let mut sites: Vec<RuleSite<'_>> = policy.protection.fields_of(&write.subject).collect();
     sites.retain(|(_, rule)| route.hook.is_none_or(|hook| is_judged_at(hook, rule)));
     if sites.is_empty() {
@@ -30,7 +36,7 @@ pub(super) fn judge(case: Case<'_, '_>, tally: &mut Tally) {
     if stand_in::is_one(case) {
         return judge_stand_in(case, &sites, tally);
     }
-    let (changes, counts) = changes(case, &sites);
+    let (changes, counts) = if is_near { changes(case, &sites) } else { (Vec::new(), vec![0; sites.len()]) };
     judge_values(case, &sites, &changes, tally);
     if route.mutates() && !write.is_create() {
         judge_owners(case, &sites, &changes, &counts, tally);

@@ -4,10 +4,9 @@
 //! gets every other write that the guard can act on. No write goes to both.
 
 use crate::{
-    cel::{self, MANAGER, RESOURCE, SUBRESOURCE, entries_of, with},
+    cel::{self, RESOURCE, SUBRESOURCE, entries_of, with},
     facts::Metadata,
     fields::Step,
-    glob::{Pattern, Patterns},
     kubernetes::Catalog,
     policy::Replicas,
 };
@@ -44,16 +43,11 @@ fn annotation(object: &str) -> String {
 }
 
 fn is_lowering(rules: &Replicas) -> String {
-    let is_in = |list: &Patterns| {
-        format!("{MANAGER}.matches({})", cel::string(&cel::whole_line(list.iter().map(Pattern::to_regex))))
-    };
-    let in_all = |lists: &Vec<Patterns>| format!("({})", lists.iter().map(is_in).collect::<Vec<_>>().join(" && "));
-    let is_handed_back_to: Vec<String> = rules.hand_back_lists.iter().map(in_all).collect();
     let is_lower = "type(counts[1]) == int && (counts[0] == null || (type(counts[0]) == int && counts[0] < counts[1]))";
     format!(
-        "oldObject != null && (size(path) == 0 || ({is_lower})) && {} != 'release' && {MANAGER} != '' && ({})",
+        "oldObject != null && (size(path) == 0 || ({is_lower})) && {} != 'release' && {}",
         annotation("object"),
-        is_handed_back_to.join(" || ")
+        cel::is_handed_back_to(rules)
     )
 }
 

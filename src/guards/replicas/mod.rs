@@ -2,18 +2,18 @@
 
 mod condition;
 mod hand_back;
-mod hold;
+mod held;
 mod parent;
 mod scale;
 mod stored;
 mod wording;
 
-pub use hold::Hold;
+pub use held::Hold;
 pub use stored::Count;
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{
-    About, Call, Case, Code, Depth, Event, Finding, FoundIn, Guard, Hook, Inspection, Interest, StoredCase,
+    About, Call, Case, Code, Depth, Event, Fails, Finding, FoundIn, Guard, Hook, Inspection, Interest, StoredCase,
     hook::REPLICAS,
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Gets the deploys that could undo a hand-back.
-pub const HANDED_BACK: Hook = Hook::closed_copy_of(&REPLICAS, "handed-back.fieldwarden.io");
+pub const HANDED_BACK: Hook = Hook::added(&REPLICAS, "handed-back.fieldwarden.io", REPLICAS.route, Fails::Closed);
 
 pub struct Replicas;
 

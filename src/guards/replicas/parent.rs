@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{
-    Hold, count_owners, count_path, hand_back, hold, is_deployer, owns_count,
+    Hold, count_owners, count_path, hand_back, held, is_deployer, owns_count,
     wording::{Counts, Problem},
 };
 use crate::{
@@ -39,7 +39,7 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind, path: &Path) -> Vec<Finding
     }
     findings.extend(hold.as_ref().and_then(|hold| change.by_unlisted_manager(hold)));
     // An edit of the count is a scale by another route.
-    if let Some(count) = change.counts.wanted.filter(|_| hold::hands_back(policy, hold.as_ref(), annotation.as_deref()))
+    if let Some(count) = change.counts.wanted.filter(|_| held::hands_back(policy, hold.as_ref(), annotation.as_deref()))
     {
         findings.extend(hand_back::finding(case, kind, count, |entry| count_path(kind, entry)));
     }
@@ -91,7 +91,7 @@ impl<'c, 'a> CountChange<'c, 'a> {
         let Case { write, facts, .. } = self.case;
         // The watch can be behind, and after a hand-back no 409 would catch that mistake.
         let confirm =
-            || facts.live_autoscaler_of(&hold::target(self.kind, &write.subject)).map(|it| it.map(Hold::Autoscaler));
+            || facts.live_autoscaler_of(&held::target(self.kind, &write.subject)).map(|it| it.map(Hold::Autoscaler));
         match cached.filter(|hold| self.is_covered_by(hold)).map_or_else(confirm, |hold| Ok(Some(hold))) {
             Ok(Some(hold)) => self.is_covered_by(&hold).then(|| self.held(applier, &hold)),
             _ if self.stopped_declaring(applier) => Some(self.finding(

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::{
-    Hold, count_path, has_selector, hold, is_deployer, owns_count,
+    Hold, count_path, has_selector, held, is_deployer, owns_count,
     wording::{Cure, Problem, Unprotected},
 };
 use crate::{
@@ -42,7 +42,7 @@ impl<'c, 'a> Count<'c, 'a> {
             kind,
             owners: stored.object.entries().iter().filter(|entry| owns_count(kind, entry)).collect(),
             unforced: stored.object.entries().iter().filter(is_unforced).collect(),
-            hands_back: hold::hands_back(policy, hold.as_ref(), annotation.as_deref()),
+            hands_back: held::hands_back(policy, hold.as_ref(), annotation.as_deref()),
             hold,
         })
     }

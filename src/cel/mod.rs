@@ -1,10 +1,13 @@
 //! Pieces of CEL. Users' text enters an expression only through [`string`].
 
+pub mod paths;
+
 use std::fmt::Write as _;
 
 use crate::{
+    glob::{Pattern, Patterns},
     kubernetes::{Resource, identities},
-    policy::Identities,
+    policy::{Identities, Replicas},
 };
 
 /// The request's resource, spelled as [`resource_key`] spells it.
@@ -81,6 +84,14 @@ pub fn with(name: &str, value: &str, body: &str) -> String {
 
 pub fn is_built_in() -> String {
     format!("({USERNAME} in {})", list(identities::built_in_usernames()))
+}
+
+/// Whether the writer names itself as a `handBackTo` manager.
+pub fn is_handed_back_to(rules: &Replicas) -> String {
+    let is_in =
+        |list: &Patterns| format!("{MANAGER}.matches({})", string(&whole_line(list.iter().map(Pattern::to_regex))));
+    let in_all = |lists: &Vec<Patterns>| format!("({})", lists.iter().map(is_in).collect::<Vec<_>>().join(" && "));
+    format!("{MANAGER} != '' && ({})", rules.hand_back_lists.iter().map(in_all).collect::<Vec<_>>().join(" || "))
 }
 
 pub fn entries_of(object: &str) -> String {

@@ -1,0 +1,96 @@
+//! One known field, found again in an object whose lists may have been reordered since.
+
+use super::{Change, pairing, values::is_same};
+use crate::{
+    fields::{Item, Path, PathPattern, Step},
+    json::Json,
+    object::Object,
+};
+
+/// Where a path leads in one object.
+///
+/// ```text
+/// path      .spec.containers[name="app"].image
+/// pointer   .spec.containers[1].image
+/// ```
+pub struct Located<'o, 'a> {
+    /// Nothing if the field is absent.
+    pub value: Option<Json<'a>>,
+    object: &'o Object<'a>,
+    /// Each item on the way, with the position of its step.
+    items: Vec<(usize, Item<'a>)>,
+}
+
+impl<'o, 'a> Located<'o, 'a> {
+    /// Nothing if an item that would hold the field is missing.
+    pub fn find(object: &'o Object<'a>, path: &Path) -> Option<Self> {
+        let (mut value, mut items, mut length) = (None, Vec::new(), 0);
+        for run in path.steps().split_inclusive(|step| step.name().is_none()) {
+            let holder = if length == 0 { None } else { Some(value?) };
+            let follow = |names| holder.map_or_else(|| object.follow(names), |item| Path::follow(names, item));
+            length += run.len();
+            value = match run.split_last() {
+                Some((step, names)) if step.name().is_none() => {
+                    let item = follow(names).and_then(|list| pairing::find(list, step));
+                    items.extend(item.map(|item| (length - 1, item)));
+                    item.map(|item| item.value)
+                }
+                _ => follow(run),
+            };
+        }
+        Some(Self { value, object, items })
+    }
+
+    pub fn is_selected_by(&self, pattern: &PathPattern, path: &Path) -> bool {
+        pattern.selects_among(path, |at| self.item_at(at))
+    }
+
+    fn item_at(&self, at: usize) -> Option<Item<'a>> {
+        self.items.iter().find(|(position, _)| *position == at).map(|(_, item)| *item)
+    }
+
+    /// `path` with each position replaced by what `pattern` selects that item by, so that it stays
+    /// right when the item moves.
+    pub fn by_content(&self, pattern: &PathPattern, path: &Path) -> Path {
+        let step = |(at, step): (usize, &Step)| {
+            let item = self.item_at(at).filter(|_| matches!(step, Step::Index(_)));
+            item.and_then(|item| pattern.step_by_content(at, item.value)).unwrap_or_else(|| step.clone())
+        };
+        let named: Path = path.steps().iter().enumerate().map(step).collect();
+        // Of several items with that content, only the first can be found by it.
+        let is_found =
+            || Self::find(self.object, &named).is_some_and(|it| it.pointer(&named, &it) == self.pointer(path, self));
+        if named == *path || is_found() { named } else { path.clone() }
+    }
+
+    /// `fallback` gives the position of an item that is absent here.
+    fn pointer(&self, path: &Path, fallback: &Self) -> Path {
+        let step = |(at, step): (usize, &Step)| {
+            self.item_at(at).or_else(|| fallback.item_at(at)).map_or_else(|| step.clone(), |it| Step::Index(it.index))
+        };
+        path.steps().iter().enumerate().map(step).collect()
+    }
+
+    /// How many steps of `path` lead to a map or a list.
+    fn depth(&self, path: &Path) -> usize {
+        let length = path.steps().len();
+        if self.value.is_some() {
+            return length - 1;
+        }
+        let pointer = self.pointer(path, self);
+        (1..length).take_while(|&steps| self.object.follow(&pointer.steps()[..steps]).is_some()).count()
+    }
+
+    /// What a write does to the field, if anything.
+    pub fn change(path: &Path, old: &Self, new: &Self) -> Option<Change<'a>> {
+        (!is_same([old.value, new.value])).then(|| Change {
+            path: path.clone(),
+            pointer: new.pointer(path, old),
+            pattern: 0,
+            old: old.value,
+            new: new.value,
+            depths: [old.depth(path), new.depth(path)],
+            holders: [None, None],
+        })
+    }
+}

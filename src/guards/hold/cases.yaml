@@ -1,0 +1,223 @@
+# See ../cases.rs for the format.
+defaults:
+  kind: ConfigMap
+  by: helm
+  policy: {hold: [&rule {name: keep, resources: [configmaps], fields: ["data.*"], for: [{managers: [updater]}]}]}
+  # helm deployed v1, the updater set v2, and the field was handed back.
+  old: &held
+    data: {a: v2}
+    held: &record [{path: [data, a], value: v2, displaced: v1, handedBack: true}]
+    owners: &helms {helm Apply: [data.a]}
+  new: &repeat {data: {a: v1}, held: *record, owners: *helms}
+
+cases:
+  # Setting
+  - name: a setter's change is recorded and handed back
+    by: updater
+    old: &deployed {data: {a: v1}, owners: *helms}
+    new: &taken {data: {a: v2}, owners: &updaters {updater Update: [data.a]}}
+    findings: ["patched hold/recorded: its ownership is handed back"]
+    parties: {rule: keep, field: .data.a, manager: updater, owners: [helm]}
+    patched: *held
+  - name: a forced applier needs no hand-back
+    by: updater
+    old: {data: {a: v1}, owners: &argos {argocd-controller Apply: [data.a]}}
+    new: *taken
+    findings: ["patched hold/recorded: It is held through deploys."]
+    patched: &forced {data: {a: v2}, held: &plain [{path: [data, a], value: v2, displaced: v1}], owners: *updaters}
+  - name: nor does an applier that the rule is not against, which keeps its 409
+    policy: {hold: [{<<: *rule, against: [other]}]}
+    by: updater
+    old: *deployed
+    new: *taken
+    findings: ["patched hold/recorded: It is held through deploys."]
+    patched: *forced
+  - name: a second change keeps the manifest's digest
+    by: updater
+    new: {data: {a: v4}, held: *record, owners: *updaters}
+    findings: ["patched hold/recorded: handed back"]
+    patched: {data: {a: v4}, held: [{path: [data, a], value: v4, displaced: v1, handedBack: true}], owners: *helms}
+  - name: a setter that displaces its own value learns nothing of the manifest
+    by: updater
+    old: *taken
+    new: {data: {a: v4}, owners: *updaters}
+    findings: ["patched hold/recorded: held through"]
+    patched: {data: {a: v4}, held: [{path: [data, a], value: v4}], owners: *updaters}
+  - name: a setter that goes back to the manifest's value leaves nothing exposed
+    by: updater
+    new: {data: {a: v1}, held: *record, owners: *updaters}
+    findings: ["patched hold/recorded: handed back"]
+    patched: &agreed {data: {a: v1}, held: &same [{path: [data, a], value: v1, displaced: v1}], owners: *helms}
+  - name: and then the manifest may drop the field
+    old: *agreed
+    new: {data: {}, held: *same}
+    findings: ["patched hold/ended: .data.a"]
+    patched: {data: {}}
+  - name: a setter's repeated apply claims nothing
+    by: updater
+    new: {data: {a: v2}, held: *record, owners: {helm Apply: [data.a], updater Apply: [data.a]}}
+    findings: ["patched hold/recorded: drops the claim"]
+    patched: *held
+  - name: a setter's name without its identity is not held
+    policy: &proven {hold: [{<<: *rule, for: [{managers: [updater], users: [robot]}]}]}
+    by: updater
+    old: *deployed
+    new: *taken
+    findings: ["patched hold/recorded: not under an identity"]
+    patched: &borrowed {data: {a: v2}, held: &unproven [{path: [data, a], value: v2, displaced: v1, unproven: true}], owners: *updaters}
+  - name: also at the next deploy
+    policy: *proven
+    by: argocd-controller
+    old: *borrowed
+    new: {data: {a: v1}, held: *unproven, owners: *argos}
+    findings: ["patched hold/ended: .data.a"]
+    patched: {data: {a: v1}, owners: *argos}
+  - name: a deploy under a setter's identity is still a deploy
+    policy: {hold: [{<<: *rule, for: [{users: [mallory]}]}]}
+    findings: ["patched hold/held: .data.a"]
+    patched: *held
+  - name: a Secret's record has no digests
+    kind: Secret
+    policy: &secrets {hold: [{<<: *rule, resources: [secrets], onManifestChange: hold}]}
+    by: updater
+    old: *deployed
+    new: *taken
+    findings: ["patched hold/recorded: handed back"]
+    patched: &secret {data: {a: v2}, held: &bare [{path: [data, a], handedBack: true}], owners: *helms}
+  - name: and holds against any value
+    kind: Secret
+    policy: *secrets
+    old: *secret
+    new: {data: {a: v3}, held: *bare, owners: *helms}
+    findings: ["patched hold/held: remove the annotation"]
+    patched: *secret
+
+  # Deploying
+  - name: a repeated manifest is held
+    findings: ["patched hold/held: helm would undo the field .data.a on ConfigMap shop/web, which rule \"keep\" holds for updater"]
+    parties: {rule: keep, field: .data.a, manager: helm, owners: [helm]}
+    patched: *held
+  - name: a forced one gives the field back to its setter
+    by: argocd-controller
+    old: *forced
+    new: {data: {a: v1}, held: *plain, owners: *argos}
+    findings: ["patched hold/held: The live value stays"]
+    patched: *forced
+  - name: a changed manifest is stored
+    new: {data: {a: v3}, held: *record, owners: *helms}
+    findings: ["patched hold/ended: This write by helm ends the hold"]
+    patched: {data: {a: v3}, owners: *helms}
+  - name: unless the rule holds that too
+    policy: {hold: [{<<: *rule, onManifestChange: hold}]}
+    new: {data: {a: v3}, held: *record, owners: *helms}
+    findings: ["patched hold/held: remove the annotation"]
+    patched: *held
+  - name: a manifest that has caught up ends the hold
+    new: *held
+    findings: ["patched hold/ended: .data.a"]
+    patched: {data: {a: v2}, owners: *helms}
+  - name: an update under the applier's name shows no such thing
+    new: {data: {a: v2}, labels: {x: y}, held: *record, owners: {helm Apply: [data.a], helm Update: [metadata.labels.x]}}
+  - name: a manifest that stops declaring the field leaves the live value, and lets go of it
+    new: {data: {}, held: *record}
+    findings: ["patched hold/held: .data.a"]
+    patched: {data: {a: v2}, held: [{path: [data, a], value: v2, displaced: null}]}
+  - name: a field from before the rule is held, and that deploy's value recorded
+    by: argocd-controller
+    old: *taken
+    new: {data: {a: v1}, owners: *argos}
+    findings: ["patched hold/held: holds for updater"]
+    patched: *forced
+  - name: but not if the deployer shares it
+    by: argocd-controller
+    old: {data: {a: v2}, owners: {argocd-controller Apply: [data.a], updater Update: [data.a]}}
+    new: {data: {a: v1}, owners: *argos}
+  - name: an entry whose value was replaced unseen is dropped
+    old: {data: {a: v3}, held: *record, owners: *helms}
+    findings: ["patched hold/ended: .data.a"]
+    patched: *deployed
+  - name: an entry of another version stays while its field is elsewhere
+    old: &elsewhere {data: {b: v2}, held: [{path: [data, a], apiVersion: v2, value: v2, displaced: v1, handedBack: true}]}
+    new: *elsewhere
+  - name: and is held if values look different here
+    old: {data: {a: two}, held: &foreign [{path: [data, a], apiVersion: v2, value: 2, displaced: 1, handedBack: true}], owners: *helms}
+    new: {data: {a: one}, held: *foreign, owners: *helms}
+    findings: ["patched hold/held: .data.a"]
+    patched: {data: {a: two}, held: [{path: [data, a], value: two, displaced: one, handedBack: true}], owners: *helms}
+  - name: an operator's update that only removes cannot be attributed, and is taken for its deploy
+    policy: {hold: [{<<: *rule, against: [operator]}]}
+    by: null
+    old: &added {data: {a: v2, b: x}, held: [{path: [data, a], value: v2, displaced: null}], owners: {operator Update: [data.b], updater Update: [data.a]}}
+    new: {data: {b: x}, owners: {operator Update: [data.b]}}
+    findings: ["patched hold/held: .data.a"]
+    patched: *added
+
+  # Anyone else
+  - name: a person's edit is stored
+    by: kubectl-edit
+    new: {data: {a: v1}, held: *record, owners: &edited {kubectl-edit Update: [data.a]}}
+    findings: ["patched hold/ended: kubectl-edit"]
+    patched: {data: {a: v1}, owners: *edited}
+  - name: so is an undo, whose manager is kubectl
+    by: null
+    new: {data: {a: v1}, owners: {kubectl Update: [data.a]}}
+    findings: ["patched hold/ended: kubectl"]
+  - {name: an edit of another field is not judged, by: kubectl-label, new: {<<: *held, labels: {x: y}}}
+  - {name: nor another namespace, policy: {hold: [{<<: *rule, namespaces: [other]}]}}
+  - {name: nor an object that is not selected, policy: {hold: [{<<: *rule, selector: {matchLabels: {x: y}}}]}, old: *forced, new: *forced}
+  - {name: nor the validating side, route: /validate}
+  - {name: warn changes nothing, policy: &warn {hold: [{<<: *rule, mode: warn}]}, findings: ["warned hold/held: not enforced"]}
+  - {name: and records nothing, policy: *warn, by: updater, old: *deployed, new: *taken, findings: ["warned hold/recorded: not enforced"]}
+
+  # The record
+  - {name: one that is created is dropped, old: null, new: *held, findings: ["patched hold/recordKept: only fieldwarden writes"], patched: {data: {a: v2}, owners: *helms}}
+  - name: one that a client edits is put back, and has no owner
+    by: kubectl-annotate
+    new: {data: {a: v2}, held: *plain, owners: *helms}
+    findings: ["patched hold/recordKept: It stays as it was"]
+    patched: *held
+  - {name: also through the status, kind: Service, policy: {hold: [{<<: *rule, resources: [services]}]}, via: status, by: other, new: {data: {a: v2}, owners: *helms}, findings: ["patched hold/recordKept: other"], patched: *held}
+  - name: removing it ends the hold, and the setter's claim with it
+    by: kubectl-annotate
+    old: *forced
+    new: *taken
+    findings: ["patched hold/ended: kubectl-annotate"]
+    patched: {data: {a: v2}}
+  - name: a replace that drops it does not
+    by: kubectl-replace
+    new: {data: {a: v1}, owners: {kubectl-replace Update: [data.a]}}
+    findings: ["patched hold/held: kubectl-replace"]
+    patched: *held
+  - name: the name of repair adds only what repair would
+    by: fieldwarden-repair
+    old: *deployed
+    new: {data: {a: v1}, held: [{path: [data, a], value: v1, handedBack: true}], owners: *helms}
+    findings: ["patched hold/recordKept: fieldwarden-repair"]
+    patched: *deployed
+  - name: a damaged one is reported and blocks nothing
+    old: &damaged {data: {a: v2}, annotations: &junk {fieldwarden.io/held-fields: "{"}, owners: *helms}
+    new: {data: {a: v1}, annotations: *junk, owners: *helms}
+    findings: ["warned hold/damagedRecord: is not in the format of a record"]
+  - {name: protecting every annotation does not get in its way, policy: {hold: [*rule], protect: [{name: all, resources: [configmaps], annotations: ["*"], owners: []}]}, route: /validate, old: *deployed, new: *held}
+  - name: a migration leaves a held field alone
+    policy: {hold: [*rule], migrate: [{name: all, resources: [configmaps], from: [updater], to: helm, fields: ["*"]}]}
+    old: &beside {data: {a: v2, b: x}, owners: {helm Apply: [data.b], updater Update: [data.a]}}
+    new: *beside
+
+  # Stored objects
+  - {name: a held field is in order, inspect: audit, new: null}
+  - name: a field from before the rule is a conflict, which repair hands back
+    inspect: audit
+    old: *beside
+    new: null
+    findings: ["repairable hold/conflict: an apply by helm that declares another value gets a 409"]
+    patched: {data: {a: v2, b: x}, held: [{path: [data, a], value: v2, handedBack: true}], owners: {helm Apply: [data.a, data.b]}}
+  - {name: but not with nothing installed, inspect: audit, uninstalled: true, old: *beside, new: null, findings: ["reported hold/conflict: fieldwarden is not installed"]}
+  - {name: a lower mode exposes it, inspect: audit, policy: *warn, new: null, findings: ["reported hold/exposed: the mode of rule \"keep\" is not enforce"]}
+  - {name: so does a deleted rule, inspect: audit, policy: {}, new: null, findings: ["reported hold/exposed: no hold rule"]}
+  - {name: and an applier that no longer fails closed, inspect: audit, policy: {hold: [*rule], replicas: {handBackTo: []}}, new: null, findings: ["reported hold/exposed: not in handBackTo"]}
+  - {name: what was not handed back is not exposed, inspect: audit, policy: {}, old: *forced, new: null}
+  - {name: nor what a deploy has reset already, inspect: audit, policy: {}, old: *repeat, new: null}
+  - {name: damage is audited, inspect: audit, old: *damaged, new: null, findings: ["reported hold/damagedRecord: so it is ignored"]}
+  - {name: release needs no rule, inspect: release, policy: {}, new: null, findings: ["repairable hold/released: .data.a"], patched: *taken}
+  - {name: and gives away nothing that was reset, inspect: release, old: *repeat, new: null, findings: ["repairable hold/released: has the annotation"], patched: *deployed}

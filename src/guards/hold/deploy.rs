@@ -1,0 +1,145 @@
+//! A write by anyone but a setter. A deployer that only repeats its manifest does not undo a held field.
+
+use super::{
+    digest,
+    judgement::{Judgement, Tracked},
+    record::Held,
+    tracked, unrecorded,
+    wording::Act,
+    writer::Role,
+};
+use crate::{
+    change::{Change, Edit, Located, Undo, owned_as},
+    fields::{Manager, Path},
+    kubernetes::managers,
+    object::Object,
+    policy::HoldRule,
+};
+
+/// A change to put back.
+struct Undone<'c> {
+    rule: &'c HoldRule,
+    held: Held,
+    change: Change<'c>,
+}
+
+pub(super) fn judge<'c>(judgement: &mut Judgement<'c>, recorded: Vec<Tracked<'c>>) {
+    let mut undone = of_unrecorded_fields(judgement);
+    for tracked in recorded {
+        let rule = judgement.rule_against_writer(&tracked);
+        match (rule, tracked.change) {
+            (Some(rule), Some(change)) if is_repeated(judgement, rule, &tracked.held, &change) => {
+                undone.push(Undone { rule, held: tracked.held, change });
+            }
+            (_, Some(_)) => judgement.end(rule, &tracked.held.path, Vec::new()),
+            (Some(rule), None)
+                if !rule.holds_changes && declares_live_value(judgement, &tracked.held.path, &tracked.old) =>
+            {
+                let edits = disown(&judgement.case.write.new, &tracked.held);
+                judgement.end(Some(rule), &tracked.held.path, edits);
+            }
+            (_, None) => {}
+        }
+    }
+    put_back(judgement, undone);
+}
+
+/// Fields that a setter took before the rule existed, or while the webhook was down.
+fn of_unrecorded_fields<'c>(judgement: &Judgement<'c>) -> Vec<Undone<'c>> {
+    let write = judgement.case.write;
+    let has_setter = |rule: &HoldRule| write.old.entries().iter().any(|entry| rule.lists_setter(&entry.manager.name));
+    let (changes, _) = judgement.changes(|rule| has_setter(rule) && judgement.writer.role(rule) == Role::Deployer);
+    let mut undone = Vec::new();
+    for selected in changes {
+        let path = selected.lasting_path(write);
+        if let Some(setter) =
+            unrecorded::setter_of(&write.old, &judgement.record, selected.rule, &path, &selected.change.path)
+        {
+            let held = Held::new(path, write.subject.api_version(), setter);
+            undone.push(Undone { rule: selected.rule, held, change: selected.change });
+        }
+    }
+    undone
+}
+
+/// Whether the deploy asks for nothing new.
+fn is_repeated(judgement: &Judgement<'_>, rule: &HoldRule, held: &Held, change: &Change<'_>) -> bool {
+    if rule.holds_changes {
+        return true;
+    }
+    let is_as_before = held.displaced.as_ref().is_none_or(|displaced| *displaced == digest::of(change.new));
+    !held.agrees_with_manifest() && (is_as_before || change.new.is_none() || stopped_declaring(judgement, &change.path))
+}
+
+/// Whether what is sent is a default and not the manifest's. After a server-side apply nobody owns a
+/// default, and `kubectl apply` records its manifest. Other writes leave no such trace.
+fn stopped_declaring(judgement: &Judgement<'_>, path: &Path) -> bool {
+    let write = judgement.case.write;
+    if judgement.writer.name == Some(managers::CLIENT_SIDE_APPLY) {
+        let is_declared = |object| in_last_applied(object, path, |at| at.value.is_some());
+        return is_declared(&write.old) == Some(true) && is_declared(&write.new) == Some(false);
+    }
+    let field = owned_as(&[&write.old, &write.new], path);
+    let was_applied = tracked::owners(&write.old, path).any(|entry| entry.manager.applies_object());
+    was_applied && !write.new.entries().iter().any(|entry| entry.set().reaches(&field))
+}
+
+/// Whether the manifest has caught up with the setter, as when an image updater also commits to Git.
+fn declares_live_value(judgement: &Judgement<'_>, path: &Path, live: &Located<'_, '_>) -> bool {
+    let write = judgement.case.write;
+    match judgement.writer.applied {
+        Some(applier) => tracked::owners(&write.new, path).any(|entry| entry.manager.is(&applier.manager)),
+        None if judgement.writer.name == Some(managers::CLIENT_SIDE_APPLY) => {
+            in_last_applied(&write.new, path, |at| digest::of(at.value) == digest::of(live.value)) == Some(true)
+        }
+        None => false,
+    }
+}
+
+fn in_last_applied<T>(object: &Object<'_>, path: &Path, read: impl Fn(&Located<'_, '_>) -> T) -> Option<T> {
+    let text = object.annotation(managers::LAST_APPLIED)?;
+    let manifest = Object::parse(&text).ok()?;
+    Located::find(&manifest, path).map(|at| read(&at))
+}
+
+/// Takes a field from its setter. With no record, the setter's claim alone would get it held again.
+pub(super) fn disown(object: &Object<'_>, held: &Held) -> Vec<Edit> {
+    let field = owned_as(&[object], &held.path);
+    let own = tracked::owners(object, &held.path).filter(|entry| entry.manager.name == held.by);
+    own.map(|entry| Edit::revoke(&entry.manager, &field)).collect()
+}
+
+fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
+    let write = judgement.case.write;
+    // Without an entry, the next real change could not be told from this one.
+    undone.retain(|Undone { rule, held, change }| {
+        let is_dropped = stopped_declaring(judgement, &change.path);
+        let sent = judgement.digest(change.new.filter(|_| !is_dropped));
+        let next = Held {
+            api_version: write.subject.api_version(),
+            value: judgement.digest(change.old),
+            displaced: if rule.holds_changes { held.displaced.clone().or(sent) } else { sent },
+            handed_back: held.handed_back && !is_dropped,
+            ..held.clone()
+        };
+        judgement.remember(rule, next) || rule.holds_changes
+    });
+    let enforced = undone.iter().filter(|it| it.rule.is_enforced());
+    let mut undo = Undo::new(write, enforced.map(|it| &it.change.path).collect());
+    for Undone { rule, held, change } in &undone {
+        let mut edits = undo.edits(change);
+        // An applier that has let go of a field would prune it again at each apply.
+        let is_writer =
+            |manager: &Manager<'_>| manager.applies_object() && Some(&*manager.name) == judgement.writer.name;
+        let field = owned_as(&[&write.old, &write.new], &change.path);
+        if !write.new.entries().iter().any(|entry| is_writer(&entry.manager) && entry.set().reaches(&field)) {
+            edits.retain(|edit| !matches!(edit, Edit::Grant { manager, .. } if is_writer(manager)));
+        }
+        judgement.note(
+            Some(rule),
+            Act::Hold { setter: held.by.clone(), is_final: rule.holds_changes },
+            &change.path,
+            edits,
+        );
+    }
+}

@@ -1,0 +1,247 @@
+//! The annotation that says which fields of an object are held. It is stored on users' objects, so
+//! every later version has to read this one:
+//!
+//! ```text
+//! {"version":1,"uid":"…","fields":[{"path":["spec","suspend"],"apiVersion":"batch/v1","by":"pager",
+//!   "value":"9f2c…","displaced":"absent","handedBack":true}]}
+//! ```
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::digest;
+use crate::{
+    fields::{Manager, Path, Step},
+    kubernetes::{
+        KeyKind,
+        managers::{HELD_FIELDS, MAX_NAME_LENGTH},
+        server_set,
+    },
+    object::Object,
+};
+
+const VERSION: u32 = 1;
+/// About 70 fields.
+pub const MAX_BYTES: usize = 16 << 10;
+const MAX_STEPS: usize = 64;
+/// The condition that fails closed looks for this text.
+pub const HANDED_BACK_MARK: &str = r#""handedBack":true"#;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    /// Of the object that it was written for. Annotations get copied, as from a Deployment to its ReplicaSets.
+    uid: String,
+    /// In order, and none inside another.
+    fields: Vec<Held>,
+}
+
+/// One field that a setter has changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Held {
+    pub path: Path,
+    /// The version that the path and the digests are in.
+    pub api_version: String,
+    /// The setter's manager.
+    pub by: String,
+    /// Whether the setter uses server-side apply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub applied: bool,
+    /// The digest of the setter's value, which shows whether someone has replaced it unseen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// The digest of the manifest's value. If that is not known, the next deploy is taken to repeat it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub displaced: Option<String>,
+    /// Whether an applier owns it although its manifest has another value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub handed_back: bool,
+    /// Whether the writer had a setter's name but not its identity. Such a field is not held, and
+    /// would be if only managedFields told of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unproven: bool,
+}
+
+/// Why a record cannot be read. It never quotes the record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Damage {
+    #[error("is larger than 16 KiB")]
+    TooLarge,
+    #[error("is of a version that this fieldwarden does not know")]
+    Version,
+    #[error("is not in the format of a record")]
+    Malformed,
+}
+
+pub fn path() -> Path {
+    KeyKind::Annotation.container().field(HELD_FIELDS)
+}
+
+pub fn text_in<'a>(object: &Object<'a>) -> Option<Cow<'a, str>> {
+    object.annotation(HELD_FIELDS)
+}
+
+impl Record {
+    pub fn empty_for(object: &Object<'_>) -> Self {
+        Self { version: VERSION, uid: object.meta_text("uid").into(), fields: Vec::new() }
+    }
+
+    /// That of a stored object, whose annotation is `text`. A copy of another object's is empty.
+    pub fn of(object: &Object<'_>, text: Option<&str>) -> Result<Self, Damage> {
+        let own = text.map(Self::parse).transpose()?.filter(|record| record.uid == object.meta_text("uid"));
+        Ok(own.unwrap_or_else(|| Self::empty_for(object)))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, Damage> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        if text.len() > MAX_BYTES {
+            return Err(Damage::TooLarge);
+        }
+        let is_in_order = |a: &Held, b: &Held| a.path < b.path && !b.path.is_within(&a.path);
+        let is_sound = |it: &Self| it.fields.iter().all(Held::is_sound) && it.fields.is_sorted_by(is_in_order);
+        serde_json::from_str::<Self>(text).ok().filter(|it| it.version == VERSION && is_sound(it)).ok_or_else(|| {
+            let is_foreign = serde_json::from_str::<Versioned>(text).is_ok_and(|it| it.version != VERSION);
+            if is_foreign { Damage::Version } else { Damage::Malformed }
+        })
+    }
+
+    /// Nothing if it is empty.
+    pub fn to_text(&self) -> Option<String> {
+        serde_json::to_string(self).ok().filter(|_| !self.fields.is_empty())
+    }
+
+    pub fn fields(&self) -> &[Held] {
+        &self.fields
+    }
+
+    /// The entry for `path`, or for a field that it lies in.
+    pub fn around(&self, path: &Path) -> Option<&Held> {
+        self.fields.iter().find(|held| path.is_within(&held.path))
+    }
+
+    pub fn has_any_within(&self, root: &Path) -> bool {
+        self.fields.iter().any(|held| held.path.is_within(root))
+    }
+
+    pub fn remove(&mut self, path: &Path) {
+        self.fields.retain(|held| held.path != *path);
+    }
+
+    /// Replaces the entries at and under its path. It is refused if the text would grow beyond `room`.
+    pub fn insert(&mut self, held: Held, room: usize) -> bool {
+        if self.around(&held.path).is_some_and(|known| known.path != held.path) || !held.is_sound() {
+            return false;
+        }
+        let mut next = self.clone();
+        next.fields.retain(|known| !known.path.is_within(&held.path));
+        next.fields.insert(next.fields.partition_point(|known| known.path < held.path), held);
+        let fits = next.to_text().is_some_and(|text| text.len() <= room && Self::parse(&text).as_ref() == Ok(&next));
+        if fits {
+            *self = next;
+        }
+        fits
+    }
+}
+
+impl Held {
+    /// With no digests yet.
+    pub fn new(path: Path, api_version: String, setter: &Manager<'_>) -> Self {
+        let (by, applied) = (setter.name.to_string(), setter.is_apply());
+        Self { path, api_version, by, applied, value: None, displaced: None, handed_back: false, unproven: false }
+    }
+
+    fn is_sound(&self) -> bool {
+        let steps = self.path.steps();
+        let is_name = |name: &str| (1..=MAX_NAME_LENGTH).contains(&name.len()) && !name.contains(char::is_control);
+        steps.first().and_then(Step::name).is_some()
+            && steps.len() <= MAX_STEPS
+            && !server_set::is_never_deployed(&self.path)
+            && is_name(&self.by)
+            && !self.api_version.is_empty()
+    }
+
+    /// The setter's managedFields entry.
+    pub fn setter(&self) -> Manager<'_> {
+        Manager {
+            name: self.by.as_str().into(),
+            operation: if self.applied { "Apply" } else { "Update" }.into(),
+            api_version: self.api_version.as_str().into(),
+            ..Manager::default()
+        }
+    }
+
+    /// Whether the setter has gone back to the manifest's value.
+    pub fn agrees_with_manifest(&self) -> bool {
+        self.value.is_some() && self.value == self.displaced
+    }
+
+    pub fn is_undeclared(&self) -> bool {
+        self.displaced.as_deref() == Some(digest::ABSENT)
+    }
+}
+
+/// How long a record may get. The API server refuses an object whose annotations take over 256 KiB.
+pub fn room_in(object: &Object<'_>) -> usize {
+    const MAX_ANNOTATIONS: usize = 256 << 10;
+    let Some(all) = object.meta("annotations").filter(|all| all.raw().len() > MAX_ANNOTATIONS - 2 * MAX_BYTES) else {
+        return MAX_BYTES;
+    };
+    let others = all.members().into_iter().filter(|(key, _)| key != HELD_FIELDS);
+    let taken: usize = others.map(|(key, value)| key.len() + value.text().map_or(0, |text| text.len())).sum();
+    MAX_ANNOTATIONS.saturating_sub(taken + HELD_FIELDS.len()).min(MAX_BYTES)
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::json::Json;
+
+    /// For the tables of cases, whose entries have values in place of digests, and null for an absent one.
+    pub fn record_from_short(uid: &str, short: &Value) -> String {
+        let entry = |short: &Value| {
+            let mut entry = json!({"apiVersion": "v1", "by": "updater"});
+            for (name, value) in short.as_object().unwrap() {
+                let text = value.to_string();
+                let digest = || digest::of(Json::parse(&text).unwrap().non_null()).into();
+                entry[name] = if matches!(name.as_str(), "value" | "displaced") { digest() } else { value.clone() };
+            }
+            serde_json::from_value(entry).unwrap()
+        };
+        let fields = short.as_array().unwrap().iter().map(entry).collect();
+        Record { version: VERSION, uid: uid.into(), fields }.to_text().unwrap()
+    }
+
+    /// Users' objects hold this format, so the sample must never be edited.
+    #[test]
+    fn the_sample_of_version_1_opens_whole_and_its_digests_still_match() {
+        let sample = include_str!("../../../tests/upgrade/samples/held-fields.json").trim_end();
+        let record = Record::parse(sample).unwrap();
+        assert_eq!(record.to_text().unwrap(), sample);
+        let digest = |text| Some(digest::of(Json::parse(text).ok()));
+        let [item, image, list] = record.fields() else { panic!("{record:?}") };
+        assert_eq!(item.path.to_string(), r#".metadata.finalizers[="example.com/keep"]"#);
+        assert_eq!(image.path.to_string(), r#".spec.containers[name="app"].image"#);
+        assert_eq!((&image.value, &image.displaced), (&digest(r#""app:v2""#), &digest(r#""app:v1""#)));
+        assert_eq!(list.value, digest(r#"{"b":[1,true],"a":"x"}"#));
+    }
+
+    #[test]
+    fn damage_is_named() {
+        let with = |fields: &str| format!(r#"{{"version":1,"uid":"u","fields":[{fields}]}}"#);
+        let entry = |path: &str| format!(r#"{{"path":{path},"apiVersion":"v1","by":"m"}}"#);
+        let nested = format!("{},{}", entry(r#"["a"]"#), entry(r#"["a","b"]"#));
+        for fields in [entry("[]"), entry("[0]"), entry(r#"["a",-1]"#), entry(r#"["metadata","uid"]"#), nested] {
+            assert_eq!(Record::parse(&with(&fields)), Err(Damage::Malformed), "{fields}");
+        }
+        assert!(Record::parse(&with(&entry(r#"["a"]"#))).is_ok());
+        assert_eq!(Record::parse(r#"{"version":2,"other":[]}"#), Err(Damage::Version));
+        assert_eq!(Record::parse(&" ".repeat(MAX_BYTES + 1)), Err(Damage::TooLarge));
+    }
+}

@@ -1,0 +1,102 @@
+//! A write by a setter: what it displaces is recorded, and an applier that owned the field keeps it.
+
+use std::collections::HashSet;
+
+use super::{
+    digest, hand_back,
+    judgement::{Judgement, Selected},
+    record::Held,
+    tracked,
+    wording::Act,
+    writer::Role,
+};
+use crate::{
+    change::{Located, Undo, owned_as},
+    fields::Path,
+};
+
+/// Returns the paths of the entries that it has written.
+pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
+    let write = judgement.case.write;
+    let (changes, is_complete) =
+        judgement.changes(|rule| matches!(judgement.writer.role(rule), Role::Setter | Role::Namesake));
+    let mut recorded = Vec::new();
+    for selected in &changes {
+        let held = entry_for(judgement, selected);
+        if judgement.remember(selected.rule, held.clone()) {
+            recorded.push((selected, held));
+        }
+    }
+    if let Some(last) = changes.last().filter(|_| !is_complete) {
+        judgement.note(Some(last.rule), Act::Overflow, &last.change.path, Vec::new());
+    }
+
+    // Only what is recorded can be held, and so only that may lose the 409 that protects it.
+    let is_held = |(it, held): &&(&Selected<'_>, Held)| it.rule.is_enforced() && !held.unproven;
+    let mut undo = Undo::new(write, recorded.iter().filter(is_held).map(|(it, _)| &it.change.path).collect());
+    let (mut renewed, mut taken) = (HashSet::new(), Vec::new());
+    for (Selected { rule, change, .. }, held) in &recorded {
+        if held.unproven {
+            judgement.note(Some(rule), Act::Borrow, &change.path, Vec::new());
+        } else {
+            let back = hand_back::of_change(judgement, rule, (change, held), &mut undo);
+            let was_handed_back = judgement.record.around(&held.path).is_some_and(|it| it.handed_back);
+            let handed_back = (back.is_some() || was_handed_back) && !held.agrees_with_manifest();
+            if judgement.remember(rule, Held { handed_back, ..held.clone() }) {
+                let (field, edits) = back.unzip();
+                taken.extend(field.map(|field| (*rule, field)));
+                judgement.note(
+                    Some(rule),
+                    Act::Set { is_handed_back: edits.is_some() },
+                    &change.path,
+                    edits.unwrap_or_default(),
+                );
+            }
+        }
+        if rule.is_enforced() {
+            // A field that was added and is gone again leaves nothing to hold.
+            if held.is_undeclared() && held.value.as_deref() == Some(digest::ABSENT) {
+                judgement.record.remove(&held.path);
+            }
+            renewed.insert(held.path.clone());
+        }
+    }
+    hand_back::drop_shared_claims(judgement, taken);
+    renewed
+}
+
+fn entry_for(judgement: &Judgement<'_>, selected @ Selected { rule, change, .. }: &Selected<'_>) -> Held {
+    let (write, setter) = (judgement.case.write, judgement.writer.manager());
+    let (path, api_version) = (selected.lasting_path(write), write.subject.api_version());
+    let unproven = judgement.writer.role(rule) == Role::Namesake;
+    if let Some(known) = judgement.record.around(&path) {
+        let value = Located::find(&write.new, &known.path).and_then(|at| at.value);
+        let before = Located::find(&write.old, &known.path).and_then(|at| at.value);
+        // In another version, the digest of the manifest's value only holds if values look the same there.
+        let is_comparable = known.api_version == api_version || known.value == judgement.digest(before);
+        return Held {
+            value: judgement.digest(value),
+            displaced: known.displaced.clone().filter(|_| is_comparable),
+            handed_back: known.handed_back && !unproven,
+            unproven,
+            ..Held::new(known.path.clone(), api_version, &setter)
+        };
+    }
+    // What a setter displaces of its own tells nothing of the manifest. An atomic list is all its own,
+    // but there the record shows what it has changed.
+    let mut owners = tracked::owners(&write.old, &change.path).map(|entry| &entry.manager.name).peekable();
+    let is_recorded_nearby = || judgement.record.has_any_within(&owned_as(&[&write.old], &change.path));
+    let is_own_value = owners.peek().is_some()
+        && owners.all(|name| *name == setter.name || rule.lists_setter(name))
+        && !is_recorded_nearby();
+    let inside = judgement.record.fields().iter().filter(|held| held.path.is_within(&path));
+    let inside: Vec<_> =
+        inside.map(|held| (&held.path.steps()[path.steps().len()..], held.displaced.as_deref())).collect();
+    let value = judgement.digest(change.new);
+    Held {
+        displaced: value.as_ref().filter(|_| !is_own_value).and_then(|_| digest::with(change.old, &inside, 0)),
+        value,
+        unproven,
+        ..Held::new(path, api_version, &setter)
+    }
+}

@@ -1,0 +1,139 @@
+//! Fields that a setter owns and that the record does not have, or has not handed back.
+
+use super::{
+    digest, hand_back,
+    judgement::MAX_CHANGES,
+    record::{self, Held, Record},
+    tracked,
+};
+use crate::{
+    change::{Edit, Located, owned_as, selected},
+    fields::{Entry, Manager, Path, Step},
+    kubernetes::{managers::RESTARTED_AT, server_set},
+    object::{Object, Subject},
+    policy::{HoldRule, Policy},
+};
+
+/// The setter whose value the field at `path` has, going by managedFields alone. `lasting` is its path in a record.
+pub(super) fn setter_of<'o, 'a>(
+    object: &'o Object<'a>,
+    record: &Record,
+    rule: &HoldRule,
+    lasting: &Path,
+    path: &Path,
+) -> Option<&'o Manager<'a>> {
+    // In an atomic list a setter owns everything, but the record says what it has changed.
+    if record.around(lasting).is_some() || record.has_any_within(&owned_as(&[object], path)) {
+        return None;
+    }
+    let owners: Vec<&Manager<'_>> = tracked::owners(object, path).map(|entry| &entry.manager).collect();
+    let is_declared = owners.iter().any(|owner| rule.is_deployer(&owner.name));
+    owners.into_iter().find(|owner| rule.lists_setter(&owner.name) && !is_declared)
+}
+
+/// What `rule` selects that a setter owns and the record does not have, with no digests.
+pub(super) fn fields(rule: &HoldRule, subject: &Subject<'_>, object: &Object<'_>, record: &Record) -> Vec<Held> {
+    let mut found = Vec::new();
+    let setters = || object.entries().iter().filter(|entry| rule.lists_setter(&entry.manager.name));
+    for pattern in rule.fields.iter().filter(|_| setters().next().is_some()) {
+        for root in selected(object, pattern) {
+            let is_atomic = owned_as(&[object], &root) != root;
+            let leaves = setters().flat_map(|entry| entry.set().within(&root).leaves());
+            for path in leaves.chain(is_atomic.then(|| root.clone())).take(MAX_CHANGES) {
+                let Some(at) = Located::find(object, &path) else { continue };
+                let lasting = at.by_content(pattern, &path);
+                let setter =
+                    setter_of(object, record, rule, &lasting, &path).filter(|_| !server_set::is_never_deployed(&path));
+                found.extend(setter.map(|setter| Held::new(lasting, subject.api_version(), setter)));
+            }
+            if found.len() >= MAX_CHANGES {
+                break;
+            }
+        }
+    }
+    found
+}
+
+/// The fields of one rule on which an applier's next deploy may get a 409.
+pub(super) struct Conflict<'r, 'o, 'a> {
+    pub rule: &'r HoldRule,
+    pub appliers: Vec<&'o Entry<'a>>,
+    pub fields: Vec<Held>,
+}
+
+pub(super) fn conflicts<'r, 'o, 'a>(
+    policy: &'r Policy,
+    subject: &Subject<'_>,
+    object: &'o Object<'a>,
+    record: &Record,
+) -> Vec<Conflict<'r, 'o, 'a>> {
+    let mut conflicts: Vec<Conflict<'_, '_, '_>> = Vec::new();
+    for rule in policy.holds.iter().filter(|rule| rule.is_for(subject) && rule.selects(&[object])) {
+        let mut appliers = hand_back::appliers(policy, rule, object);
+        appliers.retain(|applier| applier.manager.api_version == subject.api_version());
+        if appliers.is_empty() {
+            continue;
+        }
+        let mut fields = taken(rule, subject, object, record, &appliers);
+        let known = || conflicts.iter().flat_map(|it| &it.fields);
+        fields.retain(|held| known().all(|it| !it.path.is_within(&held.path) && !held.path.is_within(&it.path)));
+        conflicts.extend((!fields.is_empty()).then_some(Conflict { rule, appliers, fields }));
+    }
+    conflicts
+}
+
+/// The entries that a hand-back would write.
+fn taken(
+    rule: &HoldRule,
+    subject: &Subject<'_>,
+    object: &Object<'_>,
+    record: &Record,
+    appliers: &[&Entry<'_>],
+) -> Vec<Held> {
+    let is_in_appliers_item = |path: &Path| {
+        let owned = owned_as(&[object], path);
+        owned.and_above().filter(Path::is_item).all(|item| appliers.iter().any(|applier| applier.owns(&item)))
+    };
+    let mut taken = Vec::new();
+    for held in record.fields() {
+        let mut owners = tracked::owners(object, &held.path).peekable();
+        let is_setters = owners.peek().is_some() && owners.all(|entry| entry.manager.name == held.by);
+        let at = Located::find(object, &held.path);
+        let is_covered = tracked::is_covered(held, rule, &Vec::from_iter(&at));
+        // An atomic list that was not handed back has other changes, which only the 409 protects.
+        let is_whole = held.handed_back || owned_as(&[object], &held.path) == held.path;
+        let may_be_declared = held.handed_back || !held.is_undeclared();
+        taken.extend((is_setters && may_be_declared && is_whole && is_covered && !held.unproven).then(|| held.clone()));
+    }
+    // No manifest declares a restart.
+    let is_restart = |held: &Held| held.path.steps().last().and_then(Step::name) == Some(RESTARTED_AT);
+    taken.extend(fields(rule, subject, object, record).into_iter().filter(|held| !is_restart(held)));
+    // An item that the setter added would be pruned, with all that is held in it.
+    taken.retain(|held| is_in_appliers_item(&held.path));
+    taken.sort_by(|a, b| a.path.cmp(&b.path));
+    taken.dedup_by(|later, earlier| later.path.is_within(&earlier.path));
+    for held in &mut taken {
+        let value = Located::find(object, &held.path).and_then(|at| at.value);
+        (held.value, held.handed_back) = ((!subject.resource.is("secrets")).then(|| digest::of(value)), true);
+    }
+    taken
+}
+
+impl Conflict<'_, '_, '_> {
+    /// Adds the fields to `record`, and gives the edits of their owners. Nothing if it cannot be told
+    /// which applier declares them, or they do not all fit.
+    pub fn hand_back(&self, object: &Object<'_>, record: &mut Record) -> Option<Vec<Edit>> {
+        let [applier] = self.appliers.as_slice() else { return None };
+        let (mut next, mut edits) = (record.clone(), Vec::new());
+        for held in &self.fields {
+            next.insert(held.clone(), record::room_in(object)).then_some(())?;
+            let field = owned_as(&[object], &held.path);
+            for owner in tracked::owners(object, &held.path).filter(|entry| entry.manager.name == held.by) {
+                edits.push(Edit::revoke(&owner.manager, &field));
+                edits.extend(owner.set().within(&field).paths().iter().map(|path| Edit::grant(&applier.manager, path)));
+            }
+        }
+        *record = next;
+        Some(edits)
+    }
+}

@@ -1,0 +1,109 @@
+//! A `hold` rule, compiled.
+
+use std::collections::BTreeMap;
+
+use super::{Mode, Selector, format, identity::Owner};
+use crate::{
+    change::User,
+    fields::{Outline, PathPattern},
+    glob::{Pattern, Patterns},
+    kubernetes::Resource,
+    object::{Object, Subject},
+};
+
+/// A *setter* is a writer in `for`, and a *deployer* a manager in `against`.
+#[derive(Debug)]
+pub struct HoldRule {
+    pub name: String,
+    pub mode: Mode,
+    pub resources: Vec<Resource>,
+    pub namespaces: Patterns,
+    pub fields: Vec<PathPattern>,
+    pub against: Patterns,
+    /// Whether a new value in the manifest is held too.
+    pub holds_changes: bool,
+    pub fails_closed: bool,
+    setters: Vec<Owner>,
+    selector: Option<Selector>,
+}
+
+impl HoldRule {
+    /// Those that are on, the strictest first. The first rule that covers a field decides.
+    pub(super) fn compile_all(rules: Vec<format::HoldRule>, top_mode: Mode, appliers: &Patterns) -> Vec<Self> {
+        let compile = |rule: format::HoldRule| Self {
+            name: rule.name,
+            mode: rule.mode.min(top_mode),
+            resources: rule.resources,
+            namespaces: rule.namespaces,
+            fields: rule.fields,
+            against: rule.against.unwrap_or_else(|| appliers.clone()),
+            holds_changes: rule.on_manifest_change == format::OnManifestChange::Hold,
+            fails_closed: !rule.fail_open,
+            setters: rule.setters,
+            selector: rule.selector,
+        };
+        let mut rules: Vec<Self> = rules.into_iter().map(compile).filter(|rule| rule.mode.is_on()).collect();
+        rules.sort_by_key(|rule| std::cmp::Reverse(rule.mode));
+        rules
+    }
+
+    pub(super) fn outlines(rules: &[Self]) -> BTreeMap<Resource, Outline> {
+        let mut outlines: BTreeMap<Resource, Outline> = BTreeMap::new();
+        for (rule, resource) in rules.iter().flat_map(|rule| rule.resources.iter().map(move |it| (rule, it))) {
+            let outline = outlines.entry(resource.clone()).or_default();
+            rule.fields.iter().for_each(|pattern| outline.add(pattern));
+        }
+        outlines
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.mode == Mode::Enforce
+    }
+
+    /// Whatever the object's labels.
+    pub fn is_for(&self, subject: &Subject<'_>) -> bool {
+        self.resources.contains(&subject.resource) && self.namespaces.matches(&subject.namespace)
+    }
+
+    pub fn selects(&self, objects: &[&Object<'_>]) -> bool {
+        self.selector.as_ref().is_none_or(|selector| selector.matches_one_of(objects))
+    }
+
+    /// A deploy tool that runs under a setter's identity is still deploying, unless `for` names it.
+    pub fn is_setter(&self, manager: Option<&str>, user: &User<'_>) -> bool {
+        self.setters.iter().any(|setter| setter.includes(manager, user))
+            && manager.is_none_or(|name| self.lists_setter(name) || !self.against.matches(name))
+    }
+
+    pub fn is_deployer(&self, manager: &str) -> bool {
+        self.against.matches(manager) && !self.lists_setter(manager)
+    }
+
+    pub fn lists_setter(&self, manager: &str) -> bool {
+        self.setters.iter().any(|setter| setter.lists(manager))
+    }
+
+    /// Whether a setter can write under this name. One that is known by identity alone can use any.
+    pub fn may_be_setter(&self, manager: &str) -> bool {
+        self.setters.iter().any(|setter| setter.managers.is_none() || setter.lists(manager))
+    }
+
+    /// The setters in words.
+    pub fn setters_text(&self) -> String {
+        self.setters.iter().map(Owner::to_string).collect::<Vec<_>>().join(", or ")
+    }
+
+    /// Whether this is sure to hold all that the `previous` rule did.
+    pub(super) fn succeeds(&self, previous: &Self) -> bool {
+        let covers = |now: &Patterns, before: &Patterns| {
+            before.iter().all(|old: &Pattern| now.iter().any(|new| new.covers(old)))
+        };
+        self.is_enforced()
+            && previous.resources.iter().all(|resource| self.resources.contains(resource))
+            && previous.fields.iter().all(|field| self.fields.contains(field))
+            && covers(&self.namespaces, &previous.namespaces)
+            && covers(&self.against, &previous.against)
+            && (self.selector.is_none() || self.selector == previous.selector)
+            && self.setters_text() == previous.setters_text()
+    }
+}

@@ -1,0 +1,124 @@
+//! Held fields are no worse off than with no webhook: while it is dead, after its rule is gone, and before there was one.
+
+use serde_json::{Value, json};
+
+use super::{HELD, RECORD, set_image};
+use crate::{
+    cli::fieldwarden,
+    planes::{define, exclusive},
+    support::{
+        Client, Object,
+        objects::{config_map, crd, deployment, named},
+    },
+};
+
+const POLICY: &str = r#"
+hold:
+  - &image
+    name: image
+    resources: [deployments.apps]
+    namespaces: ["closed-*"]
+    fields: ["spec.template.spec.containers[*].image"]
+    for: [{managers: [updater]}]
+  - {<<: *image, name: open, namespaces: ["open-*"], failOpen: true}
+  - {<<: *image, name: custom, resources: [dials.hold.example.com, configmaps], fields: [spec.level, data]}
+"#;
+
+fn updated(ns: &Client, manager: &str, name: &str) -> Value {
+    let web = deployment(name);
+    ns.by(manager).apply(&web).ok();
+    set_image(&ns.by("updater"), &web, "app", "app:v2").ok();
+    web
+}
+
+#[test]
+fn with_the_webhook_dead_only_a_deploy_that_could_undo_a_hand_back_fails() {
+    let plane = exclusive();
+    let server = plane.install().complete(POLICY);
+    let (ns, open) = (plane.namespace("closed"), plane.namespace("open"));
+    let [web, forced, loose] =
+        [updated(&ns, "helm", "web"), updated(&ns, "argocd-controller", "forced"), updated(&open, "helm", "web")];
+    ns.by("helm").apply(&deployment("untouched")).ok();
+    drop(server);
+
+    ns.by("helm").apply(&web).refused(500, &["handed-back-fields.fieldwarden.io"]);
+    assert_eq!(ns.get(&web).stored_image(), "app:v2");
+    ns.by("helm").apply(&web.clone().image("app:v2").label("a", "b")).ok();
+    ns.by("helm").apply(&deployment("untouched").image("app:v3")).ok();
+    ns.by("argocd-controller").force_apply(&forced).ok();
+    assert_eq!(open.by("helm").apply(&loose).ok().stored_image(), "app:v1");
+
+    // What the setter does meanwhile gets its 409 back, and the record still knows the manifest.
+    set_image(&ns.by("updater"), &web, "app", "app:v4").ok();
+    ns.by("helm").apply(&web).refused(409, &["updater"]);
+    let junk = config_map("junk").annotation(RECORD, "x".repeat(20_000));
+    ns.by("helm").apply(&junk).ok();
+    ns.by("helm").apply(&junk.clone().with("/data/a", "1")).ok();
+
+    let _server = plane.install().serve(&mut plane.install().server_command());
+    ns.by("helm").apply(&junk.with("/data/a", "2")).warned("hold/damagedRecord", &["larger than 16 KiB"]);
+    let repair = fieldwarden(&plane, &format!("repair -n {}", ns.namespace));
+    assert!(repair.stdout.contains("1 repair made"), "{repair:?}");
+    assert_eq!(ns.by("helm").apply(&web.image("app:v5")).ok().stored_image(), "app:v5");
+}
+
+#[test]
+fn a_field_from_before_the_rule_is_held_or_else_audited_and_repaired() {
+    let plane = exclusive();
+    let ns = plane.namespace("closed");
+    let [web, forced] = [updated(&ns, "helm", "web"), updated(&ns, "argocd-controller", "forced")];
+    let command = |arguments: &str| fieldwarden(&plane, &format!("{arguments} -n {}", ns.namespace));
+    let _server = plane.install().complete(POLICY);
+
+    ns.by("helm").apply(&web).refused(409, &["updater"]);
+    let audit = command("audit").stdout;
+    assert!(audit.contains("hold/conflict (1)") && audit.contains("Run fieldwarden repair"), "{audit}");
+    command("repair").ok();
+    command("audit").ok();
+    let explained: Value = serde_json::from_str(&command("explain deploy/web -o json").ok().stdout).unwrap();
+    let field = r#".spec.template.spec.containers[name="app"].image"#;
+    assert_eq!(
+        explained["heldFields"],
+        json!([{"field": field, "rule": "image", "setBy": "updater", "owners": ["helm"]}])
+    );
+    assert!(!ns.get(&web)["metadata"]["managedFields"].to_string().contains("fieldwarden-repair"));
+
+    for (manager, manifest) in [("helm", web), ("argocd-controller", forced)] {
+        let deploy = |image| ns.by(manager).apply_to(&manifest, &manifest.clone().image(image), manager != "helm");
+        assert_eq!(deploy("app:v1").warned(HELD, &[]).stored_image(), "app:v2");
+        assert_eq!(deploy("app:v3").ok().stored_image(), "app:v3");
+    }
+}
+
+#[test]
+fn audit_reports_what_a_lower_mode_or_a_deleted_rule_exposes_and_release_ends_it() {
+    let plane = exclusive();
+    define(&plane, &crd("hold.example.com", "Dial"));
+    let server = plane.install().complete(POLICY);
+    let ns = plane.namespace("closed");
+    let command = |arguments: &str| fieldwarden(&plane, &format!("{arguments} -n {}", ns.namespace));
+    let (web, dial) = (updated(&ns, "helm", "web"), named("hold.example.com/v1", "Dial", "d").with("/spec/level", 1));
+    ns.by("helm").apply(&dial).ok();
+    ns.by("updater").force_apply(&dial.clone().with("/spec/level", 2)).ok();
+    ns.wait_for(&web, |stored| stored["status"]["observedGeneration"] == stored["metadata"]["generation"]);
+    command("audit").ok();
+
+    for (policy, cause) in [(format!("mode: warn{POLICY}"), "is not enforce"), (String::new(), "no hold rule")] {
+        plane.install().set_policy(&server, &policy);
+        let audit = command("audit").stdout;
+        assert!(audit.contains("hold/exposed (2)") && audit.contains(cause) && audit.contains("Dial"), "{audit}");
+    }
+    server.wait_for_log("the hold rule \"image\" is gone, lowered or changed");
+
+    // As in an uninstall, the webhook still enforces.
+    plane.install().set_policy(&server, POLICY);
+    command("repair --release").ok();
+    plane.install().remove();
+    command("audit").ok();
+    for manifest in [&web, &dial] {
+        ns.by("helm").apply(manifest).refused(409, &["updater"]);
+    }
+    let mut all = ns.list("apps/v1", "ReplicaSet").into_iter().chain([ns.get(&web), ns.get(&dial)]);
+    assert!(all.all(|stored| stored.annotation_value(RECORD).is_empty()));
+    ns.by("updater").apply(&dial.with("/spec/level", 3)).ok();
+}
