@@ -239,7 +239,7 @@ spec:
               app.kubernetes.io/name: fieldwarden
 ---
 # A shell: the server applies the CA, the rules and the conditions under its own field manager.
-# It also adds handed-back.fieldwarden.io, a copy of the first entry that fails closed (see replicas.failOpen).
+# It also adds three copies of the first entry, for handed-back counts and held fields; two of them fail closed.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -38,7 +38,7 @@ tests:
         eval_time: 25m
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "Changes to protected keys, or deploys that lower a count, are failing, because the webhook cannot be reached."}
+            exp_annotations: {summary: "Changes to protected keys, or deploys that could undo a hand-back, are failing, because the webhook cannot be reached."}
   - interval: 1m
     input_series:
       - series: 'fieldwarden_registered{pod="a"}'

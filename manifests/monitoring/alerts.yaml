@@ -21,7 +21,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Changes to protected keys, or deploys that lower a count, are failing, because the webhook cannot be reached."
+          summary: "Changes to protected keys, or deploys that could undo a hand-back, are failing, because the webhook cannot be reached."
       - alert: FieldwardenNotRegistered
         expr: max(fieldwarden_registered) == 0
         for: 10m

@@ -226,3 +226,38 @@ fn the_weakest_mode_is_resolved_into_each_rule_and_a_rule_that_is_off_is_gone() 
     let modes = &policy.references.modes;
     assert_eq!([policy.replicas.mode, modes.takeover, modes.cycle], [Mode::Warn, Mode::Warn, Mode::Audit]);
 }
+
+#[test]
+fn a_hold_rule_that_cannot_work_says_why() {
+    let rule = |rest: &str| format!("hold:\n  - {{name: r, for: [{{managers: [m]}}], {rest}}}\n");
+    assert!(rejection(&rule("resources: [secrets], fields: [data]")).contains("needs `onManifestChange: hold`"));
+    assert!(rejection(&rule("resources: [pods], fields: [spec/suspend]")).contains("Did you mean `spec.suspend`?"));
+    let cases = [
+        ("resources: [pods], fields: []", "hold[0].fields: this can never match"),
+        ("resources: [pods], fields: [spec], against: []", "hold[0].against: this can never match"),
+        ("resources: [pods], fields: [status.phase]", "no deploy writes the status"),
+        ("resources: [nodes], namespaces: [a], fields: [spec]", "nodes are in no namespace"),
+        ("resources: [deployments], fields: [metadata.annotations.checksum/config]", "it is read from pods"),
+    ];
+    for (rest, expected) in cases {
+        let found = warnings(&rule(rest));
+        assert!(matches!(found.as_slice(), [only] if only.contains(expected)), "{rest}: {found:?}");
+    }
+}
+
+#[test]
+fn a_policy_that_holds_less_than_the_last_one_says_so() {
+    let with = |rest: &str| {
+        parse(&format!("hold: [{{name: r, resources: [pods], for: [{{managers: [m]}}], {rest}}}]")).unwrap()
+    };
+    let before = with("fields: [spec.a]");
+    for rest in [
+        "fields: [spec.b]",
+        "fields: [spec.a], mode: warn",
+        "fields: [spec.a], against: [helm]",
+        "fields: [spec.a], namespaces: [a]",
+    ] {
+        assert!(with(rest).exposes_fields_of(&before).is_some(), "{rest}");
+    }
+    assert_eq!(with("fields: [spec.a, spec.b]").exposes_fields_of(&before), None);
+}

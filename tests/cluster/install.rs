@@ -66,18 +66,27 @@ fn the_registration_is_narrow_and_fails_open_but_for_enforced_keys_and_handed_ba
     let secret = plane.admin.in_namespace("fieldwarden").get(&objects::secret("fieldwarden-tls"));
     assert!(STANDARD.decode(secret.text("/data/ca.crt")).unwrap().starts_with(b"-----BEGIN CERTIFICATE-----"));
 
-    for name in ["replicas", "references", "keys", "handed-back", "enforced-keys", "fail-open-keys"] {
+    for name in [
+        "replicas",
+        "references",
+        "keys",
+        "handed-back",
+        "held-fields",
+        "handed-back-fields",
+        "enforced-keys",
+        "fail-open-keys",
+    ] {
         let entry = Install(plane).entry(name);
         assert_eq!(entry["clientConfig"]["caBundle"], secret["data"]["ca.crt"]);
         let expected = match name {
-            "handed-back" => json!(["Fail", 5]),
+            "handed-back" | "handed-back-fields" => json!(["Fail", 5]),
             "enforced-keys" => json!(["Fail", 3]),
             _ => json!(["Ignore", 1]),
         };
         assert_eq!(json!([entry["failurePolicy"], entry["timeoutSeconds"]]), expected);
         assert_eq!(entry["namespaceSelector"]["matchExpressions"][0]["values"], json!(["kube-system", "fieldwarden"]));
         let rules = entry["rules"].as_array().cloned().unwrap_or_default();
-        assert_eq!(rules.is_empty(), name == "fail-open-keys");
+        assert_eq!(rules.is_empty(), name == "fail-open-keys" || name.ends_with("-fields"));
         for rule in rules {
             let named = json!([rule["operations"], rule["apiGroups"], rule["resources"]]).to_string();
             assert!(["*", "DELETE", "leases", "events"].iter().all(|never| !named.contains(never)), "{named}");

@@ -3,7 +3,7 @@
 use super::{
     digest,
     judgement::{Judgement, Tracked},
-    record::Held,
+    record::{self, Held},
     tracked, unrecorded,
     wording::Act,
     writer::Role,
@@ -92,7 +92,8 @@ fn declares_live_value(judgement: &Judgement<'_>, path: &Path, live: &Located<'_
         None if judgement.writer.name == Some(managers::CLIENT_SIDE_APPLY) => {
             in_last_applied(&write.new, path, |at| digest::of(at.value) == digest::of(live.value)) == Some(true)
         }
-        None => false,
+        // What was read from the cluster and edited would still have the record.
+        None => judgement.writer.name == Some(managers::REPLACE) && record::text_in(&write.new).is_none(),
     }
 }
 
