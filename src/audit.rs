@@ -30,8 +30,17 @@ pub struct Audit<'a> {
     pub namespace: Option<&'a str>,
     pub installation: &'a Installation,
     pub inspection: Inspection,
-    /// Whether to look through every other kind too, for what a deleted rule has left behind.
-    pub sweeps: bool,
+    pub extent: Extent<'a>,
+}
+
+/// Which kinds an audit reads.
+#[derive(Clone, Copy)]
+pub enum Extent<'a> {
+    /// Those that the guards ask for.
+    Guarded,
+    /// The others too, for what a deleted rule has left behind.
+    Everything,
+    Named(&'a [Kind]),
 }
 
 /// Is told what an audit finds, as it goes.
@@ -57,12 +66,21 @@ impl Audit<'_> {
         let mut summary = Summary::default();
         let mut facts = Facts::new(self.caches);
         let audited = guards::audited(self.policy, &facts.catalog, self.inspection);
+        if let Extent::Named(kinds) = self.extent {
+            for kind in kinds {
+                let depth = audited.get(&kind.resource).copied().unwrap_or(Depth::Metadata);
+                if let Err(error) = self.walk(kind, depth, &mut facts, observer, &mut summary).await {
+                    summary.note(&kind.resource, &error);
+                }
+            }
+            return summary;
+        }
         for (resource, &depth) in &audited {
             if let Err(error) = self.walk_resource(resource, depth, &mut facts, observer, &mut summary).await {
                 summary.note(resource, &error);
             }
         }
-        if self.sweeps {
+        if matches!(self.extent, Extent::Everything) {
             self.sweep(|kind| !audited.contains_key(&kind.resource), &mut facts, observer, &mut summary).await;
         }
         summary

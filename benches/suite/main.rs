@@ -14,6 +14,7 @@ mod latency;
 mod limits;
 mod load;
 mod memory;
+mod plan;
 mod reaction;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -24,12 +25,13 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("throughput", throughput::run),
     ("limits", limits::run),
     ("latency", latency::run),
     ("reaction", reaction::run),
     ("memory", memory::run),
+    ("plan", plan::run),
 ];
 
 static MISSED: AtomicBool = AtomicBool::new(false);

@@ -55,7 +55,13 @@ impl<'a> Parts<'_, 'a> {
 /// The field whose owners answer for `path`: the atomic list or map around it, or else itself.
 pub fn owned_as(objects: &[&Object<'_>], path: &Path) -> Path {
     let sets = || objects.iter().flat_map(|object| object.entries()).map(Entry::set);
-    let nearest = path.and_above().find(|above| sets().any(|set| set.reaches(above)));
+    // The usual case. Small entries are the quickest to read.
+    let mut entries: Vec<&Entry<'_>> = objects.iter().flat_map(|object| object.entries()).collect();
+    entries.sort_by_key(|entry| entry.fields.map(|set| set.raw().len()));
+    if entries.iter().any(|entry| entry.set().reaches(path)) {
+        return path.clone();
+    }
+    let nearest = path.and_above().skip(1).find(|above| sets().any(|set| set.reaches(above)));
     nearest.filter(|above| sets().all(|set| set.steps_under(above).is_empty())).unwrap_or_else(|| path.clone())
 }
 

@@ -1,6 +1,6 @@
 //! One known field, found again in an object whose lists may have been reordered since.
 
-use super::{Change, pairing, values::is_same};
+use super::{Change, Edit, pairing, values::is_same};
 use crate::{
     fields::{Item, Path, PathPattern, Step},
     json::Json,
@@ -41,6 +41,10 @@ impl<'o, 'a> Located<'o, 'a> {
         Some(Self { value, object, items })
     }
 
+    pub fn value_at(object: &'o Object<'a>, path: &Path) -> Option<Json<'a>> {
+        Self::find(object, path)?.value
+    }
+
     pub fn is_selected_by(&self, pattern: &PathPattern, path: &Path) -> bool {
         pattern.selects_among(path, |at| self.item_at(at))
     }
@@ -61,6 +65,11 @@ impl<'o, 'a> Located<'o, 'a> {
         let is_found =
             || Self::find(self.object, &named).is_some_and(|it| it.pointer(&named, &it) == self.pointer(path, self));
         if named == *path || is_found() { named } else { path.clone() }
+    }
+
+    /// The edit that takes the field out.
+    pub fn removal(&self, path: &Path) -> Option<Edit> {
+        self.value.map(|_| Edit::Remove { pointer: self.pointer(path, self) })
     }
 
     /// `fallback` gives the position of an item that is absent here.

@@ -16,6 +16,7 @@ pub use glance::may_change;
 pub use inside::{Undo, for_each_field_change, for_each_keyed_change, owned_as};
 pub use located::Located;
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
+pub use pairing::item_steps;
 pub use patch::{Edit, json_patch};
 pub use user::User;
 pub use values::{Change, Verb, for_each_change, for_each_selected, selected};

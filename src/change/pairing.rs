@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    fields::{Entry, FieldSet, Item, Literal, Step},
+    fields::{Entry, FieldSet, Item, Literal, Path, Step},
     json::Json,
     kubernetes::lists::{self, KnownList},
     object::Object,
@@ -69,6 +69,15 @@ pub(super) fn is_keyed<'a>(path: &[Step], compared: &Compared<'_, 'a>, [old, new
         Identity::Known(_) | Identity::Fields(_) | Identity::Value => true,
         Identity::Name => path.last().and_then(Step::name).is_some_and(lists::is_keyed_by_name),
         Identity::Position => false,
+    }
+}
+
+/// Gives the steps that name the items of a list in `object`.
+pub fn item_steps<'a>(object: &Object<'a>) -> impl Fn(&Path, &[Json<'a>]) -> Vec<Step> {
+    let compared = Compared::new(object, object);
+    move |path, items| {
+        let identity = Identity::of(path.steps(), &compared, items.iter());
+        items_of(items).map(|item| identity.step(item)).collect()
     }
 }
 

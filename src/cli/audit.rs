@@ -19,8 +19,12 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fieldwarden audit -A
+  fieldwarden audit certificates,roles -n shop
   fieldwarden audit -n shop --policy-file policy.yaml -o json")]
 pub struct Arguments {
+    /// Read only these types, as kubectl takes them
+    #[arg(value_name = "TYPE")]
+    types: Vec<String>,
     #[command(flatten)]
     connection: Connection,
     /// Audit every namespace, and cluster-scoped objects
@@ -44,7 +48,13 @@ struct Report<'s> {
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let mut session = Session::open(&arguments.connection, arguments.all_namespaces).await?;
-    let findings = session.audit(Inspection::Everything, |_, object, findings| {
+    let kinds = session.kinds(&arguments.types).await?;
+    if let Some(kind) =
+        kinds.iter().find(|kind| !kind.namespaced && !kind.resource.is("namespaces") && !arguments.all_namespaces)
+    {
+        return Err(format!("{} are in no namespace; pass -A", kind.resource).into());
+    }
+    let findings = session.audit(Inspection::Everything, &kinds, |_, object, findings| {
         findings.iter().map(|finding| StoredFinding::new(object, finding)).collect::<Vec<_>>()
     });
     let findings = findings.await?.into_iter().flatten().collect();

@@ -47,7 +47,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             let caveat = registration::caveat(&policy);
             let Policy { mode, rule_counts: [hold, protect, migrate], mut warnings, guesses, notes, .. } = policy;
             warnings.extend(guesses.into_iter().chain(caveat));
-            let mode = format!("{mode:?}").to_lowercase();
             let mut rules = vec![counted(protect, "protect rule"), counted(migrate, "migrate rule")];
             rules.extend((hold > 0).then(|| counted(hold, "hold rule")));
             (

@@ -4,12 +4,16 @@ mod audit;
 mod check;
 mod explain;
 mod input;
+mod manifests;
 mod output;
+mod plan;
 mod repair;
 mod review;
+mod rule_text;
 mod serve;
 mod session;
 mod unreadable_owners;
+mod values;
 
 use std::{io::Write, process::ExitCode};
 
@@ -17,14 +21,15 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{policy::Policy, text::printable};
 
-/// Keeps replica counts, controller references and protected keys with their owners
+/// Shows who owns any field of a Kubernetes object, and ends the fights over it
 #[derive(Parser)]
 #[command(
     version,
     after_help = "Examples:
-  fieldwarden audit -A                    What is wrong in this cluster today?
-  fieldwarden explain deploy/web -n shop  Who owns what, and what will the next deploy do?
-  fieldwarden check policy.yaml           Is this policy valid?
+  fieldwarden audit -A                         What is wrong in this cluster today?
+  fieldwarden explain deploy/web -n shop       Who owns what, and what will the next deploy do?
+  fieldwarden plan -f web.yaml --manager helm  What would this deploy conflict with, or leave behind?
+  fieldwarden check policy.yaml                Is this policy valid?
 
 Exit status: 0 clean, 1 findings or an invalid policy, 2 could not run."
 )]
@@ -39,6 +44,7 @@ enum Command {
     Check(check::Arguments),
     Review(review::Arguments),
     Explain(explain::Arguments),
+    Plan(plan::Arguments),
     Audit(audit::Arguments),
     Repair(repair::Arguments),
     /// Print the policy's JSON Schema, for editors
@@ -84,6 +90,7 @@ fn dispatch() -> Result<ExitCode, Error> {
         Command::Check(arguments) => check::run(&arguments),
         Command::Review(arguments) => review::run(&arguments),
         Command::Explain(arguments) => runtime()?.block_on(explain::run(&arguments)),
+        Command::Plan(arguments) => runtime()?.block_on(plan::run(&arguments)),
         Command::Audit(arguments) => runtime()?.block_on(audit::run(&arguments)),
         Command::Repair(arguments) => runtime()?.block_on(repair::run(&arguments)),
         Command::Schema => {

@@ -1,14 +1,15 @@
 //! Text for people and JSON for programs.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::values::age;
 use crate::{
     guards::{Finding, Parties, Remedy},
     object::Stored,
-    text::printable,
+    text::{printable, printable_json},
 };
 
 pub const PLAIN: Style = Style::new();
@@ -31,6 +32,10 @@ enum Format {
 }
 
 impl Output {
+    pub fn is_json(&self) -> bool {
+        matches!(self.output, Format::Json)
+    }
+
     pub fn print<R: Serialize>(&self, report: &R, describe: impl FnOnce(&R, &mut Text)) -> io::Result<()> {
         match self.output {
             Format::Json => print_json(report),
@@ -44,7 +49,7 @@ impl Output {
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+    print(&printable_json(&(serde_json::to_string_pretty(value)? + "\n")))
 }
 
 /// Drops the colours unless a terminal is reading. A reader that has left is no error.
@@ -52,6 +57,14 @@ pub fn print(text: &str) -> io::Result<()> {
     match anstream::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
+    }
+}
+
+/// Replaces the last such line, on a terminal only. The empty one clears it.
+pub fn show_progress(line: &str) {
+    let mut stderr = io::stderr();
+    if stderr.is_terminal() {
+        let _ = write!(stderr, "\r\x1b[K{}", printable(line));
     }
 }
 
@@ -127,13 +140,15 @@ pub struct StoredFinding {
 
 impl StoredFinding {
     pub fn new(Stored { subject, .. }: &Stored<'_>, finding: &Finding) -> Self {
+        let when =
+            finding.parties.since.as_deref().and_then(age).map(|age| format!("That was {age}. ")).unwrap_or_default();
         Self {
             check: finding.check.to_string(),
             resource: subject.resource.to_string(),
             namespace: subject.home().into(),
             name: subject.name.to_string(),
             parties: finding.parties.clone(),
-            message: format!("{} {}", finding.words.problem, finding.words.advice).trim_end().into(),
+            message: format!("{} {when}{}", finding.words.problem, finding.words.advice).trim_end().into(),
             repairable: matches!(finding.remedy, Remedy::Mend(_)),
         }
     }

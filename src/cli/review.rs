@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Error, exit_code, input,
+    Error, exit_code, input, manifests,
     output::{BAD, GOOD, NOTABLE, Output, PLAIN, Text},
 };
 use crate::{
@@ -231,14 +231,8 @@ fn default_count(new: &mut Value, manager: Option<&str>, old: Option<&Value>) {
 
 fn manifest(path: &Path) -> Result<Value, Error> {
     let name = input::name_of(path);
-    let documents: Vec<Value> = serde_saphyr::from_multiple(&input::text(path)?)
-        .map_err(|error| format!("{name}: {}", error.without_snippet()))?;
-    // `kubectl get -o yaml` wraps what it finds.
-    let unwrapped = documents.into_iter().flat_map(|document| match &document["items"] {
-        Value::Array(items) if document["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) => items.clone(),
-        _ => vec![document],
-    });
-    match <[Value; 1]>::try_from(unwrapped.collect::<Vec<_>>()) {
+    let objects = manifests::read(path)?.into_iter().map(|manifest| manifest.0);
+    match <[Value; 1]>::try_from(objects.collect::<Vec<_>>()) {
         Ok([object]) => {
             flaw_in(&object).map_or(Ok(object), |flaw| Err(format!("{name} is not a Kubernetes object: {flaw}").into()))
         }
@@ -248,14 +242,10 @@ fn manifest(path: &Path) -> Result<Value, Error> {
 
 /// A mistyped kind would match no rule, and so pass for harmless.
 fn flaw_in(object: &Value) -> Option<String> {
-    let text = |value: &'_ Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
-    let name = text(&object["metadata"]["name"]).or_else(|| text(&object["metadata"]["generateName"]));
-    let (Some(api_version), Some(kind), Some(_)) = (text(&object["apiVersion"]), text(&object["kind"]), name) else {
-        return Some("it needs apiVersion, kind and metadata.name".into());
-    };
-    let group = split_api_version(&api_version).0;
+    let [api_version, kind] = ["apiVersion", "kind"].map(|member| object[member].as_str().unwrap_or_default());
+    let group = split_api_version(api_version).0;
     let is_custom = group.contains('.') && kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    (!is_custom && Catalog::built_in().find(group, &kind).is_none())
+    (!is_custom && Catalog::built_in().find(group, kind).is_none())
         .then(|| format!("{api_version} has no kind {kind:?}"))
 }
 

@@ -1,20 +1,16 @@
 //! What the cluster commands share: kubectl's flags, the policy in force and filled caches.
 
-use std::{
-    io::{IsTerminal, Write as _},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 
-use super::{Error, InvalidPolicy, input};
+use super::{Error, InvalidPolicy, input, output::show_progress};
 use crate::{
     NAME,
-    audit::{Audit, Observer, Summary},
+    audit::{Audit, Extent, Observer, Summary},
     cluster::{
-        self, autoscalers, catalog, installation,
+        self, autoscalers, catalog, discovery, installation,
         lookups::{LookupError, Lookups},
         policy_map,
     },
@@ -41,6 +37,15 @@ pub struct Connection {
     policy_file: Option<PathBuf>,
 }
 
+/// The type and the name in `deploy/web`, or in `deploy` and `web`.
+pub fn type_and_name<'t>(first: &'t str, second: Option<&'t str>) -> Result<(&'t str, &'t str), Error> {
+    match (first.split_once('/'), second) {
+        (Some(both), None) => Ok(both),
+        (None, Some(name)) => Ok((first, name)),
+        _ => Err("name one object, as deploy/web or as deploy web".into()),
+    }
+}
+
 pub struct Session {
     pub lookups: Lookups,
     pub caches: Caches,
@@ -49,6 +54,7 @@ pub struct Session {
     pub policy_source: String,
     /// Whether the cluster may have a policy that could not be read.
     pub is_policy_guessed: bool,
+    pub are_autoscalers_read: bool,
     pub installation: Installation,
     /// All of them, if none.
     pub namespace: Option<String>,
@@ -76,6 +82,7 @@ impl Session {
             policy: Policy::default(),
             policy_source: "the default policy".into(),
             is_policy_guessed: false,
+            are_autoscalers_read: true,
             installation,
             summary: Summary::default(),
         };
@@ -133,15 +140,18 @@ impl Session {
             if let Err(error) =
                 autoscalers::read(client, kind, &resource, self.namespace.as_deref(), &self.caches.autoscalers).await
             {
+                self.are_autoscalers_read = false;
                 self.summary.note(&resource.resource, &error.into());
             }
         }
     }
 
     /// Runs an audit with a progress line, and keeps what `keep` makes of each object's findings.
+    /// With no `kinds`, it reads those that the guards ask for.
     pub async fn audit<T>(
         &mut self,
         inspection: Inspection,
+        kinds: &[Kind],
         keep: impl Fn(&Kind, &Stored<'_>, Vec<Finding>) -> T,
     ) -> Result<Vec<T>, Error> {
         if let Some(namespace) = &self.namespace {
@@ -169,7 +179,11 @@ impl Session {
             namespace: self.namespace.as_deref(),
             installation: &self.installation,
             inspection,
-            sweeps: inspection != Inspection::Ownership,
+            extent: match kinds {
+                [] if inspection == Inspection::Ownership => Extent::Guarded,
+                [] => Extent::Everything,
+                named => Extent::Named(named),
+            },
         };
         let mut collector = Collector { keep, kept: Vec::new() };
         let summary = audit.run(&mut collector).await;
@@ -177,6 +191,37 @@ impl Session {
         let earlier_gaps = std::mem::replace(&mut self.summary, summary).gaps;
         self.summary.gaps.extend(earlier_gaps);
         Ok(collector.kept)
+    }
+
+    /// The kind that kubectl would take `name` for.
+    pub async fn kind(&self, name: &str) -> Result<Kind, Error> {
+        let found = discovery::resolve(&self.lookups.client, name).await?;
+        let found = found.ok_or_else(|| format!("the server has no resource type {name:?}"))?;
+        let known = self.caches.catalog.load().get(&found.resource).cloned();
+        // A version counts only if the user has named it.
+        Ok(match known {
+            Some(known) if name.split('.').nth(1) != Some(&found.version) => known,
+            Some(known) => Kind { version: found.version, ..known },
+            None => found,
+        })
+    }
+
+    /// Those that `names` list, also with commas.
+    pub async fn kinds(&self, names: &[String]) -> Result<Vec<Kind>, Error> {
+        let mut kinds: Vec<Kind> = Vec::new();
+        for name in names.iter().flat_map(|list| list.split(',')) {
+            let kind = self.kind(name).await?;
+            kinds.extend(kinds.iter().all(|known| known.resource != kind.resource).then_some(kind));
+        }
+        Ok(kinds)
+    }
+
+    /// One object of the session's namespace, as JSON.
+    pub async fn object(&self, kind: &Kind, name: &str, depth: Depth) -> Result<String, Error> {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        let place = if kind.namespaced { format!(" in namespace {namespace}") } else { String::new() };
+        let text = self.lookups.object(kind, namespace, name, depth).await?;
+        Ok(text.ok_or_else(|| format!("{} {name:?} does not exist{place}", kind.name))?)
     }
 
     /// `in namespace shop under the default policy`.
@@ -208,12 +253,5 @@ impl<F: Fn(&Kind, &Stored<'_>, Vec<Finding>) -> T, T> Observer for Collector<F, 
 
     fn progressed(&mut self, resource: &Resource, objects: usize) {
         show_progress(&format!("{objects} objects read, now {resource}"));
-    }
-}
-
-fn show_progress(line: &str) {
-    let mut stderr = std::io::stderr();
-    if stderr.is_terminal() {
-        let _ = write!(stderr, "\r\x1b[K{line}");
     }
 }

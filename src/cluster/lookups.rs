@@ -272,7 +272,7 @@ impl Lookups {
     }
 
     /// What one API version serves, which is nothing if there is no such version.
-    async fn kinds_in(&self, api_version: &str) -> Result<Vec<Kind>, LookupError> {
+    pub async fn kinds_in(&self, api_version: &str) -> Result<Vec<Kind>, LookupError> {
         let (group, version) = split_api_version(api_version);
         let is_name = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_alphanumeric())

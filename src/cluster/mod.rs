@@ -4,6 +4,7 @@ pub mod access;
 pub mod autoscalers;
 pub mod catalog;
 pub mod discovery;
+pub mod dry_run;
 pub mod events;
 mod hooks;
 pub mod installation;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::Value;
 
 use super::Literal;
-use crate::json::{Json, Position};
+use crate::json::{Json, Position, quote};
 
 /// One step of a path. Steps sort as the API server sorts them in a field set.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,9 +67,18 @@ impl Step {
     pub(super) fn is_spelled(&self, fields_v1: &str) -> bool {
         match self {
             Self::Field(name) => fields_v1.strip_prefix("f:") == Some(name),
+            Self::Key(fields) if let Some(is_match) = spells_simple_key(fields_v1, fields) => is_match,
             _ => Self::from_fields_v1(fields_v1).as_ref() == Some(self),
         }
     }
+}
+
+/// Saves parsing the usual `k:{"name":"app"}`. Nothing if the text is not of that form.
+fn spells_simple_key(fields_v1: &str, fields: &[(String, Literal)]) -> Option<bool> {
+    let (name, value) = fields_v1.strip_prefix(r#"k:{""#)?.strip_suffix(r#""}"#)?.split_once(r#"":""#)?;
+    let is_plain = |text: &str| text.bytes().all(|byte| !matches!(byte, b'"' | b'\\' | ..b' '));
+    (is_plain(name) && is_plain(value))
+        .then(|| matches!(fields, [(key, Literal::Text(text))] if key == name && text == value))
 }
 
 impl fmt::Display for Step {
@@ -145,6 +154,33 @@ impl Path {
     /// Whether this is a member of the map at `map`, and not something deeper.
     pub fn is_key_of(&self, map: &Self) -> bool {
         matches!(self.0.split_last(), Some((Step::Field(_), rest)) if rest == map.0)
+    }
+
+    /// The paths that tell a reader of some sorted ones: an item once, and a map by its members.
+    pub fn worth_naming<'p>(paths: impl IntoIterator<Item = &'p Self>) -> Vec<Self> {
+        let mut named: Vec<Self> = Vec::new();
+        for path in paths {
+            match named.last() {
+                Some(last) if path.is_within(last) && last.is_item() => continue,
+                Some(last) if path.is_within(last) => drop(named.pop()),
+                _ => {}
+            }
+            named.push(path.clone());
+        }
+        named = named.iter().map(Self::without_values).collect();
+        named.dedup();
+        named
+    }
+
+    /// As a user writes it in a rule or a flag. Unlike the printed form, it quotes a key with a dot.
+    pub fn to_pattern(&self) -> String {
+        let is_plain =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let step = |step: &Step| match step {
+            Step::Field(name) if !is_plain(name) => format!("[{}]", quote(name)),
+            _ => step.to_string(),
+        };
+        self.0.iter().map(step).collect::<String>().trim_start_matches('.').into()
     }
 
     /// The value that `steps` lead to. Only names and positions lead anywhere.

@@ -43,6 +43,8 @@ pub struct Parties {
     pub manager: Option<String>,
     /// The managers that own the first field in the stored object.
     pub owners: Vec<String>,
+    /// When `manager` last changed anything, as managedFields have it.
+    pub since: Option<String>,
 }
 
 /// What `enforce` does about a finding.
@@ -69,7 +71,7 @@ impl Parties {
     /// For one field of a write, under no rule.
     pub fn of_write(write: &Write<'_>, field: Path) -> Self {
         let manager = write.manager(Some(&field)).map(Into::into);
-        Self { rule: None, manager, owners: write.old.owner_names(&field), fields: vec![field] }
+        Self { rule: None, manager, owners: write.old.owner_names(&field), fields: vec![field], since: None }
     }
 }
 
@@ -111,12 +113,17 @@ impl Finding {
     }
 }
 
-/// Only what the finding has: `rule`, `field`, `otherFields`, `manager` and `owners`.
+/// Only what the finding has: `rule`, `field`, `otherFields`, `manager`, `owners` and `since`.
 impl Serialize for Parties {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         let mut fields = self.fields.iter().map(Path::to_string);
-        for (key, text) in [("rule", self.rule.clone()), ("field", fields.next()), ("manager", self.manager.clone())] {
+        for (key, text) in [
+            ("rule", self.rule.clone()),
+            ("field", fields.next()),
+            ("manager", self.manager.clone()),
+            ("since", self.since.clone()),
+        ] {
             text.map(|text| map.serialize_entry(key, &text)).transpose()?;
         }
         for (key, list) in [("otherFields", fields.collect()), ("owners", self.owners.clone())] {

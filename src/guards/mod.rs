@@ -12,7 +12,8 @@ mod verdict;
 
 pub mod controller_refs;
 pub mod hold;
-mod migration;
+pub mod leftovers;
+pub mod migration;
 mod protected_keys;
 pub mod replicas;
 
@@ -36,6 +37,7 @@ guards! {
     protected_keys::ProtectedKeys,
     migration::Migration,
     hold::Hold,
+    leftovers::Leftovers,
 }
 
 /// Runs the route's guards on a write. Until `facts` has no questions left, the findings are provisional.

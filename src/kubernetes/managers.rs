@@ -1,7 +1,7 @@
 //! The field manager names that well-known writers use.
 
 /// Deploy tools that apply without force, so that a count which a scaler owns gives them a 409.
-pub const APPLY_UNFORCED: [&str; 4] = ["helm", KUBECTL, "fleetagent", "pulumi-kubernetes*"];
+pub const APPLY_UNFORCED: [&str; 4] = [HELM, KUBECTL, "fleetagent", "pulumi-kubernetes*"];
 /// Deploy tools that force every apply.
 pub const APPLY_FORCED: [&str; 3] = ["argocd-*", "helm-controller", "kustomize-controller"];
 /// Deploy tools that update, which never conflicts.
@@ -12,8 +12,20 @@ pub fn deploy_tools() -> impl Iterator<Item = &'static str> {
     APPLY_UNFORCED.into_iter().chain(APPLY_FORCED).chain(UPDATE)
 }
 
-/// A person at a terminal.
+/// A person at a terminal, who may change a count.
 pub const HAND_EDITS: [&str; 3] = ["kubectl-edit", "kubectl-patch", "kubectl-set"];
+
+/// The same for any field. Most of kubectl's commands go by `kubectl-<verb>`, and a web console by its browser.
+pub const BY_HAND: [&str; 6] = ["kubectl", "kubectl-*", "oc", "k9s", "dashboard", "Mozilla"];
+/// Ways to make a whole object other than with a deploy tool, and the entry for one that had none.
+pub const MAKERS: [&str; 5] =
+    ["kubectl-create", "kubectl-run", "kubectl-expose", "kubectl-autoscale", BEFORE_FIRST_APPLY];
+
+pub const HELM: &str = "helm";
+/// What Helm adds to each object as it deploys, and `helm template` leaves out.
+pub const HELM_LABEL: &str = "app.kubernetes.io/managed-by";
+pub const HELM_ANNOTATIONS: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
+pub const HELM_HOOK: &str = "helm.sh/hook";
 
 pub const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
 pub const REPLACE: &str = "kubectl-replace";

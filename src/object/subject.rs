@@ -3,7 +3,10 @@
 use std::{borrow::Cow, fmt};
 
 use super::Object;
-use crate::kubernetes::{Kind, Resource, join_api_version};
+use crate::{
+    kubernetes::{Kind, Resource, join_api_version},
+    text::shell_word,
+};
 
 /// An object's type and name. It prints as `Secret shop/tls`.
 #[derive(Clone, Debug)]
@@ -22,6 +25,12 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     pub fn api_version(&self) -> String {
         join_api_version(&self.resource.group, &self.version)
+    }
+
+    /// As a command names it: `deployments.apps/web -n shop`.
+    pub fn as_arguments(&self) -> String {
+        let object = shell_word(&format!("{}/{}", self.resource, self.name));
+        if self.home().is_empty() { object } else { format!("{object} -n {}", shell_word(self.home())) }
     }
 
     /// The namespace that the object lives in, or the empty string.

@@ -34,6 +34,12 @@ pub enum Mode {
     Enforce,
 }
 
+impl std::fmt::Display for Mode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 impl Mode {
     pub fn is_on(self) -> bool {
         self != Self::Off

@@ -28,6 +28,20 @@ impl MigrateRule {
             .filter(|rule| rule.mode != Mode::Off)
     }
 
+    /// For one run of `repair`.
+    pub fn one_off(resources: Vec<Resource>, from: Patterns, to: Pattern, fields: Vec<PathPattern>) -> Self {
+        Self {
+            name: "one-off".into(),
+            mode: Mode::Enforce,
+            resources,
+            from,
+            to,
+            fields,
+            abandoned: Patterns::default(),
+            selector: None,
+        }
+    }
+
     pub fn is_as_strict_as(&self, other: &ProtectRule) -> bool {
         self.mode >= other.mode
     }

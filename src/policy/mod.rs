@@ -13,6 +13,7 @@ mod replicas;
 mod resources;
 mod selector;
 mod source;
+mod stray;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,6 +30,7 @@ pub use references::References;
 pub use replicas::Replicas;
 pub use selector::{Labels, Selector};
 pub use source::{CONFIG_MAP_KEY, decode_text};
+pub use stray::Stray;
 
 use crate::{
     change::User,

@@ -231,7 +231,7 @@ fn the_weakest_mode_is_resolved_into_each_rule_and_a_rule_that_is_off_is_gone() 
 fn a_hold_rule_that_cannot_work_says_why() {
     let rule = |rest: &str| format!("hold:\n  - {{name: r, for: [{{managers: [m]}}], {rest}}}\n");
     assert!(rejection(&rule("resources: [secrets], fields: [data]")).contains("needs `onManifestChange: hold`"));
-    assert!(rejection(&rule("resources: [pods], fields: [spec/suspend]")).contains("Did you mean `spec.suspend`?"));
+    assert!(rejection(&rule("resources: [pods], fields: [/spec/suspend]")).contains("Did you mean `spec.suspend`?"));
     let cases = [
         ("resources: [pods], fields: []", "hold[0].fields: this can never match"),
         ("resources: [pods], fields: [spec], against: []", "hold[0].against: this can never match"),

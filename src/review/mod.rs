@@ -3,4 +3,4 @@
 mod request;
 mod response;
 
-pub use response::{Denial, Response};
+pub use response::{Denial, Response, join_warnings};

@@ -92,6 +92,20 @@ fn fit_warnings(warnings: &[String]) -> Vec<String> {
     lines
 }
 
+/// Puts together again what [`fit_warnings`] has split. `is_first` says whether a line starts one of ours.
+pub fn join_warnings(lines: Vec<String>, is_first: impl Fn(&str) -> bool) -> Vec<String> {
+    let (mut joined, mut last_length) = (Vec::<String>::new(), None);
+    for line in lines {
+        let goes_on = !is_first(&line) && last_length.is_some_and(|length| length + 1 + line.len() > WARNING_LIMIT);
+        last_length = (goes_on || is_first(&line)).then_some(line.len());
+        match joined.last_mut().filter(|_| goes_on) {
+            Some(start) => start.extend([" ", &line]),
+            None => joined.push(line),
+        }
+    }
+    joined
+}
+
 fn break_point(text: &str) -> usize {
     if text.len() <= WARNING_LIMIT {
         return text.len();

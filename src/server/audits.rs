@@ -6,7 +6,7 @@ use kube::Client;
 use tracing::{info, warn};
 
 use crate::{
-    audit::{Audit, Observer},
+    audit::{Audit, Extent, Observer},
     cluster::{describe, discovery, installation, lookups::Lookups, schemas},
     guards::{Check, Finding, FoundIn, Inspection, hold, replicas},
     kubernetes::Kind,
@@ -79,7 +79,7 @@ async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
         namespace: None,
         installation,
         inspection: Inspection::Everything,
-        sweeps: false,
+        extent: Extent::Guarded,
     };
     let mut tally = Tally::default();
     let summary = audit.run(&mut tally).await;

@@ -19,6 +19,8 @@ use std::{
 use prometheus::IntCounter;
 use tracing_subscriber::fmt::MakeWriter;
 
+use crate::text::printable_json;
+
 /// A finding's line is under 4 KiB, so this bounds the memory too.
 const QUEUE_LENGTH: usize = 2048;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -73,9 +75,11 @@ impl<'a> MakeWriter<'a> for Log {
 /// Each write is one whole line.
 impl Write for &Log {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let text = std::str::from_utf8(line).map(printable_json);
+        let shown = text.as_ref().map_or(line, |text| text.as_bytes());
         let is_taken = match &self.queue {
-            Some(queue) => queue.try_send(line.into()).is_ok(),
-            None => io::stderr().write_all(line).is_ok(),
+            Some(queue) => queue.try_send(shown.into()).is_ok(),
+            None => io::stderr().write_all(shown).is_ok(),
         };
         if !is_taken {
             self.dropped.inc();

@@ -172,7 +172,7 @@ impl Client {
         } else {
             format!("{}s", kind.to_lowercase())
                 .replace("policys", "policies")
-                .replace("classs", "classes")
+                .replace("sss", "sses")
                 .replace("canarys", "canaries")
         };
         format!("/{root}/{api_version}/{scope}{plural}")

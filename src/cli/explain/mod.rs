@@ -1,26 +1,29 @@
 //! `fieldwarden explain`.
 
+mod blame;
 mod chain;
 mod count;
 mod managers;
+mod next_deploy;
+mod rules;
 
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
+use rules::{HeldField, ProtectedKey, Rules};
 use serde::Serialize;
 
 use super::{
-    Error, exit_code,
+    COULD_NOT_RUN, Error, exit_code,
     output::{BAD, BOLD, Output, PLAIN, StoredFinding, Text},
-    session::{Connection, Session},
+    session::{Connection, Session, type_and_name},
+    values::parse_path,
 };
 use crate::{
-    change::{owned_as, selected},
-    cluster::discovery,
     facts::Facts,
-    guards::{self, Depth, Inspection, StoredCase, hold},
-    kubernetes::{KeyKind, KeyPlace, server_set::Moment},
+    fields::PathPattern,
+    guards::{self, Depth, Inspection, StoredCase},
+    kubernetes::Kind,
     object::{Object, Stored},
-    policy::KeyRules,
 };
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
@@ -29,6 +32,8 @@ const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fieldwarden explain deploy/web -n shop
+  fieldwarden explain deploy/web --fields
+  fieldwarden explain deploy/web --field 'spec.template.spec.containers[*].image'
   fieldwarden explain namespace shop -o json")]
 pub struct Arguments {
     /// A type as kubectl takes it, then a slash and a name
@@ -36,6 +41,12 @@ pub struct Arguments {
     object: String,
     /// The name, if it is not after a slash
     name: Option<String>,
+    /// Print the object as YAML, with each line's owners and dates
+    #[arg(long)]
+    fields: bool,
+    /// Show just this field, which can be pasted from a 409
+    #[arg(long, value_name = "PATH", value_parser = parse_path, allow_hyphen_values = true)]
+    field: Option<PathPattern>,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -47,6 +58,7 @@ pub struct Arguments {
 struct Report<'s> {
     object: String,
     managers: Vec<managers::Summary>,
+    fields: Vec<blame::Leaf>,
     replicas: Option<count::Summary>,
     owners: Vec<chain::Link>,
     protected_keys: Vec<ProtectedKey>,
@@ -56,103 +68,87 @@ struct Report<'s> {
     unread: &'s BTreeSet<String>,
 }
 
-#[derive(Serialize)]
-struct ProtectedKey {
-    kind: &'static str,
-    key: String,
-    rule: String,
-    /// Who may write it.
-    allowed: String,
-    /// Who owns it now.
-    managers: Vec<String>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct HeldField {
-    field: String,
-    rule: String,
-    set_by: String,
-    owners: Vec<String>,
-}
-
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
-    let (type_name, name) = match (arguments.object.split_once('/'), &arguments.name) {
-        (Some(both), None) => both,
-        (None, Some(name)) => (arguments.object.as_str(), name.as_str()),
-        _ => return Err("name one object, as deploy/web or as deploy web".into()),
-    };
+    let (type_name, name) = type_and_name(&arguments.object, arguments.name.as_deref())?;
     let session = Session::open(&arguments.connection, false).await?;
-    let found = discovery::resolve(&session.lookups.client, type_name).await?;
-    let found = found.ok_or_else(|| format!("the server has no resource type {type_name:?}"))?;
-    let kind = session.caches.catalog.load().get(&found.resource).cloned().unwrap_or(found);
-    let namespace = session.namespace.as_deref().unwrap_or_default();
-    let place = if kind.namespaced { format!(" in namespace {namespace}") } else { String::new() };
-    // A Secret's data is only fetched if a rule names fields in it.
+    let kind = session.kind(type_name).await?;
+    let wants_fields = arguments.fields || arguments.field.is_some() || arguments.output.is_json();
+    // A Secret's data is only fetched if its keys are needed.
     let has_rule = session.policy.named_fields.iter().any(|field| field.resources.contains(&kind.resource));
-    let depth = if kind.resource.is("secrets") && !has_rule { Depth::Metadata } else { Depth::Whole };
-    let text = session.lookups.object(&kind, namespace, name, depth).await?;
-    let text = text.ok_or_else(|| format!("{} {name:?} does not exist{place}", kind.name))?;
+    let depth = if kind.resource.is("secrets") && !has_rule && !wants_fields { Depth::Metadata } else { Depth::Whole };
+    let text = session.object(&kind, name, depth).await?;
     let stored = &Stored::new(&kind, Object::parse(&text)?);
+    let unknown = Unknown::of(&session, &kind);
 
     let explain = |facts: &Facts<'_>| {
         let (policy, installation) = (&session.policy, &session.installation);
         let case = StoredCase { policy, stored, facts, installation, inspection: Inspection::Everything };
+        // By another policy than the cluster's, they would be guesses.
+        let findings = if unknown.policy { Vec::new() } else { guards::inspect(case) };
         Report {
             object: stored.subject.to_string(),
             managers: managers::summarize(&stored.object),
-            replicas: count::summarize(case),
+            fields: if wants_fields {
+                blame::fields(stored, &Rules::of(case), arguments.field.as_ref())
+            } else {
+                Vec::new()
+            },
+            replicas: count::summarize(case, unknown),
             owners: chain::above(facts, stored),
-            protected_keys: protected_keys(case),
-            held_fields: hold::held_fields(policy, stored)
-                .into_iter()
-                .map(|it| HeldField {
-                    field: it.path.without_values().to_string(),
-                    rule: it.rule.name.clone(),
-                    set_by: it.setter,
-                    owners: it.owners,
-                })
-                .collect(),
-            next_deploy: count::next_deploy(case),
-            findings: guards::inspect(case).iter().map(|finding| StoredFinding::new(stored, finding)).collect(),
+            protected_keys: rules::protected_keys(case),
+            held_fields: rules::held_fields(case),
+            next_deploy: next_deploy::sentences(case, unknown),
+            findings: findings.iter().map(|finding| StoredFinding::new(stored, finding)).collect(),
             unread: &session.summary.gaps,
         }
     };
     let (report, errors) = session.lookups.settle(&mut Facts::new(&session.caches), LOOKUP_DEADLINE, explain).await;
+    if let Some(pattern) = arguments.field.as_ref().filter(|_| report.fields.is_empty()) {
+        return Err(format!("{} has no field {pattern}; --fields shows those that it has", report.object).into());
+    }
     let unread = session.summary.gaps.iter().cloned().chain(errors.iter().map(ToString::to_string)).collect();
     let report = Report { unread: &unread, ..report };
-    arguments.output.print(&report, describe_report)?;
-    Ok(exit_code(!report.findings.is_empty()))
+    arguments.output.print(&report, |report, text| {
+        if arguments.fields {
+            return blame::draw(text, &report.fields);
+        }
+        if arguments.field.is_none() {
+            return describe_report(report, text);
+        }
+        blame::list(text, &report.fields);
+        text.list("Not known", BAD, unknown.cause().map(|cause| format!("Which rules cover it, because {cause}.")));
+    })?;
+    // The YAML rests on the object alone.
+    if arguments.fields && !arguments.output.is_json() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    Ok(if unknown.cause().is_some() {
+        COULD_NOT_RUN.into()
+    } else {
+        exit_code(arguments.field.is_none() && !report.findings.is_empty())
+    })
 }
 
-fn protected_keys(
-    StoredCase { policy, stored: Stored { subject, object }, .. }: StoredCase<'_, '_>,
-) -> Vec<ProtectedKey> {
-    let mut found = Vec::new();
-    let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
-    for kind in KeyKind::ALL {
-        for path in selected(object, &KeyPlace::own(kind).pattern) {
-            found.extend(key_rules.on(&path).into_iter().map(|rule| ProtectedKey {
-                kind: kind.noun(),
-                key: kind.key_in(&path).into(),
-                rule: rule.name.clone(),
-                allowed: rule.owners_text(),
-                managers: object.owner_names(if kind.is_listed() { kind.container() } else { &path }),
-            }));
+/// What could not be read, of the things that decide what a deploy does.
+#[derive(Clone, Copy)]
+struct Unknown {
+    policy: bool,
+    autoscalers: bool,
+}
+
+impl Unknown {
+    fn of(session: &Session, kind: &Kind) -> Self {
+        Self {
+            policy: session.is_policy_guessed && session.installation.is_registered != Some(false),
+            autoscalers: !session.are_autoscalers_read && !kind.counts.is_empty(),
         }
     }
-    found.extend(policy.protection.fields_in(subject, object).into_iter().map(|(path, _, rule)| {
-        let owned = owned_as(&[object], &path);
-        let owners = object.entries().iter().filter(|entry| entry.set().reaches(&owned));
-        ProtectedKey {
-            kind: "field",
-            key: path.without_values().to_string(),
-            rule: rule.name.clone(),
-            allowed: rule.owners_text(),
-            managers: owners.map(|entry| entry.manager.to_string()).collect(),
-        }
-    }));
-    found
+
+    fn cause(self) -> Option<String> {
+        let parts = [(self.autoscalers, "the autoscalers"), (self.policy, "the policy")];
+        let parts: Vec<&str> = parts.into_iter().filter(|(is_unknown, _)| *is_unknown).map(|(_, part)| part).collect();
+        (!parts.is_empty()).then(|| format!("{} could not be read", parts.join(" and ")))
+    }
 }
 
 fn or_nobody(managers: &[String]) -> String {

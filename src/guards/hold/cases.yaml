@@ -63,7 +63,7 @@ cases:
     by: updater
     old: *deployed
     new: *taken
-    findings: ["patched hold/recorded: not under an identity"]
+    findings: ["patched hold/recorded: is no setter under rule"]
     patched: &borrowed {data: {a: v2}, held: &unproven [{path: [data, a], value: v2, displaced: v1, unproven: true}], owners: *updaters}
   - name: also at the next deploy
     policy: *proven
@@ -152,7 +152,32 @@ cases:
     findings: ["patched hold/held: .data.a"]
     patched: *added
 
+  - {name: another tool's copy of the live value ends nothing, by: kubectl, new: {<<: *held, owners: {helm Apply: [data.a], kubectl Apply: [data.a]}}}
+  - name: an applier that updates for once keeps the field
+    new: {data: {a: v1}, held: *record, owners: {helm Update: [data.a]}}
+    findings: ["patched hold/held: .data.a"]
+    patched: *held
+  - name: a field that gives way to another in its item is not put back beside it
+    policy: {hold: [{<<: *rule, fields: [env]}]}
+    old: {env: [{name: A, value: v2}], held: &variable [{path: [env, {name: A}, value], value: v2, displaced: v1}]}
+    new: {env: [{name: A, valueFrom: x}], held: *variable}
+    findings: ["patched hold/ended: .value"]
+    patched: {env: [{name: A, valueFrom: x}]}
+
   # Anyone else
+  - name: a hotfix that a setter displaces is not taken for the manifest's value
+    by: updater
+    old: {data: {a: v5, b: x}, owners: {helm Apply: [data.b], kubectl-set Update: [data.a]}}
+    new: {data: {a: v2, b: x}, owners: &two {helm Apply: [data.b], updater Update: [data.a]}}
+    findings: ["patched hold/recorded: held through"]
+    patched: {data: {a: v2, b: x}, held: [{path: [data, a], value: v2}], owners: *two}
+  - name: nor is one that a migration gives to the applier
+    policy: {hold: [*rule], migrate: [{name: m, resources: [configmaps], from: [kubectl-set], to: helm, fields: ["*"]}]}
+    by: kubectl-set
+    old: *deployed
+    new: {data: {a: v5}, owners: {kubectl-set Update: [data.a]}}
+    findings: ["patched migration/legacyEntry: .data.a", "patched hold/recorded: is no setter"]
+    patched: {data: {a: v5}, held: [{path: [data, a], by: kubectl-set, value: v5, displaced: v1, unproven: true}], owners: *helms}
   - name: a person's edit is stored
     by: kubectl-edit
     new: {data: {a: v1}, held: *record, owners: &edited {kubectl-edit Update: [data.a]}}

@@ -3,14 +3,15 @@
 use super::{
     digest,
     judgement::{Judgement, Tracked},
+    moved::{self, Moved},
     record::{self, Held},
     tracked, unrecorded,
     wording::Act,
     writer::Role,
 };
 use crate::{
-    change::{Change, Edit, Located, Undo, owned_as},
-    fields::{Manager, Path},
+    change::{Change, Edit, Located, Undo, Write, owned_as},
+    fields::{Entry, Manager, Path},
     kubernetes::managers,
     object::Object,
     policy::HoldRule,
@@ -26,14 +27,14 @@ struct Undone<'c> {
 pub(super) fn judge<'c>(judgement: &mut Judgement<'c>, recorded: Vec<Tracked<'c>>) {
     let mut undone = of_unrecorded_fields(judgement);
     for tracked in recorded {
-        let rule = judgement.rule_against_writer(&tracked);
+        let rule = judgement.rule_against_writer(&tracked.held, &[&tracked.old, &tracked.new]);
         match (rule, tracked.change) {
             (Some(rule), Some(change)) if is_repeated(judgement, rule, &tracked.held, &change) => {
                 undone.push(Undone { rule, held: tracked.held, change });
             }
             (_, Some(_)) => judgement.end(rule, &tracked.held.path, Vec::new()),
             (Some(rule), None)
-                if !rule.holds_changes && declares_live_value(judgement, &tracked.held.path, &tracked.old) =>
+                if !rule.holds_changes && declares_live_value(judgement, &tracked.held, &tracked.old) =>
             {
                 let edits = disown(&judgement.case.write.new, &tracked.held);
                 judgement.end(Some(rule), &tracked.held.path, edits);
@@ -47,11 +48,19 @@ pub(super) fn judge<'c>(judgement: &mut Judgement<'c>, recorded: Vec<Tracked<'c>
 /// Fields that a setter took before the rule existed, or while the webhook was down.
 fn of_unrecorded_fields<'c>(judgement: &Judgement<'c>) -> Vec<Undone<'c>> {
     let write = judgement.case.write;
-    let has_setter = |rule: &HoldRule| write.old.entries().iter().any(|entry| rule.lists_setter(&entry.manager.name));
+    // Looking for changes costs more than seeing that the record has all that a setter owns.
+    let owns_more = |entry: &Entry<'_>| entry.set().leaves().iter().any(|path| judgement.record.around(path).is_none());
+    let has_setter =
+        |rule: &HoldRule| write.old.entries().iter().any(|it| rule.lists_setter(&it.manager.name) && owns_more(it));
     let (changes, _) = judgement.changes(|rule| has_setter(rule) && judgement.writer.role(rule) == Role::Deployer);
     let mut undone = Vec::new();
-    for selected in changes {
-        let path = selected.lasting_path(write);
+    let paths: Vec<Path> = changes.iter().map(|it| it.lasting_path(write)).collect();
+    let all: Vec<&Path> = paths.iter().collect();
+    for (selected, path) in changes.into_iter().zip(paths.clone()) {
+        // The change may only be that another item is in this place now.
+        if moved::follow(write, &path, &all) != Moved::To(path.clone()) {
+            continue;
+        }
         if let Some(setter) =
             unrecorded::setter_of(&write.old, &judgement.record, selected.rule, &path, &selected.change.path)
         {
@@ -68,7 +77,15 @@ fn is_repeated(judgement: &Judgement<'_>, rule: &HoldRule, held: &Held, change: 
         return true;
     }
     let is_as_before = held.displaced.as_ref().is_none_or(|displaced| *displaced == digest::of(change.new));
-    !held.agrees_with_manifest() && (is_as_before || change.new.is_none() || stopped_declaring(judgement, &change.path))
+    let is_dropped = || change.new.is_none() || stopped_declaring(judgement, &change.path);
+    !held.agrees_with_manifest() && (is_as_before || (is_dropped() && !is_replaced(judgement.case.write, &change.path)))
+}
+
+/// Whether the field's item gets another in its place, as a variable's `valueFrom` for its `value`. Both together may be invalid.
+fn is_replaced(write: &Write<'_>, path: &Path) -> bool {
+    let item = path.up(1);
+    let [old, new] = [&write.old, &write.new].map(|object| Located::value_at(object, &item).filter(|_| item.is_item()));
+    old.zip(new).is_some_and(|(old, new)| new.members().iter().any(|(name, _)| old.get(name).is_none()))
 }
 
 /// Whether what is sent is a default and not the manifest's. After a server-side apply nobody owns a
@@ -79,16 +96,26 @@ fn stopped_declaring(judgement: &Judgement<'_>, path: &Path) -> bool {
         let is_declared = |object| in_last_applied(object, path, |at| at.value.is_some());
         return is_declared(&write.old) == Some(true) && is_declared(&write.new) == Some(false);
     }
-    let field = owned_as(&[&write.old, &write.new], path);
-    let was_applied = tracked::owners(&write.old, path).any(|entry| entry.manager.applies_object());
-    was_applied && !write.new.entries().iter().any(|entry| entry.set().reaches(&field))
+    let is_owned = |field: &Path| write.new.entries().iter().any(|entry| entry.set().reaches(field));
+    !is_owned(path)
+        && !is_owned(&owned_as(&[&write.old, &write.new], path))
+        && tracked::owners(&write.old, path).any(|entry| entry.manager.applies_object())
 }
 
 /// Whether the manifest has caught up with the setter, as when an image updater also commits to Git.
-fn declares_live_value(judgement: &Judgement<'_>, path: &Path, live: &Located<'_, '_>) -> bool {
-    let write = judgement.case.write;
+fn declares_live_value(judgement: &Judgement<'_>, held: &Held, live: &Located<'_, '_>) -> bool {
+    let (write, path) = (judgement.case.write, &held.path);
+    // An export of the object is no manifest, and another tool's says nothing of the one that was handed the field.
+    let is_an_export = || {
+        write.new.owners_of(&record::path()).next().is_some()
+            || in_last_applied(&write.new, &record::path(), |at| at.value.is_some()) == Some(true)
+    };
+    let is_writers = |entry: &Entry<'_>| judgement.writer.applied.is_some_and(|it| it.manager.is(&entry.manager));
+    if is_an_export() || (held.handed_back && !tracked::owners(&write.old, path).any(is_writers)) {
+        return false;
+    }
     match judgement.writer.applied {
-        Some(applier) => tracked::owners(&write.new, path).any(|entry| entry.manager.is(&applier.manager)),
+        Some(_) => tracked::owners(&write.new, path).any(is_writers),
         None if judgement.writer.name == Some(managers::CLIENT_SIDE_APPLY) => {
             in_last_applied(&write.new, path, |at| digest::of(at.value) == digest::of(live.value)) == Some(true)
         }
@@ -123,7 +150,7 @@ fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
             handed_back: held.handed_back && !is_dropped,
             ..held.clone()
         };
-        judgement.remember(rule, next) || rule.holds_changes
+        judgement.remember(rule, next) || rule.holds_changes || held.handed_back
     });
     let enforced = undone.iter().filter(|it| it.rule.is_enforced());
     let mut undo = Undo::new(write, enforced.map(|it| &it.change.path).collect());
@@ -131,12 +158,14 @@ fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
         let mut edits = undo.edits(change);
         // An applier that has let go of a field would prune it again at each apply.
         let is_writer =
-            |manager: &Manager<'_>| manager.applies_object() && Some(&*manager.name) == judgement.writer.name;
+            |manager: &Manager<'_>| manager.subresource.is_empty() && Some(&*manager.name) == judgement.writer.name;
         let field = owned_as(&[&write.old, &write.new], &change.path);
         if !write.new.entries().iter().any(|entry| is_writer(&entry.manager) && entry.set().reaches(&field)) {
-            edits.retain(|edit| !matches!(edit, Edit::Grant { manager, .. } if is_writer(manager)));
+            edits.retain(
+                |edit| !matches!(edit, Edit::Grant { manager, .. } if manager.is_apply() && is_writer(manager)),
+            );
         }
-        judgement.note(
+        judgement.notes.add(
             Some(rule),
             Act::Hold { setter: held.by.clone(), is_final: rule.holds_changes },
             &change.path,

@@ -7,7 +7,9 @@ use aws_lc_rs::digest::{Context, SHA256};
 use crate::{fields::Step, json::Json};
 
 pub const ABSENT: &str = "absent";
-const BYTES: usize = 12;
+/// As long as any.
+pub const ANY: &str = "000000000000000000000000";
+const BYTES: usize = ANY.len() / 2;
 /// Below this, a value counts as its text.
 const MAX_DEPTH: usize = 32;
 

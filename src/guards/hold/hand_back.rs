@@ -92,9 +92,9 @@ pub(super) fn drop_shared_claims<'c>(judgement: &mut Judgement<'c>, mut taken: V
             }
         }
         if index < changed {
-            judgement.add_edits(rule, edits);
+            judgement.notes.add_edits(rule, edits);
         } else {
-            judgement.note(Some(rule), Act::Claim, &field, edits);
+            judgement.notes.add(Some(rule), Act::Claim, &field, edits);
         }
     }
 }

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use super::{
     deploy, digest,
+    moved::{self, Moved},
+    notes::Notes,
     record::{self, Held, Record},
     set,
     tracked::{self, Standing},
@@ -17,7 +19,7 @@ use crate::{
     guards::{Case, Finding, Parties, Remedy},
     json::Json,
     kubernetes::{Subresource, server_set},
-    policy::{HoldRule, Mode},
+    policy::HoldRule,
 };
 
 /// More than a record has room for. It bounds the work on one write.
@@ -30,15 +32,7 @@ pub(super) struct Judgement<'c> {
     pub rules: Vec<&'c HoldRule>,
     /// What will be stored. Only enforced rules change it.
     pub record: Record,
-    notes: Vec<Note<'c>>,
-}
-
-/// The fields with which one rule does one thing.
-struct Note<'c> {
-    rule: Option<&'c HoldRule>,
-    act: Act,
-    fields: Vec<Path>,
-    edits: Vec<Edit>,
+    pub notes: Notes<'c>,
 }
 
 /// A recorded field in the old and the new object.
@@ -66,10 +60,10 @@ impl<'c> Judgement<'c> {
         let selected: Vec<&HoldRule> = rules.iter().copied().filter(|rule| rule.selects(&objects)).collect();
         let mut judgement = Self {
             case,
-            writer: Writer::new(write, manager_of(write, &selected)),
+            writer: Writer::new(case.policy, write, manager_of(write, &selected)),
             rules: selected,
             record: stored.clone().unwrap_or_else(|_| Record::empty_for(&write.old)),
-            notes: Vec::new(),
+            notes: Notes::default(),
         };
         let is_plain_update = !write.is_create() && write.subresource == Subresource::None;
         let is_enforced = rules.iter().any(|rule| rule.is_enforced());
@@ -87,7 +81,7 @@ impl<'c> Judgement<'c> {
         let leaves_damage = damage.is_some() && wanted.is_none() && sent_text == stored_text;
         let edits =
             (is_enforced && !leaves_damage).then(|| upkeep::edits(write, wanted.as_deref(), sent_text.as_deref()));
-        let mut findings = judgement.into_findings(edits.unwrap_or_default());
+        let mut findings = judgement.notes.into_findings(write, judgement.writer.name, edits.unwrap_or_default());
         if let Some(damage) = damage {
             let parties = Parties::of_write(write, record::path());
             findings.push(Finding::new(
@@ -115,24 +109,52 @@ impl<'c> Judgement<'c> {
     /// Finds each recorded field, and ends the entries that are no longer true. Also gives the
     /// fields whose item the write removes.
     fn track(&mut self) -> (Vec<Tracked<'c>>, Vec<Path>) {
-        let Write { subject, old, new, .. } = self.case.write;
-        let (mut tracked, mut in_removed_items) = (Vec::new(), Vec::new());
-        for mut held in self.record.fields().to_vec() {
-            let [before, after] = [old, new].map(|object| Located::find(object, &held.path));
-            match (tracked::standing(&held, subject, old, before.as_ref()), before.zip(after)) {
-                (Standing::Foreign, None) => {}
-                (Standing::Outdated, _) => self.end(None, &held.path, Vec::new()),
-                (Standing::Current, None) => in_removed_items.push(held.path),
-                (standing, Some((old, new))) => {
-                    let change = Located::change(&held.path, &old, &new);
-                    if matches!(standing, Standing::Foreign) {
-                        if change.is_none() {
-                            continue;
-                        }
-                        held.displaced = None;
-                    }
-                    tracked.push(Tracked { held, old, new, change });
+        let write @ Write { subject, old, new, .. } = self.case.write;
+        let (mut tracked, mut in_removed_items, mut relocated) = (Vec::new(), Vec::new(), Vec::new());
+        let entries = self.record.fields().to_vec();
+        let paths: Vec<&Path> = entries.iter().map(|held| &held.path).collect();
+        for held in &entries {
+            let before = Located::find(old, &held.path);
+            let (is_foreign, before) = match (tracked::standing(held, subject, old, before.as_ref()), before) {
+                (Standing::Outdated, _) => {
+                    self.end(None, &held.path, Vec::new());
+                    continue;
                 }
+                (_, None) => continue,
+                (standing, Some(before)) => (matches!(standing, Standing::Foreign), before),
+            };
+            let moved = moved::follow(write, &held.path, &paths);
+            let after = if let Moved::To(path) = &moved { Located::find(new, path).zip(Some(path)) } else { None };
+            let Some((after, path)) = after else {
+                let rule = self.rule_against_writer(held, &[&before]);
+                match rule.filter(|_| moved == Moved::Unclear && held.handed_back) {
+                    Some(rule) => self.notes.add(Some(rule), Act::Refuse, &held.path, Vec::new()),
+                    None => in_removed_items.extend((!is_foreign).then(|| held.path.clone())),
+                }
+                continue;
+            };
+            let change = Located::change(path, &before, &after);
+            if !is_foreign || change.is_some() {
+                let next = Held {
+                    path: path.clone(),
+                    displaced: held.displaced.clone().filter(|_| !is_foreign),
+                    ..held.clone()
+                };
+                relocated.extend((*path != held.path).then(|| (&held.path, next.clone())));
+                tracked.push(Tracked { held: next, old: before, new: after, change });
+            }
+        }
+        if !relocated.is_empty() && self.is_enforced() {
+            // First out and then in, since an item can move to where another was.
+            for path in std::mem::take(&mut in_removed_items) {
+                self.end(None, &path, Vec::new());
+            }
+            for (from, _) in &relocated {
+                self.record.remove(from);
+            }
+            for (_, held) in relocated {
+                self.notes.add(None, Act::Follow, &held.path, Vec::new());
+                self.record.insert(held, record::MAX_BYTES);
             }
         }
         (tracked, in_removed_items)
@@ -144,9 +166,9 @@ impl<'c> Judgement<'c> {
     }
 
     /// The first rule that covers a recorded field and to which the writer is a deployer.
-    pub fn rule_against_writer(&self, Tracked { held, old, new, .. }: &Tracked<'_>) -> Option<&'c HoldRule> {
+    pub fn rule_against_writer(&self, held: &Held, places: &[&Located<'_, '_>]) -> Option<&'c HoldRule> {
         let applies =
-            |rule: &&HoldRule| tracked::is_covered(held, rule, &[old, new]) && self.writer.role(rule) == Role::Deployer;
+            |rule: &&HoldRule| tracked::is_covered(held, rule, places) && self.writer.role(rule) == Role::Deployer;
         self.rules.iter().copied().find(applies).filter(|_| !held.unproven)
     }
 
@@ -161,7 +183,7 @@ impl<'c> Judgement<'c> {
         let path = held.path.clone();
         let fits = is_known || !rule.is_enforced() || self.record.insert(held, record::room_in(&self.case.write.new));
         if !fits {
-            self.note(Some(rule), Act::Overflow, &path, Vec::new());
+            self.notes.add(Some(rule), Act::Overflow, &path, Vec::new());
         }
         fits
     }
@@ -170,58 +192,12 @@ impl<'c> Judgement<'c> {
         let is_enforced = rule.map_or_else(|| self.is_enforced(), HoldRule::is_enforced);
         if is_enforced {
             self.record.remove(path);
-            self.note(rule, Act::End, path, edits);
+            self.notes.add(rule, Act::End, path, edits);
         }
     }
 
     fn is_enforced(&self) -> bool {
         self.case.policy.holds_on(&self.case.write.subject).any(HoldRule::is_enforced)
-    }
-
-    pub fn note(&mut self, rule: Option<&'c HoldRule>, act: Act, path: &Path, edits: Vec<Edit>) {
-        let is_same = |note: &Note<'_>| note.rule.map(|it| &it.name) == rule.map(|it| &it.name) && note.act == act;
-        let at = self.notes.iter().position(is_same).unwrap_or_else(|| {
-            self.notes.push(Note { rule, act, fields: Vec::new(), edits: Vec::new() });
-            self.notes.len() - 1
-        });
-        let (note, field) = (&mut self.notes[at], path.without_values());
-        note.fields.extend((!note.fields.contains(&field)).then_some(field));
-        note.edits.extend(edits);
-    }
-
-    /// For what has been noted under `rule` already.
-    pub fn add_edits(&mut self, rule: &HoldRule, edits: Vec<Edit>) {
-        let is_mending =
-            |note: &&mut Note<'_>| note.rule.is_some_and(|it| it.name == rule.name) && note.act != Act::Overflow;
-        if let Some(note) = self.notes.iter_mut().rfind(is_mending) {
-            note.edits.extend(edits);
-        }
-    }
-
-    /// The edits of the record go with the first finding that is enforced, or else get their own.
-    fn into_findings(mut self, record_edits: Vec<Edit>) -> Vec<Finding> {
-        let write = self.case.write;
-        let mode = |note: &Note<'_>| note.rule.map_or(Mode::Enforce, |rule| rule.mode);
-        match self.notes.iter_mut().find(|note| mode(note) == Mode::Enforce && note.act != Act::Overflow) {
-            Some(note) => note.edits.extend(record_edits),
-            None if record_edits.is_empty() => {}
-            None => self.note(None, Act::KeepRecord, &record::path(), record_edits),
-        }
-        let writer = self.writer.name.unwrap_or(&write.user.username);
-        let finding = |note: Note<'_>| {
-            let rule = note.rule.map(|rule| rule.name.as_str());
-            let problem = Problem::Write { act: &note.act, rule, writer, fields: &note.fields };
-            let parties = Parties {
-                rule: rule.map(Into::into),
-                manager: self.writer.name.map(Into::into),
-                owners: note.fields.first().map(|field| tracked::owner_names(&write.old, field)).unwrap_or_default(),
-                fields: note.fields.clone(),
-            };
-            let mode = mode(&note);
-            let remedy = if note.act == Act::Overflow { Remedy::Tell } else { Remedy::Mend(note.edits) };
-            Finding::new(&problem, &write.subject, mode, parties, remedy)
-        };
-        self.notes.into_iter().map(finding).collect()
     }
 }
 

@@ -9,6 +9,8 @@ mod deploy;
 mod digest;
 mod hand_back;
 mod judgement;
+mod moved;
+mod notes;
 mod record;
 mod set;
 mod stored;
@@ -23,7 +25,7 @@ use judgement::Judgement;
 pub use record::Record;
 #[cfg(test)]
 pub use record::tests::record_from_short;
-pub use stored::held_fields;
+pub use stored::{HeldField, held_fields};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{
@@ -52,6 +54,7 @@ pub enum Check {
     Held,
     Recorded,
     Ended,
+    Unclear,
     RecordKept,
     RecordFull,
     DamagedRecord,
@@ -64,7 +67,7 @@ impl Code for Check {
     fn about(self) -> About {
         match self {
             Self::Held => About { event: Some(Event::Normal("FieldHeld")), ..About::WRITES },
-            Self::Recorded | Self::Ended | Self::RecordKept | Self::RecordFull => About::WRITES,
+            Self::Recorded | Self::Ended | Self::Unclear | Self::RecordKept | Self::RecordFull => About::WRITES,
             Self::DamagedRecord => About::BOTH,
             Self::Conflict | Self::Exposed => About::AUDITS,
             Self::Released => About { found_in: FoundIn::Neither, event: None },

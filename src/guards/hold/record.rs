@@ -22,7 +22,7 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
-/// About 70 fields.
+/// About 60 fields.
 pub const MAX_BYTES: usize = 16 << 10;
 const MAX_STEPS: usize = 64;
 /// The condition that fails closed looks for this text.
@@ -58,8 +58,8 @@ pub struct Held {
     /// Whether an applier owns it although its manifest has another value.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub handed_back: bool,
-    /// Whether the writer had a setter's name but not its identity. Such a field is not held, and
-    /// would be if only managedFields told of it.
+    /// Whether the writer was no setter. Such a field is not held, and is only here because
+    /// managedFields would mislead.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unproven: bool,
 }
@@ -140,7 +140,13 @@ impl Record {
         let mut next = self.clone();
         next.fields.retain(|known| !known.path.is_within(&held.path));
         next.fields.insert(next.fields.partition_point(|known| known.path < held.path), held);
-        let fits = next.to_text().is_some_and(|text| text.len() <= room && Self::parse(&text).as_ref() == Ok(&next));
+        // An entry has to have room for all that it can gain, or a later deploy could not be held.
+        let mut grown = next.clone();
+        for held in &mut grown.fields {
+            let longest = Some(digest::ANY.to_owned());
+            (held.value, held.displaced, held.handed_back, held.applied) = (longest.clone(), longest, true, true);
+        }
+        let fits = grown.to_text().is_some_and(|text| text.len() <= room && Self::parse(&text).as_ref() == Ok(&grown));
         if fits {
             *self = next;
         }

@@ -19,7 +19,7 @@ use crate::{
 pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
     let write = judgement.case.write;
     let (changes, is_complete) =
-        judgement.changes(|rule| matches!(judgement.writer.role(rule), Role::Setter | Role::Namesake));
+        judgement.changes(|rule| matches!(judgement.writer.role(rule), Role::Setter | Role::Lookalike));
     let mut recorded = Vec::new();
     for selected in &changes {
         let held = entry_for(judgement, selected);
@@ -28,7 +28,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
         }
     }
     if let Some(last) = changes.last().filter(|_| !is_complete) {
-        judgement.note(Some(last.rule), Act::Overflow, &last.change.path, Vec::new());
+        judgement.notes.add(Some(last.rule), Act::Overflow, &last.change.path, Vec::new());
     }
 
     // Only what is recorded can be held, and so only that may lose the 409 that protects it.
@@ -37,7 +37,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
     let (mut renewed, mut taken) = (HashSet::new(), Vec::new());
     for (Selected { rule, change, .. }, held) in &recorded {
         if held.unproven {
-            judgement.note(Some(rule), Act::Borrow, &change.path, Vec::new());
+            judgement.notes.add(Some(rule), Act::Borrow, &change.path, Vec::new());
         } else {
             let back = hand_back::of_change(judgement, rule, (change, held), &mut undo);
             let was_handed_back = judgement.record.around(&held.path).is_some_and(|it| it.handed_back);
@@ -45,7 +45,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
             if judgement.remember(rule, Held { handed_back, ..held.clone() }) {
                 let (field, edits) = back.unzip();
                 taken.extend(field.map(|field| (*rule, field)));
-                judgement.note(
+                judgement.notes.add(
                     Some(rule),
                     Act::Set { is_handed_back: edits.is_some() },
                     &change.path,
@@ -68,10 +68,10 @@ pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
 fn entry_for(judgement: &Judgement<'_>, selected @ Selected { rule, change, .. }: &Selected<'_>) -> Held {
     let (write, setter) = (judgement.case.write, judgement.writer.manager());
     let (path, api_version) = (selected.lasting_path(write), write.subject.api_version());
-    let unproven = judgement.writer.role(rule) == Role::Namesake;
+    let unproven = judgement.writer.role(rule) == Role::Lookalike;
     if let Some(known) = judgement.record.around(&path) {
-        let value = Located::find(&write.new, &known.path).and_then(|at| at.value);
-        let before = Located::find(&write.old, &known.path).and_then(|at| at.value);
+        let value = Located::value_at(&write.new, &known.path);
+        let before = Located::value_at(&write.old, &known.path);
         // In another version, the digest of the manifest's value only holds if values look the same there.
         let is_comparable = known.api_version == api_version || known.value == judgement.digest(before);
         return Held {
@@ -82,19 +82,19 @@ fn entry_for(judgement: &Judgement<'_>, selected @ Selected { rule, change, .. }
             ..Held::new(known.path.clone(), api_version, &setter)
         };
     }
-    // What a setter displaces of its own tells nothing of the manifest. An atomic list is all its own,
-    // but there the record shows what it has changed.
-    let mut owners = tracked::owners(&write.old, &change.path).map(|entry| &entry.manager.name).peekable();
+    // Only a deployer's value is the manifest's. In an atomic list that the setter owns, the record shows what is its own.
+    let owners: Vec<&str> = tracked::owners(&write.old, &change.path).map(|entry| &*entry.manager.name).collect();
+    let is_deployed = || write.old.entries().iter().any(|entry| rule.is_deployer(&entry.manager.name));
+    let is_foreign =
+        |name: &&str| *name == setter.name || rule.lists_setter(name) || (!rule.is_deployer(name) && is_deployed());
     let is_recorded_nearby = || judgement.record.has_any_within(&owned_as(&[&write.old], &change.path));
-    let is_own_value = owners.peek().is_some()
-        && owners.all(|name| *name == setter.name || rule.lists_setter(name))
-        && !is_recorded_nearby();
+    let is_unknown = !owners.is_empty() && owners.iter().all(is_foreign) && !is_recorded_nearby();
     let inside = judgement.record.fields().iter().filter(|held| held.path.is_within(&path));
     let inside: Vec<_> =
         inside.map(|held| (&held.path.steps()[path.steps().len()..], held.displaced.as_deref())).collect();
     let value = judgement.digest(change.new);
     Held {
-        displaced: value.as_ref().filter(|_| !is_own_value).and_then(|_| digest::with(change.old, &inside, 0)),
+        displaced: value.as_ref().filter(|_| !is_unknown).and_then(|_| digest::with(change.old, &inside, 0)),
         value,
         unproven,
         ..Held::new(path, api_version, &setter)

@@ -151,6 +151,7 @@ fn finding(
     remedy: Remedy,
 ) -> Finding {
     let parties = Parties {
+        since: None,
         rule: rule.map(|rule| rule.name.clone()),
         fields: fields.iter().map(Path::without_values).collect(),
         manager: manager.map(Into::into),

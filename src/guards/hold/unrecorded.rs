@@ -113,7 +113,7 @@ fn taken(
     taken.sort_by(|a, b| a.path.cmp(&b.path));
     taken.dedup_by(|later, earlier| later.path.is_within(&earlier.path));
     for held in &mut taken {
-        let value = Located::find(object, &held.path).and_then(|at| at.value);
+        let value = Located::value_at(object, &held.path);
         (held.value, held.handed_back) = ((!subject.resource.is("secrets")).then(|| digest::of(value)), true);
     }
     taken

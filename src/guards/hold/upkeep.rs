@@ -39,7 +39,7 @@ fn accept_repair(judgement: &mut Judgement<'_>, sent: &str) {
         for held in conflict.fields.into_iter().filter(|held| sent.fields().contains(held)) {
             let path = held.path.clone();
             if judgement.remember(conflict.rule, held) {
-                judgement.note(Some(conflict.rule), Act::Repair, &path, Vec::new());
+                judgement.notes.add(Some(conflict.rule), Act::Repair, &path, Vec::new());
             }
         }
     }

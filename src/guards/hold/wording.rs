@@ -33,10 +33,14 @@ pub(super) enum Act {
     },
     /// A setter applies the value that an applier owns.
     Claim,
-    /// A writer with a setter's name sets them.
+    /// They are set by a writer that could be taken for a setter or a deployer.
     Borrow,
     Repair,
     End,
+    /// Their items have moved.
+    Follow,
+    /// It cannot be told where their items have gone.
+    Refuse,
     /// The record has no room for them.
     Overflow,
     /// The write would change the record.
@@ -64,10 +68,13 @@ impl Violation for Problem<'_> {
     fn check(&self) -> guards::Check {
         guards::Check::Hold(match self {
             Self::Write { act: Act::Hold { .. }, .. } => Check::Held,
-            Self::Write { act: Act::Set { .. } | Act::Claim | Act::Borrow | Act::Repair, .. } => Check::Recorded,
+            Self::Write { act: Act::Set { .. } | Act::Claim | Act::Borrow | Act::Repair | Act::Follow, .. } => {
+                Check::Recorded
+            }
             Self::Write { act: Act::End, .. } => Check::Ended,
             Self::Write { act: Act::Overflow, .. } => Check::RecordFull,
             Self::Write { act: Act::KeepRecord, .. } => Check::RecordKept,
+            Self::Write { act: Act::Refuse, .. } => Check::Unclear,
             Self::Damaged(_) => Check::DamagedRecord,
             Self::Conflict { .. } => Check::Conflict,
             Self::Exposed { .. } => Check::Exposed,
@@ -123,14 +130,21 @@ fn of_write(act: &Act, rule: &str, writer: &str, fields: &str, subject: &Subject
             Words::new(format!("{writer} claims {fields} on {subject}, which would give a deploy a 409."), "")
                 .mended(format!("Rule {rule:?} drops the claim."))
         }
-        Act::Borrow => Words::new(
-            format!("{writer} sets {fields} on {subject}, but not under an identity that rule {rule:?} lists."),
-            "",
-        )
-        .mended("It is stored, and not held."),
+        Act::Borrow => {
+            Words::new(format!("{writer} sets {fields} on {subject}, but is no setter under rule {rule:?}."), "")
+                .mended("It is stored, and not held.")
+        }
         Act::Repair => Words::new(format!("{writer} hands back {fields} on {subject}, under rule {rule:?}."), "")
             .mended("It is held through deploys."),
         Act::End => Words::new(format!("This write by {writer} ends the hold on {fields} of {subject}."), ""),
+        Act::Follow => Words::new(format!("{writer} moves a held item of {subject}, to {fields}."), "")
+            .mended("The hold follows it."),
+        Act::Refuse => Words::new(
+            format!(
+                "{writer} edits and also adds or removes items around {fields} of {subject}, which rule {rule:?} holds. They have no key, so the held one cannot be told."
+            ),
+            format!("Deploy the two changes one after the other, or {end_it}."),
+        ),
         Act::Overflow => Words::new(
             format!("The record of {subject} has no room for {fields}, so rule {rule:?} does not hold that."),
             format!("Narrow the rule's fields, or {end_it}."),

@@ -7,14 +7,15 @@ use crate::{
     fields::{Entry, Manager},
     glob::Patterns,
     kubernetes::managers,
-    policy::HoldRule,
+    policy::{HoldRule, Policy},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Setter,
-    /// Has a setter's manager name, but not its identity.
-    Namesake,
+    /// Neither, although managedFields will make it look so: it has a setter's name without its
+    /// identity, or a `migrate` rule gives what it sets to a deployer.
+    Lookalike,
     Deployer,
     Other,
 }
@@ -24,19 +25,24 @@ pub(super) struct Writer<'c> {
     pub name: Option<&'c str>,
     /// Its entry after the write, if this is a server-side apply.
     pub applied: Option<&'c Entry<'c>>,
+    is_migrated: bool,
 }
 
 impl<'c> Writer<'c> {
-    pub fn new(write: &'c Write<'c>, name: Option<&'c str>) -> Self {
-        Self { write, name, applied: write.applied_entry() }
+    pub fn new(policy: &Policy, write: &'c Write<'c>, name: Option<&'c str>) -> Self {
+        let mut migrations = policy.migrations_of(&write.subject.resource).filter(|rule| !rule.fields.is_empty());
+        let is_migrated =
+            migrations.any(|rule| name.is_some_and(|name| rule.from.matches(name)) && rule.selects(&write.objects()));
+        Self { write, name, applied: write.applied_entry(), is_migrated }
     }
 
     pub fn role(&self, rule: &HoldRule) -> Role {
         match self.name {
             name if rule.is_setter(name, &self.write.user) => Role::Setter,
-            Some(name) if rule.lists_setter(name) => Role::Namesake,
+            Some(name) if rule.lists_setter(name) => Role::Lookalike,
             Some(managers::KUBECTL) if self.applied.is_none() => Role::Other,
             Some(name) if rule.is_deployer(name) => Role::Deployer,
+            Some(_) if self.is_migrated => Role::Lookalike,
             None if self.may_be_an_operator(rule) => Role::Deployer,
             _ => Role::Other,
         }

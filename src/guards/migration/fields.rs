@@ -19,6 +19,8 @@ pub(super) struct Move {
     pub to: Manager<'static>,
     /// None if there are too many.
     pub paths: BTreeSet<Path>,
+    /// The maps and lists in which `from` is left with nothing. Its claim on those would look like one on a value.
+    pub emptied: Vec<Path>,
 }
 
 /// A protected field only goes to an applier that each enforced rule on it `allows`.
@@ -30,7 +32,12 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
     let Some(applier) = only_applier(plan, rule).filter(|it| has_work && it.api_version == version) else {
         return Vec::new();
     };
-    let to_move = |entry: &Entry<'_>, paths| Move { from: entry.manager.to_static(), to: applier.to_static(), paths };
+    let to_move = |entry: &Entry<'_>, paths| Move {
+        from: entry.manager.to_static(),
+        to: applier.to_static(),
+        emptied: emptied(entry, &paths),
+        paths,
+    };
     let size = |entry: &&Entry<'_>| entry.fields.map_or(0, |set| set.raw().len());
     if legacy.iter().map(size).sum::<usize>() > MAX_BYTES {
         return Vec::from_iter(legacy.into_iter().max_by_key(size).map(|entry| to_move(entry, BTreeSet::new())));
@@ -54,6 +61,18 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
     }
     let moves = legacy.into_iter().zip(moving).filter(|(_, paths)| !paths.is_empty());
     moves.map(|(entry, paths)| to_move(entry, paths)).collect()
+}
+
+fn emptied(entry: &Entry<'_>, moving: &BTreeSet<Path>) -> Vec<Path> {
+    if moving.is_empty() {
+        return Vec::new();
+    }
+    let around: HashSet<Path> = moving.iter().flat_map(|path| path.and_above().skip(1)).collect();
+    let mut staying = entry.set().paths_where(|path| !moving.contains(path));
+    let in_use: HashSet<Path> =
+        staying.iter().filter(|it| !around.contains(it) || it.is_item()).flat_map(Path::and_above).collect();
+    staying.retain(|path| !in_use.contains(path));
+    staying
 }
 
 /// Paths mean nothing in another version, and a pattern must not catch the control plane by accident.
@@ -127,20 +146,4 @@ fn is_never_moved(path: &Path) -> bool {
     let is_key = matches!(names.as_slice(), [Some("metadata"), Some("labels" | "annotations"), ..]);
     matches!(names.as_slice(), [.., Some(RESTARTED_AT | HELD_FIELDS)])
         || (matches!(names.as_slice(), [Some("metadata" | "status"), ..]) && !is_key)
-}
-
-/// The paths that tell a reader what moved: an item once, and a map by its members.
-pub(super) fn worth_naming(paths: &BTreeSet<Path>) -> Vec<Path> {
-    let mut named: Vec<Path> = Vec::new();
-    for path in paths {
-        match named.last() {
-            Some(last) if path.is_within(last) && last.is_item() => continue,
-            Some(last) if path.is_within(last) => drop(named.pop()),
-            _ => {}
-        }
-        named.push(path.clone());
-    }
-    named = named.iter().map(Path::without_values).collect();
-    named.dedup();
-    named
 }

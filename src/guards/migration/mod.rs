@@ -98,11 +98,8 @@ impl Guard for Migration {
         rules.flat_map(reads).collect()
     }
 
-    fn inspect(
-        StoredCase { policy, stored: Stored { subject, object }, inspection, facts, .. }: StoredCase<'_, '_>,
-    ) -> Vec<Finding> {
-        let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
-        let plan = Plan { policy, subject, object, stored: object, catalog: &facts.catalog, key_rules };
+    fn inspect(StoredCase { policy, stored, inspection, facts, .. }: StoredCase<'_, '_>) -> Vec<Finding> {
+        let (plan, Stored { subject, object }) = (Plan::of_stored(policy, stored, &facts.catalog), stored);
         let mut findings = Vec::new();
         for rule in policy.migrations_of(&subject.resource) {
             if !inspection.looks_for_faults() || !rule.selects(&[object]) {
@@ -117,6 +114,12 @@ impl Guard for Migration {
         }
         findings
     }
+}
+
+/// What a rule that is not in the policy would hand over. Unlike the policy's, it leaves keys outside its `fields` alone.
+pub fn one_off(StoredCase { policy, stored, facts, .. }: StoredCase<'_, '_>, rule: &MigrateRule) -> Vec<Finding> {
+    let plan = Plan::of_stored(policy, stored, &facts.catalog);
+    fields::moves(&plan, rule, ProtectRule::lists_manager).iter().map(|each| plan.field_finding(rule, each)).collect()
 }
 
 fn resources(policy: &Policy) -> impl Iterator<Item = Resource> {
@@ -157,7 +160,12 @@ struct Plan<'c, 'a> {
     key_rules: KeyRules<'c, 'a>,
 }
 
-impl Plan<'_, '_> {
+impl<'c, 'a> Plan<'c, 'a> {
+    fn of_stored(policy: &'c Policy, Stored { subject, object }: &'c Stored<'a>, catalog: &'c Catalog) -> Self {
+        let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
+        Self { policy, subject, object, stored: object, catalog, key_rules }
+    }
+
     /// Says of one field whether an enforced `hold` rule keeps it, or something in it, from `applier` if `setter` set it.
     fn held_against(&self, applier: &str, setter: &str) -> impl Fn(&Path) -> bool + use<> {
         let rules = self.policy.holds_on(self.subject).filter(|rule| {
@@ -172,8 +180,9 @@ impl Plan<'_, '_> {
         move |path| !held.is_empty() && (around.contains(path) || path.and_above().any(|above| held.contains(&above)))
     }
 
-    fn field_finding(&self, rule: &MigrateRule, Move { from, to, paths }: &Move) -> Finding {
+    fn field_finding(&self, rule: &MigrateRule, Move { from, to, paths, emptied }: &Move) -> Finding {
         let parties = |fields| Parties {
+            since: None,
             rule: Some(rule.name.clone()),
             fields,
             manager: Some(to.name.to_string()),
@@ -184,7 +193,8 @@ impl Plan<'_, '_> {
             return Finding::new(&problem, self.subject, rule.mode, parties(Vec::new()), Remedy::Tell);
         }
         let edits = paths.iter().flat_map(|path| [Edit::revoke(from, path), Edit::grant(to, path)]);
-        let named = fields::worth_naming(paths);
+        let edits = edits.chain(emptied.iter().map(|path| Edit::revoke(from, path)));
+        let named = Path::worth_naming(paths);
         let problem = Problem::Fields { rule, from: &from.name, applier: &to.name, fields: &named };
         Finding::new(&problem, self.subject, rule.mode, parties(named.clone()), Remedy::Mend(edits.collect()))
     }
@@ -214,6 +224,7 @@ impl Plan<'_, '_> {
             }
         }
         let parties = Parties {
+            since: None,
             rule: Some(rule.name.clone()),
             owners: self.stored.owner_names(&keys.first()?.1),
             fields: keys.iter().map(|(_, path)| path.clone()).collect(),

@@ -44,6 +44,7 @@ pub(super) fn wrong_owners(StoredCase { policy, stored, .. }: StoredCase<'_, '_>
 fn finding(stored: &Stored<'_>, entry: &Entry<'_>, rule: &ProtectRule, owned: &[(Option<KeyKind>, Path)]) -> Finding {
     let paths = || owned.iter().map(|(_, path)| path);
     let parties = Parties {
+        since: None,
         rule: Some(rule.name.clone()),
         fields: paths().map(Path::without_values).collect(),
         manager: Some(entry.manager.name.to_string()),

@@ -79,6 +79,7 @@ impl Tally {
                 Response::Restore | Response::DropClaim | Response::RestoreOwner => Remedy::Mend(undo),
             };
             let parties = Parties {
+                since: None,
                 rule: Some(rule.name.clone()),
                 fields: changes.iter().take(Self::MAX_EXAMINED).map(|change| change.path.clone()).collect(),
                 manager: manager.clone(),

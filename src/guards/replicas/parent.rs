@@ -141,8 +141,13 @@ impl<'c, 'a> CountChange<'c, 'a> {
     fn finding(&self, problem: &Problem<'_>, remedy: Remedy) -> Finding {
         let Case { policy, write, .. } = self.case;
         let owners = count_owners(self.kind, &write.old);
-        let parties =
-            Parties { rule: None, fields: vec![self.path.clone()], manager: self.manager.map(Into::into), owners };
+        let parties = Parties {
+            since: None,
+            rule: None,
+            fields: vec![self.path.clone()],
+            manager: self.manager.map(Into::into),
+            owners,
+        };
         Finding::new(problem, &write.subject, policy.replicas.mode, parties, remedy)
     }
 

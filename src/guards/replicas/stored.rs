@@ -166,6 +166,7 @@ impl<'c, 'a> Count<'c, 'a> {
         let subject = &self.case.stored.subject;
         let fields = Vec::from_iter(self.kind.count_path(&subject.version).cloned());
         let parties = Parties {
+            since: None,
             rule: None,
             fields,
             manager: Some(applier.manager.name.to_string()),

@@ -2,6 +2,9 @@
 
 mod audit;
 mod explain;
+mod fields;
+mod plan;
+mod plan_model;
 mod repair;
 
 use serde_json::{Value, json};

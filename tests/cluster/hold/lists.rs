@@ -117,3 +117,25 @@ fn a_manifest_that_stops_declaring_a_field_leaves_the_live_value_and_not_a_defau
         assert_eq!(deploy(deployment("web").with(pointer, 4)), Some(4), "{apply}");
     }
 }
+
+#[test]
+fn an_item_with_no_key_is_known_by_what_is_not_held_in_it() {
+    let helm = namespace("any").by("helm");
+    let ingress = |routes: &[(&str, &str)]| {
+        let path = |name| json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": 80}}}});
+        let rules: Value =
+            routes.iter().map(|(host, name)| json!({"host": host, "http": {"paths": [path(name)]}})).collect();
+        named("networking.k8s.io/v1", "Ingress", "web").with("/spec/rules", rules)
+    };
+    let deploys = |sent: &[(&str, &str)], stored: &[(&str, &str)]| {
+        assert_eq!(steadily(&helm, |helm| helm.apply(&ingress(sent))).ok()["spec"], ingress(stored)["spec"]);
+    };
+    deploys(&[("a", "blue"), ("b", "blue")], &[("a", "blue"), ("b", "blue")]);
+    helm.by("tuner").merge(&ingress(&[]), &ingress(&[("a", "green"), ("b", "red")])).warned(RECORDED, &["handed back"]);
+
+    deploys(&[("new", "blue"), ("b", "blue"), ("a", "blue")], &[("new", "blue"), ("b", "red"), ("a", "green")]);
+    deploys(&[("b", "blue"), ("new", "blue")], &[("b", "red"), ("new", "blue")]);
+    deploys(&[("renamed", "blue"), ("new", "blue")], &[("renamed", "red"), ("new", "blue")]);
+    helm.apply(&ingress(&[("c", "blue"), ("d", "blue"), ("new", "blue")]))
+        .denied("hold/unclear", &["one after the other"]);
+}

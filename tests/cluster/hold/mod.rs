@@ -35,6 +35,7 @@ const MORE_RULES: &str = r#"
     namespaces: ["content-*"]
     fields: ["spec.template.spec.tolerations[key=gpu].value"]
     for: [{managers: [tuner]}]
+  - {name: routes, resources: [ingresses], fields: ["spec.rules[*].http.paths[*].backend.service.name"], for: [{managers: [tuner]}]}
   - {name: rotated, resources: [secrets], fields: [data.password], for: [{managers: [tuner]}], onManifestChange: hold}
 "#;
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{ENDED, HELD, RECORD, RECORDED, namespace, set_image, steadily};
+use super::{ENDED, HELD, RECORD, RECORDED, installed, namespace, set_image, steadily};
 use crate::support::{
-    Object,
+    Object, Tool,
     objects::{config_map, deployment, secret},
 };
 
@@ -39,8 +39,7 @@ fn removing_the_record_lets_the_next_deploy_set_the_field() {
         let (ns, web) = (namespace("shop"), deployment("web"));
         ns.by(manager).apply(&web).ok();
         set_image(&ns.by("image-updater"), &web, "app", "app:v2").ok();
-        let removal =
-            super::installed().plane.kubectl(&format!("annotate deploy/web {RECORD}- -n {}", ns.namespace)).ok();
+        let removal = installed().plane.kubectl(&format!("annotate deploy/web {RECORD}- -n {}", ns.namespace)).ok();
         assert!(removal.stderr.contains(ENDED), "{removal:?}");
         assert_eq!(ns.by(manager).apply_to(&web, &web, force).clean().stored_image(), "app:v1");
     }
@@ -74,5 +73,18 @@ fn what_does_not_fit_the_record_keeps_its_409() {
         assert!(reply.findings().contains(&"hold/recordFull"), "{:?}", reply.warnings);
         assert!(reply.ok().annotation_value(RECORD).len() <= 16 << 10);
         helm.apply(&map).refused(409, &["tuner", ".data.key-299"]);
+    }
+}
+
+#[test]
+fn applying_an_export_of_the_object_ends_no_hold() {
+    for apply in ["apply", "apply --server-side --field-manager helm --force-conflicts", "replace"] {
+        let (ns, web) = (namespace("shop"), deployment("web"));
+        ns.by("helm").apply(&web).ok();
+        set_image(&ns.by("image-updater"), &web, "app", "app:v2").ok();
+        let export = ns.get(&web).without("/metadata/managedFields").without("/metadata/resourceVersion");
+        let export = if apply == "replace" { export.without("/metadata/annotations") } else { export };
+        installed().plane.run(Tool::Kubectl, &format!("{apply} -n {} -f -", ns.namespace), &export.to_string()).ok();
+        assert_eq!(ns.by("helm").force_apply(&web).ok().stored_image(), "app:v2", "{apply}");
     }
 }

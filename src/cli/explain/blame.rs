@@ -1,0 +1,132 @@
+//! Every field of an object with its owners, as data and as YAML in the manner of `git blame`.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Serialize;
+
+use super::rules::Rules;
+use crate::{
+    change::{item_steps, selected},
+    cli::{
+        output::{PLAIN, Text},
+        rule_text::scalar,
+        values::{Owner, Shown},
+    },
+    fields::{Literal, Path, PathPattern, Step},
+    json::Json,
+    object::Stored,
+};
+
+/// Below this, a value is shown whole.
+const MAX_DEPTH: usize = 64;
+/// Owners start in this column, unless a line is longer.
+const COLUMN: usize = 56;
+
+/// A value that has nothing in it.
+#[derive(Serialize)]
+pub struct Leaf {
+    pub field: String,
+    pub value: Shown,
+    pub owners: Vec<Owner>,
+    pub rules: Vec<String>,
+    #[serde(skip)]
+    path: Path,
+    /// As `path`, with the position of each item.
+    #[serde(skip)]
+    pointer: Path,
+}
+
+/// In the object's order. With a pattern, those that it selects.
+pub fn fields(stored: &Stored<'_>, rules: &Rules, only: Option<&PathPattern>) -> Vec<Leaf> {
+    let Stored { subject, object } = stored;
+    let mut owners: HashMap<Path, Vec<Owner>> = HashMap::new();
+    for entry in object.entries() {
+        entry.set().for_each_path(|path| owners.entry(path).or_default().push(Owner::of(&entry.manager)));
+    }
+    let has_parts: HashSet<Path> = owners.keys().flat_map(|path| path.and_above().skip(1)).collect();
+    let field = |path: Path, pointer: Path, value| {
+        // What is in an atomic list or map has the owners of that.
+        let owned =
+            path.and_above().take_while(|it| *it == path || !has_parts.contains(it)).find_map(|it| owners.get(&it));
+        Leaf {
+            field: path.to_string(),
+            value: Shown::of(&subject.resource, &path, value),
+            owners: owned.cloned().unwrap_or_default(),
+            rules: rules.on(&path),
+            path,
+            pointer,
+        }
+    };
+
+    let (steps_of, mut fields) = (item_steps(object), Vec::new());
+    let mut stack: Vec<(Path, Path, Json<'_>)> =
+        Vec::from_iter(object.get(&Path::default()).map(|it| (Path::default(), Path::default(), it)));
+    while let Some((path, pointer, value)) = stack.pop() {
+        let members = value.members().into_iter().map(|(name, it)| (path.field(&name), pointer.field(&name), it));
+        let items = value.items();
+        let steps = steps_of(&path, &items).into_iter().zip(items).enumerate();
+        let items = steps.map(|(index, (step, it))| (path.then(step), pointer.then(Step::Index(index)), it));
+        let parts: Vec<_> =
+            members.chain(items).filter(|(path, ..)| *path != Path::of(&["metadata", "managedFields"])).collect();
+        if parts.is_empty() || path.steps().len() == MAX_DEPTH {
+            fields.push(field(path, pointer, Some(value)));
+        } else {
+            stack.extend(parts.into_iter().rev());
+        }
+    }
+    let Some(pattern) = only else { return fields };
+    let roots: HashSet<Path> = selected(object, pattern).into_iter().collect();
+    fields.retain(|it| pattern.selects(&it.path) || it.path.and_above().any(|above| roots.contains(&above)));
+    if fields.is_empty() {
+        // A field can have an owner and no value, as when a manifest declares it empty.
+        let mut claimed: Vec<&Path> =
+            owners.keys().filter(|path| pattern.selects(path) && !has_parts.contains(*path)).collect();
+        claimed.sort();
+        fields.extend(claimed.into_iter().map(|path| field(path.clone(), path.clone(), None)));
+    }
+    fields
+}
+
+/// Valid YAML, with the owners as comments.
+pub fn draw(text: &mut Text, fields: &[Leaf]) {
+    let mut open: &[Step] = &[];
+    for Leaf { pointer, value, owners, .. } in fields {
+        let steps = pointer.steps();
+        let shared = open.iter().zip(steps).take_while(|(a, b)| a == b).count();
+        let mut line = String::new();
+        for (depth, step) in steps.iter().enumerate().skip(shared) {
+            if line.is_empty() {
+                line = "  ".repeat(depth);
+            }
+            match step.name() {
+                None => line.push_str("- "),
+                Some(name) if depth + 1 == steps.len() => line.extend([scalar(name), ": ".into()]),
+                Some(name) => text.line(PLAIN, format!("{}{}:", std::mem::take(&mut line), scalar(name))),
+            }
+        }
+        line.push_str(&match value {
+            Shown::Value(Literal::Text(string)) => scalar(string),
+            other => other.to_string(),
+        });
+        let dated = |owner: &Owner| {
+            format!("{} {}", owner.name(), owner.since.as_deref().unwrap_or_default()).trim_end().to_owned()
+        };
+        let blame: Vec<String> = owners.iter().map(dated).collect();
+        text.line(PLAIN, if blame.is_empty() { line } else { format!("{line:COLUMN$} # {}", blame.join(", ")) });
+        open = steps;
+    }
+}
+
+/// Each field by itself.
+pub fn list(text: &mut Text, fields: &[Leaf]) {
+    for Leaf { field, value, owners, rules, .. } in fields {
+        text.heading(field);
+        text.line(PLAIN, format!("  value  {value}"));
+        let owners: Vec<String> = owners.iter().map(|owner| format!("{owner}, by {}", owner.operation)).collect();
+        for (label, lines, none) in [("owner", &owners, "nobody"), ("rule", rules, "none")] {
+            for line in lines.iter().map(String::as_str).chain(lines.is_empty().then_some(none)) {
+                text.line(PLAIN, format!("  {label:7}{line}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Kubernetes objects as people keep and pipe them: YAML or JSON, in several documents, Lists and folders.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use serde_saphyr::options::DuplicateKeyPolicy;
+
+use super::{Error, input};
+
+/// An object that has an `apiVersion`, a `kind`, and a name or a `generateName`.
+pub struct Manifest(pub Value);
+
+impl Manifest {
+    /// The string at a JSON pointer, or the empty one.
+    pub fn text(&self, pointer: &str) -> &str {
+        self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+}
+
+/// `-` is standard input. A folder is read with those inside it.
+pub fn read(path: &Path) -> Result<Vec<Manifest>, Error> {
+    let mut manifests = Vec::new();
+    for file in if path.is_dir() { files_in(path)? } else { vec![path.into()] } {
+        let name = input::name_of(&file);
+        let documents = documents(&input::text(&file)?).map_err(|fault| format!("{name}: {fault}"))?;
+        for (index, document) in documents.into_iter().enumerate() {
+            unwrap_into(&mut manifests, document)
+                .map_err(|flaw| format!("{name} is not a Kubernetes object: {flaw} (document {})", index + 1))?;
+        }
+    }
+    Ok(manifests)
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let unreadable = |error| format!("cannot read {}: {error}", folder.display());
+    let mut entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(unreadable)?;
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for entry in entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+        let path = entry.path();
+        let is_manifest = path
+            .extension()
+            .is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)));
+        // A link to a folder is not followed, since it can lead in a circle.
+        if entry.file_type().map_err(unreadable)?.is_dir() {
+            files.extend(files_in(&path)?);
+        } else if is_manifest && path.file_stem().is_some_and(|stem| stem != "kustomization") {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// YAML is read as Kubernetes does, in which `0644` is octal and a repeated key replaces the first.
+fn documents(text: &str) -> Result<Vec<Value>, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    if let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect() {
+        return Ok(values);
+    }
+    let options = serde_saphyr::options! {
+        budget: None,
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        legacy_octal_numbers: true,
+    };
+    // A snippet could show a Secret.
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.without_snippet().to_string())
+}
+
+fn unwrap_into(manifests: &mut Vec<Manifest>, mut document: Value) -> Result<(), &'static str> {
+    let has = |pointer| document.pointer(pointer).and_then(Value::as_str).is_some_and(|text| !text.is_empty());
+    let is_named = has("/metadata/name") || has("/metadata/generateName");
+    // Helm prints where it pulled a chart from before the manifests.
+    let is_nothing = document.is_null()
+        || document.as_object().is_some_and(|it| it.keys().all(|key| key == "Pulled" || key == "Digest"));
+    let is_list = !is_named && document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    if has("/apiVersion") && has("/kind") && is_named {
+        manifests.push(Manifest(document));
+        return Ok(());
+    }
+    match if is_list { document["items"].take() } else { document } {
+        Value::Array(items) => items.into_iter().try_for_each(|item| unwrap_into(manifests, item)),
+        Value::Null if is_list => Ok(()),
+        _ if is_nothing => Ok(()),
+        _ => Err("it needs apiVersion, kind and metadata.name"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn yaml_means_what_it_does_to_kubernetes() {
+        let read =
+            documents("mode: 0644\non-call: yes\nport: '80'\na: 1\na: 2\ndate: 2026-01-02\nversion: 1.2.3\n").unwrap();
+        assert_eq!(
+            read,
+            [json!({"mode": 420, "on-call": true, "port": "80", "a": 2, "date": "2026-01-02", "version": "1.2.3"})]
+        );
+        assert_eq!(documents(&"a: 1\n---\n".repeat(3000)).unwrap().len(), 3000);
+    }
+}

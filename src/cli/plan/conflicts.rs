@@ -1,0 +1,72 @@
+//! The fields of a 409, found in the live object.
+
+use std::collections::{BTreeMap, HashMap};
+
+use kube::core::Status;
+
+use super::{ask::Applied, report::Contested};
+use crate::{
+    change::Located,
+    cli::values::{Owner, Shown},
+    fields::{Entry, Path},
+};
+
+/// One field and one manager, as the API server spells them.
+pub struct Cause {
+    field: String,
+    manager: String,
+}
+
+pub struct Conflict {
+    /// Nothing if no entry shows it, as on an object that has none.
+    pub path: Option<Path>,
+    pub shown: Contested,
+    /// Whether its owners lose it to a forced apply. They keep a field that is held.
+    pub is_taken: bool,
+}
+
+pub fn causes(status: &Status) -> Vec<Cause> {
+    let causes = status.details.iter().flat_map(|it| &it.causes).filter(|it| it.reason == "FieldManagerConflict");
+    // The message is `conflict with "name" using v1`.
+    let manager = |message: &str| message.split('"').nth(1).unwrap_or_default().to_owned();
+    causes.map(|cause| Cause { field: cause.field.clone(), manager: manager(&cause.message) }).collect()
+}
+
+pub fn find(Applied { live, result, manifest, manager, updates }: &Applied<'_>, causes: &[Cause]) -> Vec<Conflict> {
+    let mut by_field: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for cause in causes.iter().filter(|cause| !(*updates && cause.manager == *manager)) {
+        by_field.entry(&cause.field).or_default().push(&cause.manager);
+    }
+    let is_rival = |entry: &&Entry<'_>| !(entry.manager.applies_object() && entry.manager.name == *manager);
+    let mut owned: HashMap<String, (Path, Vec<&Entry<'_>>)> = HashMap::new();
+    for entry in live.object.entries().iter().filter(|_| !by_field.is_empty()).filter(is_rival) {
+        for path in entry.set().paths_where(|path| by_field.contains_key(path.to_string().as_str())) {
+            owned.entry(path.to_string()).or_insert((path, Vec::new())).1.push(entry);
+        }
+    }
+    let conflict = |(field, names): (&str, Vec<&str>)| {
+        let (path, entries) = owned.remove(field).unzip();
+        let named = |name: &&str| Owner {
+            manager: (*name).into(),
+            operation: "Update".into(),
+            subresource: String::new(),
+            since: None,
+        };
+        let owners = entries.as_ref().map_or_else(
+            || names.iter().map(named).collect(),
+            |it| it.iter().map(|it| Owner::of(&it.manager)).collect(),
+        );
+        // Where the live object has no entries, those of the result show the path.
+        let at = path.clone().or_else(|| {
+            result.entries().iter().find_map(|it| it.set().paths_where(|it| it.to_string() == field).pop())
+        });
+        let [now, wanted] = at.as_ref().map_or([Shown::Absent, Shown::Absent], |at| {
+            // A key of an item, such as a port's protocol, can be a default that the manifest lacks.
+            let wanted = Located::find(manifest, at).or_else(|| Located::find(result, at)).and_then(|it| it.value);
+            [Located::value_at(&live.object, at), wanted].map(|value| Shown::of(&live.subject.resource, at, value))
+        });
+        let is_taken = at.is_none_or(|at| !result.owners_of(&at).any(|entry| is_rival(&entry)));
+        Conflict { path, is_taken, shown: Contested { field: field.into(), owners, live: now, wanted } }
+    };
+    by_field.into_iter().map(conflict).collect()
+}

@@ -1,0 +1,122 @@
+//! Fields that the manifest does not declare and that stay, because a hand edit or a legacy entry owns them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{
+    ask::{Applied, parse},
+    report,
+};
+use crate::{
+    change::{Located, json_patch},
+    cli::{
+        session::Session,
+        values::{Owner, Shown},
+    },
+    cluster::{dry_run::DryRun, lookups::LookupError},
+    fields::{Entry, FieldSet, Literal, Path, Step},
+    guards::hold,
+    object::Object,
+    policy::Stray,
+};
+
+/// The manager of the dry runs that look for defaults.
+const PROBE: &str = "fieldwarden-plan";
+/// Each is one more request.
+const MAX_SINGLE_PROBES: usize = 40;
+
+pub struct Leftover {
+    pub path: Path,
+    pub shown: report::Leftover,
+}
+
+pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) -> Result<Vec<Leftover>, LookupError> {
+    let Applied { live, result, manager, updates, .. } = applied;
+    let stray = |Entry { manager: entry, .. }: &Entry<'_>| {
+        let is_deploying = *updates && entry.name == *manager;
+        session
+            .policy
+            .stray(entry, manager)
+            .filter(|_| !is_deploying && entry.api_version == live.subject.api_version())
+    };
+    let (strays, others): (Vec<_>, Vec<_>) = result.entries().iter().partition(|entry| stray(entry).is_some());
+    if strays.is_empty() {
+        return Ok(Vec::new());
+    }
+    let union = |entries: &[&Entry<'_>]| -> Vec<Path> {
+        entries.iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set())).leaves()
+    };
+    let wanted: HashSet<Path> = union(&others).iter().flat_map(Path::and_above).collect();
+    let held: Vec<Path> = hold::held_fields(&session.policy, live)
+        .into_iter()
+        .filter(|it| it.rule.is_enforced())
+        .map(|it| it.path)
+        .collect();
+
+    // Each part that nobody else has a share in, with its leaves.
+    let mut parts: BTreeMap<Path, Vec<Path>> = BTreeMap::new();
+    for leaf in union(&strays) {
+        let is_meant =
+            wanted.contains(&leaf) || held.iter().any(|it| leaf.is_within(it)) || is_string_data(applied, &leaf);
+        if !is_meant && Stray::counts(&live.subject.resource, &leaf) && Located::value_at(result, &leaf).is_some() {
+            let part = leaf
+                .and_above()
+                .take_while(|it| !wanted.contains(it) && it.steps() != [Step::field("metadata")])
+                .last();
+            parts.entry(part.unwrap_or_else(|| leaf.clone())).or_default().push(leaf);
+        }
+    }
+    let defaults = defaults(&live.object, &parts, target).await?;
+
+    let mut leftovers: Vec<Leftover> = Vec::new();
+    for (part, leaf) in parts.iter().flat_map(|(part, leaves)| leaves.iter().map(move |leaf| (part, leaf))) {
+        let item = leaf.and_above().take_while(|it| it.is_within(part)).filter(Path::is_item).last();
+        let path = item.unwrap_or_else(|| leaf.clone());
+        if defaults.contains(leaf) || leftovers.last().is_some_and(|last| last.path == path) {
+            continue;
+        }
+        let owners: Vec<&Entry<'_>> = strays.iter().copied().filter(|entry| entry.set().reaches(&path)).collect();
+        let shown = report::Leftover {
+            field: path.to_string(),
+            cause: owners.iter().find_map(|entry| stray(entry)).unwrap_or(Stray::Legacy),
+            owners: owners.iter().map(|entry| Owner::of(&entry.manager)).collect(),
+            live: Shown::of(&live.subject.resource, &path, Located::value_at(result, &path)),
+        };
+        leftovers.push(Leftover { path, shown });
+    }
+    Ok(leftovers)
+}
+
+/// A Secret's `stringData` is stored as its `data`.
+fn is_string_data(Applied { manifest, .. }: &Applied<'_>, leaf: &Path) -> bool {
+    matches!(leaf.steps(), [top, key] if top.name() == Some("data") && manifest.get(&Path::of(&["stringData"]).then(key.clone())).is_some())
+}
+
+/// Whoever creates or updates an object also owns the defaults that it got. Only the API server knows
+/// which those are: they come back the same when a dry run takes them out.
+async fn defaults(
+    live: &Object<'_>,
+    parts: &BTreeMap<Path, Vec<Path>>,
+    target: DryRun<'_>,
+) -> Result<HashSet<Path>, LookupError> {
+    let probe = async |chosen: &[(&Path, &Vec<Path>)]| -> Result<Option<Vec<Path>>, LookupError> {
+        let edits: Vec<_> = chosen.iter().filter_map(|(part, _)| Located::find(live, part)?.removal(part)).collect();
+        let Ok(text) = target.patch(&json_patch(&edits, live, live), PROBE).await?.result else { return Ok(None) };
+        let after = parse(&text)?;
+        let value = |object: &Object<'_>, leaf: &Path| Located::value_at(object, leaf).map(Literal::of);
+        let leaves = chosen.iter().flat_map(|(_, leaves)| *leaves);
+        Ok(Some(leaves.filter(|leaf| value(live, leaf) == value(&after, leaf)).cloned().collect()))
+    };
+    let parts: Vec<_> = parts.iter().collect();
+    if parts.is_empty() {
+        return Ok(HashSet::new());
+    }
+    if let Some(defaults) = probe(&parts).await? {
+        return Ok(defaults.into_iter().collect());
+    }
+    // One that may not be taken out must not make leftovers of the rest.
+    let mut defaults = HashSet::new();
+    for part in parts.chunks(1).take(MAX_SINGLE_PROBES) {
+        defaults.extend(probe(part).await?.into_iter().flatten());
+    }
+    Ok(defaults)
+}

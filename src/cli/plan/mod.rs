@@ -1,0 +1,88 @@
+//! `fieldwarden plan`.
+
+mod ask;
+mod conflicts;
+mod helm;
+mod leftovers;
+mod prunes;
+mod remedy;
+mod report;
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use ask::Planner;
+use futures::StreamExt;
+use report::{Action, Report};
+
+use super::{
+    COULD_NOT_RUN, Error, exit_code, manifests,
+    output::{Output, show_progress},
+    session::{Connection, Session},
+};
+use crate::kubernetes::managers::MAX_NAME_LENGTH;
+
+/// Objects that are asked about at once.
+const AT_ONCE: usize = 8;
+
+/// Say what a server-side apply would conflict with, prune or leave behind. Changes nothing, and needs no install
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  helm template web chart | fieldwarden plan -f - --manager helm -n shop
+  fieldwarden plan -f manifests/ --manager argocd-controller --force")]
+pub struct Arguments {
+    /// A file, a folder, or - for standard input; can be repeated
+    #[arg(short, long = "filename", value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The field manager of the tool that will deploy
+    #[arg(long, value_name = "NAME")]
+    manager: String,
+    /// Plan an apply that takes fields from their owners
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+    let Arguments { manager, force, .. } = arguments;
+    if !(1..=MAX_NAME_LENGTH).contains(&manager.len()) || manager.contains(char::is_control) {
+        return Err(format!("--manager takes 1 to {MAX_NAME_LENGTH} printable characters").into());
+    }
+    let mut input = Vec::new();
+    for file in &arguments.files {
+        input.extend(manifests::read(file)?);
+    }
+    // A renderer that failed leaves an empty pipe, which must not pass for a clean deploy.
+    if input.is_empty() {
+        return Err("the input has no objects".into());
+    }
+    let session = Session::open(&arguments.connection, false).await?;
+    let mut kinds = BTreeMap::new();
+    for manifest in &input {
+        if let Entry::Vacant(slot) = kinds.entry(manifest.text("/apiVersion")) {
+            let served = session.lookups.kinds_in(slot.key()).await;
+            slot.insert(served.map_err(|error| error.to_string()));
+        }
+    }
+
+    let planner = Planner { session: &session, manager, force: *force, input: &input };
+    let plans = futures::stream::iter(&input).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
+    let (mut plans, mut objects) = (plans.buffered(AT_ONCE), Vec::new());
+    while let Some(plan) = plans.next().await {
+        objects.push(plan);
+        show_progress(&format!("{} of {} objects planned", objects.len(), input.len()));
+    }
+    show_progress("");
+
+    let report = Report { manager, force: *force, objects };
+    arguments.output.print(&report, Report::describe)?;
+    let has_problem = report.objects.iter().any(report::Plan::has_problem);
+    let is_incomplete = report.objects.iter().any(|plan| plan.action == Action::Unknown);
+    Ok(if is_incomplete && !has_problem { COULD_NOT_RUN.into() } else { exit_code(has_problem) })
+}

@@ -1,0 +1,133 @@
+//! The command or the rule that ends each problem.
+
+use std::collections::BTreeMap;
+
+use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover};
+use crate::{
+    cli::{rule_text::Rule, session::Session, values::Owner},
+    facts::Facts,
+    fields::{Manager, Path},
+    glob::{Pattern, Patterns},
+    guards::{Inspection, Remedy, StoredCase, migration},
+    policy::MigrateRule,
+    text::{shell_word, summarize},
+};
+
+/// With more, a command names none and hands over all that the manager owns.
+const MAX_FLAGS: usize = 6;
+
+pub fn all(session: &Session, applied: &Applied<'_>, conflicts: &[Conflict], leftovers: &[Leftover]) -> Vec<String> {
+    let Applied { live, manager, .. } = applied;
+    let (policy, facts) = (&session.policy, &Facts::new(&session.caches));
+    let case = StoredCase {
+        policy,
+        stored: live,
+        facts,
+        installation: &session.installation,
+        inspection: Inspection::Ownership,
+    };
+    let count = facts.catalog.get(&live.subject.resource).and_then(|kind| kind.count_path(&live.subject.version));
+
+    let mut remedies = Vec::new();
+    let (mut of_strays, mut of_controllers) = (BTreeMap::<&str, Vec<Path>>::new(), BTreeMap::<&str, Vec<Path>>::new());
+    let contested = conflicts.iter().filter_map(|it| Some((it.path.as_ref()?, &it.shown.owners, true)));
+    for (path, owners, is_conflict) in contested.chain(leftovers.iter().map(|it| (&it.path, &it.shown.owners, false))) {
+        if Some(path) == count {
+            remedies.push(for_count(case, manager, is_conflict));
+            continue;
+        }
+        for owner in owners {
+            let group =
+                if policy.stray(&entry_of(owner), manager).is_some() { &mut of_strays } else { &mut of_controllers };
+            group.entry(&owner.manager).or_default().push(path.clone());
+        }
+    }
+    remedies.extend(of_strays.iter().map(|(from, fields)| for_strays(case, applied, from, fields)));
+    remedies.extend(of_controllers.iter().map(|(setter, fields)| for_controller(case, manager, setter, fields)));
+    if !conflicts.is_empty() {
+        let (taken, held): (Vec<_>, Vec<_>) = conflicts.iter().partition(|it| it.is_taken);
+        let fields = |all: Vec<&Conflict>| summarize(all.iter().map(|it| &it.shown.field));
+        let moved = if taken.is_empty() { "nothing".into() } else { fields(taken) };
+        let stays = if held.is_empty() { String::new() } else { format!(", and {} stays as it is", fields(held)) };
+        remedies.push(format!(
+            "{} the apply, which takes {moved}{stays}.",
+            if remedies.is_empty() { "Force" } else { "Or force" }
+        ));
+    }
+    remedies
+}
+
+fn entry_of(owner: &Owner) -> Manager<'_> {
+    Manager {
+        name: owner.manager.as_str().into(),
+        operation: owner.operation.as_str().into(),
+        subresource: owner.subresource.as_str().into(),
+        ..Manager::default()
+    }
+}
+
+fn for_count(StoredCase { policy, stored, .. }: StoredCase<'_, '_>, manager: &str, is_conflict: bool) -> String {
+    if !is_conflict {
+        return "Declare the count in the manifest, or leave it to an autoscaler. Pruned, it would fall to 1.".into();
+    }
+    let listed = if policy.replicas.hands_back_to(manager) {
+        String::new()
+    } else {
+        format!(" with {}", policy.replicas.lines_to_add(manager))
+    };
+    format!(
+        "Drop the count from the manifest. Or, if it is autoscaled, have fieldwarden hold it{listed} and run: fieldwarden repair {}",
+        stored.subject.as_arguments()
+    )
+}
+
+fn for_strays(case: StoredCase<'_, '_>, applied: &Applied<'_>, from: &str, fields: &[Path]) -> String {
+    let (subject, to) = (&case.stored.subject, applied.manager);
+    let patterns: Vec<String> = fields.iter().map(Path::to_pattern).collect();
+    let parsed = patterns.iter().filter_map(|it| it.parse().ok()).collect();
+    let rule = MigrateRule::one_off(Vec::new(), Patterns::of([from]), Pattern::new(to), parsed);
+    // Before its first apply, the applier has no entry to hand anything to.
+    let has_applied = case.stored.object.entries().iter().any(|entry| rule.is_applier(&entry.manager));
+    let can_move = || migration::one_off(case, &rule).iter().any(|it| matches!(it.remedy, Remedy::Mend(_)));
+    if applied.updates || (has_applied && !can_move()) {
+        return format!(
+            "Declare what {from} set in the manifest, or remove it with: kubectl edit {}",
+            subject.as_arguments()
+        );
+    }
+    let flags =
+        patterns.iter().filter(|_| patterns.len() <= MAX_FLAGS).map(|it| format!(" --field {}", shell_word(it)));
+    format!(
+        "{}fieldwarden repair {} --from {} --to {}{}",
+        if has_applied { "" } else { "After the first apply: " },
+        subject.as_arguments(),
+        shell_word(from),
+        shell_word(to),
+        flags.collect::<Vec<_>>().concat()
+    )
+}
+
+fn for_controller(
+    StoredCase { policy, stored, .. }: StoredCase<'_, '_>,
+    manager: &str,
+    setter: &str,
+    fields: &[Path],
+) -> String {
+    let (subject, repair) = (&stored.subject, format!("fieldwarden repair {}", stored.subject.as_arguments()));
+    let mut rules = policy.holds_on(subject).filter(|rule| rule.lists_setter(setter) && rule.is_deployer(manager));
+    if let Some(rule) = rules.find(|rule| fields.iter().all(|path| rule.fields.iter().any(|it| it.leads_through(path))))
+    {
+        return format!("Rule {:?} is for that. Once it enforces, run: {repair}", rule.name);
+    }
+    if policy.replicas.appliers.matches(setter) {
+        return format!("{setter} deploys this object too. Leave it to one tool.");
+    }
+    let mut rule = Rule::hold(policy, &subject.resource, fields, setter, manager);
+    rule.members.retain(|(name, _)| *name != "against");
+    let listed = if policy.replicas.hands_back_to(manager) {
+        String::new()
+    } else {
+        format!(" and, under replicas, {}", policy.replicas.lines_to_add(manager))
+    };
+    format!("To keep what {setter} sets, add `{}`{listed} to the policy, and run: {repair}", rule.line())
+}

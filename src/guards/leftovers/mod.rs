@@ -1,0 +1,127 @@
+//! Finds hand edits and legacy entries on objects that a deploy tool looks after. It sees no writes.
+
+mod wording;
+
+use std::collections::HashSet;
+
+use strum::{IntoStaticStr, VariantArray};
+use wording::Problem;
+
+use super::{About, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase};
+use crate::{
+    fields::{Entry, Manager, Path},
+    kubernetes::{Catalog, Resource, managers},
+    object::{Object, Stored},
+    policy::{Policy, Stray},
+};
+
+/// What charts are mostly made of.
+pub const COMMON: [&str; 11] = [
+    "configmaps",
+    "cronjobs.batch",
+    "daemonsets.apps",
+    "deployments.apps",
+    "horizontalpodautoscalers.autoscaling",
+    "ingresses.networking.k8s.io",
+    "networkpolicies.networking.k8s.io",
+    "poddisruptionbudgets.policy",
+    "serviceaccounts",
+    "services",
+    "statefulsets.apps",
+];
+/// An entry can own tens of thousands.
+const MAX_NAMED: usize = 200;
+
+pub struct Leftovers;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "camelCase")]
+pub enum Check {
+    HandEdit,
+    LegacyEntry,
+}
+
+impl Code for Check {
+    fn about(self) -> About {
+        match self {
+            Self::HandEdit | Self::LegacyEntry => About::AUDITS,
+        }
+    }
+}
+
+impl Guard for Leftovers {
+    const NAME: &'static str = "leftovers";
+    const HOOKS: &'static [&'static Hook] = &[];
+    type Check = Check;
+
+    fn wants(_: &Hook, _: &Policy, _: &Catalog) -> Interest {
+        Interest::default()
+    }
+
+    fn judge(_: Case<'_, '_>) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    fn audits(policy: &Policy, _: &Catalog, inspection: Inspection) -> Vec<(Resource, Depth)> {
+        let wanted = COMMON.into_iter().filter(|_| inspection == Inspection::Everything && policy.mode.is_on());
+        wanted.map(|name| (Resource::named(name), Depth::Metadata)).collect()
+    }
+
+    fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
+        let StoredCase { policy, stored: Stored { object, .. }, inspection, .. } = case;
+        let Some(deployer) = deployer_of(policy, object).filter(|_| inspection == Inspection::Everything) else {
+            return Vec::new();
+        };
+        object.entries().iter().filter_map(|entry| finding(case, deployer, entry)).collect()
+    }
+}
+
+/// The applier that deploys an object. One that applies comes before one that updates, whose entry it has made a legacy.
+pub fn deployer_of<'o, 'a>(policy: &Policy, object: &'o Object<'a>) -> Option<&'o Manager<'a>> {
+    let deploys = |Entry { manager, .. }: &&Entry<'_>| {
+        let is_an_undo = manager.name == managers::KUBECTL && !manager.is_apply();
+        manager.subresource.is_empty() && policy.replicas.appliers.matches(&manager.name) && !is_an_undo
+    };
+    let entries = object.entries().iter().filter(deploys);
+    entries
+        .max_by_key(|entry| (entry.manager.is_apply(), entry.fields.map(|set| set.raw().len())))
+        .map(|it| &it.manager)
+}
+
+fn finding(case: StoredCase<'_, '_>, deployer: &Manager<'_>, entry: &Entry<'_>) -> Option<Finding> {
+    let StoredCase { policy, stored: Stored { subject, object }, facts, .. } = case;
+    let (manager, name) = (&entry.manager, &*entry.manager.name);
+    // A tool that updates is not hindered by how the object was made.
+    let stray = policy.stray(manager, &deployer.name).filter(|it| *it == Stray::HandEdit || deployer.is_apply())?;
+    // The count has findings of its own, and a rule that names the manager has settled what becomes of its fields.
+    let count = facts.catalog.get(&subject.resource).and_then(|kind| kind.count_path(&subject.version));
+    let held = policy.holds_on(subject).filter(|rule| rule.lists_setter(name) && rule.selects(&[object]));
+    let migrated = policy
+        .migrations_of(&subject.resource)
+        .filter(|rule| rule.is_legacy(manager) && rule.is_applier(deployer) && rule.selects(&[object]));
+    let settled: Vec<_> = held.flat_map(|rule| &rule.fields).chain(migrated.flat_map(|rule| &rule.fields)).collect();
+    let counts = |path: &Path| {
+        Stray::counts(&subject.resource, path) && Some(path) != count && !settled.iter().any(|it| it.selects(path))
+    };
+    let set = entry.set();
+    let mut paths: Vec<Path> = set.paths_where(|path| path.is_item() && counts(path));
+    // A claim on a map or a list itself is nothing while others own what is in it.
+    let filled: HashSet<Path> = object
+        .entries()
+        .iter()
+        .flat_map(|it| it.set().leaves())
+        .flat_map(|it| it.and_above().skip(1).collect::<Vec<_>>())
+        .collect();
+    paths.extend(set.leaves().into_iter().filter(|path| counts(path) && !filled.contains(path)));
+    paths.sort();
+    let fields = Path::worth_naming(&paths);
+    let parties = Parties {
+        rule: None,
+        owners: object.owner_names(fields.first()?),
+        fields: fields.iter().take(MAX_NAMED).cloned().collect(),
+        manager: Some(name.into()),
+        since: Some(manager.time.to_string()).filter(|time| !time.is_empty()),
+    };
+    let problem = Problem { stray, manager: name, deployer, fields: &fields };
+    Some(Finding::new(&problem, subject, policy.mode, parties, Remedy::Tell))
+}

@@ -1,0 +1,191 @@
+//! `plan`.
+
+use serde_json::{Value, json};
+
+use super::{fieldwarden, json_of};
+use crate::{
+    planes::{exclusive, namespace, shared},
+    support::{
+        Client, ControlPlane, Object, Output, Tool, binary,
+        objects::{self, config_map, crd, deployment, named, secret},
+        run, scratch_dir, unique,
+    },
+};
+
+pub fn plan(plane: &ControlPlane, ns: &Client, arguments: &str, input: &str) -> Output {
+    run(plane.command(binary()).args(format!("plan -f - -n {} {arguments}", ns.namespace).split_whitespace()), input)
+}
+
+/// The `field` of each item.
+pub fn fields(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|item| item.text("/field")).collect()
+}
+
+/// Runs the commands that a plan advises, through a shell.
+fn follow_advice(plane: &ControlPlane, planned: &Value) {
+    let remedies = planned["remedies"].as_array().unwrap().iter().map(|it| it.text(""));
+    for arguments in remedies.filter_map(|it| it.strip_prefix("fieldwarden ")) {
+        run(plane.command("sh".as_ref()).args(["-c", &format!("{} {arguments}", binary().display())]), "").ok();
+    }
+}
+
+#[test]
+fn with_nothing_installed_a_plan_finds_the_409_and_the_leftover_and_its_commands_end_both() {
+    let plane = exclusive();
+    let ns = plane.namespace("plan");
+    let tool = |tool, arguments: &str| plane.run(tool, &format!("{arguments} -n {}", ns.namespace), "");
+    let rendered = tool(Tool::Helm4, "template web examples/demo/chart --set image=app:v2").ok().stdout;
+    let helm_plan = |flags: &str| plan(&plane, &ns, &format!("--manager helm {flags}"), &rendered);
+    assert_eq!(helm_plan("").ok().stdout, "No conflict, leftover or denial for helm in 1 object: 1 new.\n");
+    tool(Tool::Helm4, "install web examples/demo/chart").ok();
+    assert_eq!(helm_plan("").ok().stdout, "No conflict, leftover or denial for helm in 1 object: 1 changed.\n");
+
+    for edit in ["set image deploy/web app=app:hotfix", "set env deploy/web DEBUG=1", "rollout restart deploy/web"] {
+        tool(Tool::Kubectl, edit).ok();
+    }
+    let generation = ns.get(&deployment("web"))["metadata"]["generation"].clone();
+    let output = helm_plan("");
+    for part in ["owned by kubectl-set since 20", r#"live "app:hotfix", wanted "app:v2""#, "1 conflict and 1 leftover"]
+    {
+        assert!(output.stdout.contains(part) && output.code == Some(1), "{part}: {output:?}");
+    }
+    let (planned, forced) =
+        (json_of(&helm_plan("-o json"))["objects"][0].clone(), json_of(&helm_plan("-o json --force")));
+    let container = r#".spec.template.spec.containers[name="app"]"#;
+    assert_eq!(fields(&planned["conflicts"]), [format!("{container}.image")]);
+    assert_eq!(fields(&planned["leftovers"]), [format!(r#"{container}.env[name="DEBUG"]"#)]);
+    assert_eq!(
+        (&forced["objects"][0]["takes"], &forced["objects"][0]["conflicts"]),
+        (&planned["conflicts"], &json!([]))
+    );
+    assert_eq!(ns.get(&deployment("web"))["metadata"]["generation"], generation);
+
+    follow_advice(&plane, &planned);
+    assert_eq!(fields(&json_of(&helm_plan("-o json").ok())["objects"][0]["prunes"]), fields(&planned["leftovers"]));
+    tool(Tool::Helm4, "upgrade web examples/demo/chart --set image=app:v2").ok();
+    assert_eq!(helm_plan("").ok().stdout, "No conflict, leftover or denial for helm in 1 object: 1 unchanged.\n");
+    fieldwarden(&plane, &format!("audit -n {}", ns.namespace)).ok();
+}
+
+#[test]
+fn a_release_that_helm_3_installed_has_no_conflict_with_itself() {
+    let (plane, ns) = (&shared().plane, namespace("plan"));
+    let helm = |arguments: &str| {
+        plane.run(Tool::Helm3, &format!("{arguments} web examples/demo/chart -n {}", ns.namespace), "").ok()
+    };
+    helm("install");
+    assert_eq!(
+        plan(plane, &ns, "--manager helm", &helm("template --set image=app:v2").stdout).ok().stdout.lines().count(),
+        1
+    );
+}
+
+#[test]
+fn defaults_and_controllers_fields_are_no_leftovers_and_a_legacy_entrys_others_are() {
+    let (plane, ns) = (&shared().plane, namespace("plan"));
+    let service = named("v1", "Service", "web").with("/spec/ports", json!([{"port": 80}]));
+    let claim = named("v1", "PersistentVolumeClaim", "c").with("/spec", objects::claim_template("c")["spec"].clone());
+    let kinds = ["Deployment", "StatefulSet", "CronJob"].map(|kind| objects::workload(kind, &kind.to_lowercase()));
+    for manifest in kinds.into_iter().chain([service, claim, secret("s").with("/stringData/a", "b")]) {
+        ns.by("kubectl-create").create(&manifest.clone().label("old", "x")).ok();
+        ns.by("operator").merge(&manifest, &json!({}).label("theirs", "x")).ok();
+        let planned = json_of(&plan(plane, &ns, "--manager ci -o json", &manifest.to_string()));
+        assert_eq!(fields(&planned["objects"][0]["leftovers"]), [".metadata.labels.old"], "{planned}");
+    }
+}
+
+#[test]
+fn it_says_what_the_webhook_would_hold_restore_or_deny() {
+    let (plane, ns) = (&shared().plane, namespace("keys"));
+    let web = deployment("web").replicas(2);
+    ns.by("helm").apply(&web).ok();
+    ns.autoscale(&web, 4);
+    let input =
+        [web, config_map("a").label("restore.example.com/a", "x"), config_map("b").label("deny.example.com/a", "x")];
+    let output = plan(plane, &ns, "--manager helm -o json", &json!(input).to_string());
+    let [held, restored, denied] = [0, 1, 2].map(|index| json_of(&output)["objects"][index].clone());
+    assert_eq!(
+        [&held["findings"][0]["check"], &restored["findings"][0]["check"]],
+        ["replicas/held", "protectedKeys/changed"]
+    );
+    assert!(
+        held.text("/findings/0/message").ends_with("fieldwarden.io/replicas=release.") && held["action"] == "unchanged",
+        "{held}"
+    );
+    assert!(denied.text("/denial").contains("protectedKeys/changed") && output.code == Some(1), "{output:?}");
+}
+
+#[test]
+fn it_takes_what_people_pipe() {
+    let (plane, ns, new) = (&shared().plane, namespace("plan"), unique("later"));
+    let later = [
+        objects::namespace(&new),
+        config_map("early").with("/metadata/namespace", new.as_str()),
+        crd("plan.example.com", "Later"),
+        named("plan.example.com/v1", "Later", "l"),
+        objects::workload("Job", "hook").annotation("helm.sh/hook", "pre-upgrade"),
+    ];
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": later});
+    let yaml = format!(
+        "Pulled: example.com/chart:1\nDigest: sha256:0\n---\n# Source: empty.yaml\n---\n{list}\n---\n---\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {{name: plain}}\r\n"
+    );
+    let summary = "No conflict, leftover or denial for helm in 6 objects: 3 new, 3 not checked.\n";
+    assert_eq!(plan(plane, &ns, "--manager helm", &yaml).ok().stdout, summary);
+
+    let folder = scratch_dir();
+    std::fs::create_dir(folder.join("nested")).unwrap();
+    let two = format!("{}\n{}", config_map("a"), config_map("b"));
+    for (name, text) in
+        [("nested/all.yml", &*yaml), ("two.json", &two), ("README.md", "text"), ("kustomization.yaml", "resources: []")]
+    {
+        std::fs::write(folder.join(name), text).unwrap();
+    }
+    let output = fieldwarden(plane, &format!("plan -f {} --manager helm -n {}", folder.display(), ns.namespace));
+    assert!(output.ok().stdout.contains("8 objects"));
+
+    for (input, cause) in [("", "no objects"), ("a: [", "<stdin>"), ("kind: Pod", "needs apiVersion")] {
+        assert_eq!(plan(plane, &ns, "--manager helm", input).fails_with(cause).code, Some(2));
+    }
+    for (manifest, cause) in
+        [(&later[1], "not found"), (&later[3], "serves no kind"), (&deployment("web").replicas(-1), "is invalid")]
+    {
+        let output = plan(plane, &ns, "--manager helm", &manifest.to_string());
+        assert!(output.stdout.contains(cause) && output.code == Some(1), "{output:?}");
+    }
+    let limited =
+        format!("--manager helm --kubeconfig {}", plane.kubeconfig_of_account("fieldwarden", "fieldwarden").display());
+    let output = plan(plane, &ns, &limited, &config_map("a").to_string());
+    assert!(output.stdout.contains("cannot patch") && output.code == Some(2), "{output:?}");
+}
+
+#[test]
+fn no_command_prints_a_secrets_values() {
+    let (plane, ns) = (&shared().plane, namespace("plan"));
+    // The base64 of texts that all start with "hunter".
+    let with = |keys: Value| secret("s").with("/data", keys);
+    plane
+        .run(
+            Tool::Kubectl,
+            &format!("apply -n {} -f -", ns.namespace),
+            &with(json!({"old": "aHVudGVyMQ=="})).to_string(),
+        )
+        .ok();
+    ns.by("helm").apply(&with(json!({"a": "aHVudGVyMg==", "dropped": "aHVudGVyMw=="}))).ok();
+    ns.by("kubectl-edit").merge(&secret("s"), &with(json!({"a": "aHVudGVyNA=="}))).ok();
+    for format in ["text", "json"] {
+        let planned = |manifest: Value| plan(plane, &ns, &format!("--manager helm -o {format}"), &manifest.to_string());
+        let other = |arguments: &str| fieldwarden(plane, &format!("{arguments} -n {} -o {format}", ns.namespace));
+        let outputs = [
+            (planned(with(json!({"a": "aHVudGVyNQ=="}))), "dropped"),
+            (planned(with(json!({"a": {"hunter": 1}}))), "It is refused"),
+            (other("explain secret/s --fields"), "(hidden)"),
+            (other("explain secret/s --field metadata"), "(hidden)"),
+            (other("audit secrets"), ".data.a"),
+            (other("repair secret/s --from kubectl-* --to helm --dry-run"), ".data.old"),
+        ];
+        for (output, part) in outputs {
+            let shown = output.stdout + &output.stderr;
+            assert!(shown.contains(part) && !shown.contains("aHVudGVy") && !shown.contains("hunter"), "{shown}");
+        }
+    }
+}
