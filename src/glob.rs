@@ -31,6 +31,7 @@ impl Pattern {
         self.matcher.is_none()
     }
 
+    #[inline]
     pub fn matches(&self, text: &str) -> bool {
         self.matcher.as_ref().map_or_else(|| self.text == text, |matcher| self.text == "*" || matcher.matches(text))
     }

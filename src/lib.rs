@@ -10,6 +10,7 @@ mod cli;
 mod cluster;
 mod facts;
 mod fields;
+mod fights;
 mod glob;
 mod guards;
 mod json;

@@ -112,7 +112,12 @@ impl Live {
                 }
                 let mode = policy.mode;
                 let policy = Arc::new(policy);
-                if let Some(previous) = self.policy.swap(Some(policy.clone())) {
+                let previous = self.policy.swap(Some(policy.clone()));
+                self.metrics.follow_rules(
+                    &policy.rule_names(),
+                    &previous.as_deref().map(Policy::rule_names).unwrap_or_default(),
+                );
+                if let Some(previous) = previous {
                     self.warn_of_exposure(source, &policy, &previous);
                 }
                 self.announce();

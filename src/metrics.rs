@@ -1,5 +1,7 @@
 //! What `/metrics` shows. No label takes a value that a client can choose.
 
+use std::collections::BTreeSet;
+
 use prometheus::{
     Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
     core::Collector,
@@ -17,6 +19,10 @@ pub struct Metrics {
     pub requests: IntCounterVec,
     pub duration: HistogramVec,
     pub findings: IntCounterVec,
+    pub rule_findings: IntCounterVec,
+    pub fights: IntGaugeVec,
+    pub fights_unwatched: IntGaugeVec,
+    pub fights_forgotten: IntCounter,
     pub lookups: IntCounterVec,
     pub events: IntCounterVec,
     pub sync_errors: IntCounterVec,
@@ -37,6 +43,8 @@ impl Metrics {
         let counter = |name: &str, help: &str, labels: &[&str]| {
             listed(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
         };
+        let by_resource =
+            |name: &str, help: &str| listed(&registry, IntGaugeVec::new(Opts::new(name, help), &["resource"])?);
         let duration = HistogramOpts::new("admission_duration_seconds", "Time from a complete request to its answer.")
             .buckets(DURATION_BUCKETS.into());
         let audit = Opts::new("audit_findings", "What the latest audit of stored objects found.");
@@ -50,6 +58,20 @@ impl Metrics {
                 "findings_total",
                 "Findings, by what was done about them.",
                 &["guard", "check", "action"],
+            )?,
+            rule_findings: counter(
+                "rule_findings_total",
+                "Findings under each rule of the policy.",
+                &["rule", "action"],
+            )?,
+            fights: by_resource("fights", "Fields that have gone back and forth, and moved within ten minutes.")?,
+            fights_unwatched: by_resource("fights_unwatched", "1 while a resource cannot be watched for fights.")?,
+            fights_forgotten: listed(
+                &registry,
+                IntCounter::new(
+                    "fights_forgotten_total",
+                    "Quiet objects that the full tracker of fights has dropped.",
+                )?,
             )?,
             lookups: counter("lookups_total", "Live reads for a guard, by result.", &["result"])?,
             events: counter("events_total", "Events to be written, by result.", &["result"])?,
@@ -91,6 +113,18 @@ impl Metrics {
             metrics.sync_errors.with_label_values(&[task]);
         }
         Ok(metrics)
+    }
+
+    /// Starts the series of new rules at zero, and drops those of rules that are gone.
+    pub fn follow_rules(&self, now: &BTreeSet<&str>, before: &BTreeSet<&str>) {
+        for action in Action::VARIANTS {
+            for rule in before.difference(now) {
+                let _ = self.rule_findings.remove_label_values(&[rule, action.name()]);
+            }
+            for rule in now {
+                self.rule_findings.with_label_values(&[rule, action.name()]);
+            }
+        }
     }
 
     pub fn render(&self) -> prometheus::Result<String> {

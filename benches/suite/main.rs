@@ -9,6 +9,7 @@
 )]
 
 mod baselines;
+mod fights;
 mod fixture;
 mod latency;
 mod limits;

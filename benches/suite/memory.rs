@@ -67,6 +67,11 @@ pub fn run() {
             target(peak <= 64.0, "64 MiB")
         );
 
+        if workloads == 10_000 {
+            wait_until("the watches", || server.metric("fights_unwatched", &[]) == 0);
+            crate::fights::measure(&plane, &server, workloads);
+        }
+
         run_command(std::process::Command::new("taskset").args(["-acp", "0", &server.process.id().to_string()]), "")
             .ok();
         let product = Subject { server, trusted: folder.join("ca.crt") };

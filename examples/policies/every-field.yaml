@@ -102,3 +102,7 @@ migrate:
     from: [kubectl-edit, kubectl-patch, kubectl-set]
     to: helm
     fields: ["*"]
+
+fights:
+  mode: warn
+  resources: [deployments.apps, services]

@@ -100,3 +100,19 @@ tests:
         exp_alerts:
           - exp_labels: {guard: controllerRefs, check: takeover, severity: warning}
             exp_annotations: {summary: "Far more writes are denied by controllerRefs/takeover than an hour ago."}
+  - interval: 1m
+    input_series:
+      - series: 'fieldwarden_fights{resource="services",pod="a"}'
+        values: 0+0x5 2+0x30
+      - series: 'fieldwarden_fights{resource="services",pod="b"}'
+        values: 0+0x5 2+0x30
+      # A burst, which counts for ten minutes.
+      - series: 'fieldwarden_fights{resource="configmaps",pod="a"}'
+        values: 0+0x15 1+0x10 0+0x10
+    alert_rule_test:
+      - {alertname: FieldwardenOwnershipFight, eval_time: 15m, exp_alerts: []}
+      - alertname: FieldwardenOwnershipFight
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {resource: services, severity: warning}
+            exp_annotations: {summary: "Tools keep undoing each other's changes to services, in 2 fights."}

@@ -55,3 +55,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Far more writes are denied by {{ $labels.guard }}/{{ $labels.check }} than an hour ago."
+      - alert: FieldwardenOwnershipFight
+        # Every replica sees every fight.
+        expr: max by (resource) (fieldwarden_fights) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tools keep undoing each other's changes to {{ $labels.resource }}, in {{ $value }} fights."

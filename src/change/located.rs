@@ -3,7 +3,7 @@
 use super::{Change, Edit, pairing, values::is_same};
 use crate::{
     fields::{Item, Path, PathPattern, Step},
-    json::Json,
+    json::{Json, Position},
     object::Object,
 };
 
@@ -25,17 +25,28 @@ impl<'o, 'a> Located<'o, 'a> {
     /// Nothing if an item that would hold the field is missing.
     pub fn find(object: &'o Object<'a>, path: &Path) -> Option<Self> {
         let (mut value, mut items, mut length) = (None, Vec::new(), 0);
+        let mut members = object.parsed_members(&[]).unwrap_or_default();
         for run in path.steps().split_inclusive(|step| step.name().is_none()) {
-            let holder = if length == 0 { None } else { Some(value?) };
-            let follow = |names| holder.map_or_else(|| object.follow(names), |item| Path::follow(names, item));
+            let member = |step: &Step| {
+                members.iter().rfind(|(name, _)| Some(&**name) == step.name()).and_then(|it| it.1.non_null())
+            };
+            let (start, rest) = match run {
+                _ if length > 0 && value.is_none() => return None,
+                [first @ Step::Field(_), rest @ ..] => (member(first), rest),
+                _ => (value, run),
+            };
             length += run.len();
-            value = match run.split_last() {
+            value = match rest.split_last() {
                 Some((step, names)) if step.name().is_none() => {
-                    let item = follow(names).and_then(|list| pairing::find(list, step));
+                    let is_name =
+                        |step: &Step, at: Position<'_>| step.name().is_some_and(|name| at == Position::Key(name));
+                    let (item, own) = start.and_then(|it| pairing::find(it.reader_at(names, is_name)?, step)).unzip();
+                    members = own.unwrap_or_default().into();
                     items.extend(item.map(|item| (length - 1, item)));
                     item.map(|item| item.value)
                 }
-                _ => follow(run),
+                _ if length == run.len() => object.follow(run),
+                _ => start.and_then(|it| Path::follow(rest, it)),
             };
         }
         Some(Self { value, object, items })

@@ -89,15 +89,24 @@ pub fn restore_owners<'p>(write: &Write<'_>, path_in: impl Fn(&Entry<'_>) -> Opt
 
 /// The edits that give everything at and under `root` the owners that it has in the stored object.
 pub(super) fn restore_owners_within(write: &Write<'_>, root: &Path) -> Vec<Edit> {
-    let mut seen = HashSet::new();
-    let mut edits = Vec::new();
-    for Shift { manager, .. } in
-        shifts(write, root, |_| true).iter().filter(|shift| seen.insert(shift.manager.identity()))
-    {
-        edits.push(Edit::revoke(manager, root));
-        for entry in write.old.entries().iter().filter(|entry| entry.manager.is(manager)) {
-            edits.extend(entry.set().within(root).paths().iter().map(|path| Edit::grant(&entry.manager, path)));
+    let [old, new] = [&write.old, &write.new].map(|object| {
+        // A no-op scale can leave two entries with one identity.
+        let mut claims: BTreeMap<_, (&Manager<'_>, Vec<Path>)> = BTreeMap::new();
+        for entry in object.entries() {
+            let (_, paths) = claims.entry(entry.manager.identity()).or_insert((&entry.manager, Vec::new()));
+            paths.extend(entry.set().paths_within(root));
         }
+        claims.retain(|_, (_, paths)| !paths.is_empty());
+        claims
+    });
+    let mut edits = Vec::new();
+    for (identity, (manager, paths)) in &new {
+        edits.extend(old.get(identity).is_none_or(|(_, before)| before != paths).then(|| Edit::revoke(manager, root)));
+    }
+    for (_, (manager, paths)) in
+        old.iter().filter(|(identity, (_, paths))| new.get(*identity).is_none_or(|(_, now)| now != paths))
+    {
+        edits.extend(paths.iter().map(|path| Edit::grant(manager, path)));
     }
     edits
 }

@@ -8,9 +8,9 @@ use std::{
 
 use crate::{
     fields::{Entry, FieldSet, Item, Literal, Path, Step},
-    json::Json,
+    json::{Json, Reader},
     kubernetes::lists::{self, KnownList},
-    object::Object,
+    object::{Member, Object},
 };
 
 /// The old and the new object, and what their entries say of their lists.
@@ -81,20 +81,35 @@ pub fn item_steps<'a>(object: &Object<'a>) -> impl Fn(&Path, &[Json<'a>]) -> Vec
     }
 }
 
-/// The item of `list` that `step` names.
-pub(super) fn find<'a>(list: Json<'a>, step: &Step) -> Option<Item<'a>> {
-    let has = |item: Json<'_>, (name, wanted): &(String, Literal)| match (item.get(name), wanted.text()) {
-        (Some(value), Some(text)) => value.text().is_some_and(|value| value == text),
-        (Some(value), None) => Literal::of(value) == *wanted,
-        (None, text) if name == "name" => name_of(item).is_some_and(|name| Some(&*name) == text),
-        (None, text) => text == Some(""),
+/// The item that `step` names in the list that `reader` is at, with its members. It reads the list once.
+pub(super) fn find<'a>(mut reader: Reader<'a>, step: &Step) -> Option<(Item<'a>, Vec<Member<'a>>)> {
+    let (mut found, mut index) = (None, 0);
+    let read_item = |reader: &mut Reader<'a>| {
+        let mut members: Vec<Member<'a>> = Vec::new();
+        let (_, value) =
+            reader.spanned(|it| it.object(|key, it| it.value().map(|value| members.push((key, value)))))?;
+        let member = |name: &str| members.iter().find(|(key, _)| key == name).and_then(|(_, it)| it.non_null());
+        let has = |(name, wanted): &(String, Literal)| match (member(name), wanted.text()) {
+            (Some(value), Some(text)) => value.text().is_some_and(|value| value == text),
+            (Some(value), None) => Literal::of(value) == *wanted,
+            (None, text) if name == "name" => name_of(value).is_some_and(|name| Some(&*name) == text),
+            (None, text) => text == Some(""),
+        };
+        let is_wanted = match step {
+            _ if found.is_some() => false,
+            Step::Key(fields) => fields.iter().all(has),
+            Step::Value(wanted) => Literal::of(value) == *wanted,
+            Step::Index(wanted) => index == *wanted,
+            Step::Field(_) => false,
+        };
+        if is_wanted {
+            found = Some((Item { index, value }, members));
+        }
+        index += 1;
+        Ok(())
     };
-    items_of(&list.items()).find(|item| match step {
-        Step::Key(fields) => fields.iter().all(|field| has(item.value, field)),
-        Step::Value(value) => Literal::of(item.value) == *value,
-        Step::Index(index) => item.index == *index,
-        Step::Field(_) => false,
-    })
+    reader.array(read_item).ok()?;
+    found
 }
 
 /// Like [`differing`], for a list without a key of which a pattern selects items by their content.

@@ -9,11 +9,12 @@ mod output;
 mod plan;
 mod repair;
 mod review;
-mod rule_text;
 mod serve;
 mod session;
+mod suggest;
 mod unreadable_owners;
 mod values;
+mod watch;
 
 use std::{io::Write, process::ExitCode};
 
@@ -29,6 +30,7 @@ use crate::{policy::Policy, text::printable};
   fieldwarden audit -A                         What is wrong in this cluster today?
   fieldwarden explain deploy/web -n shop       Who owns what, and what will the next deploy do?
   fieldwarden plan -f web.yaml --manager helm  What would this deploy conflict with, or leave behind?
+  fieldwarden watch -A --for 5m                Who is fighting over a field right now?
   fieldwarden check policy.yaml                Is this policy valid?
 
 Exit status: 0 clean, 1 findings or an invalid policy, 2 could not run."
@@ -47,6 +49,8 @@ enum Command {
     Plan(plan::Arguments),
     Audit(audit::Arguments),
     Repair(repair::Arguments),
+    Watch(watch::Arguments),
+    Suggest(suggest::Arguments),
     /// Print the policy's JSON Schema, for editors
     #[command(after_help = "Example:\n  fieldwarden schema > policy.schema.json")]
     Schema,
@@ -93,6 +97,8 @@ fn dispatch() -> Result<ExitCode, Error> {
         Command::Plan(arguments) => runtime()?.block_on(plan::run(&arguments)),
         Command::Audit(arguments) => runtime()?.block_on(audit::run(&arguments)),
         Command::Repair(arguments) => runtime()?.block_on(repair::run(&arguments)),
+        Command::Watch(arguments) => runtime()?.block_on(watch::run(&arguments)),
+        Command::Suggest(arguments) => runtime()?.block_on(suggest::run(&arguments)),
         Command::Schema => {
             output::print_json(&Policy::schema())?;
             Ok(ExitCode::SUCCESS)

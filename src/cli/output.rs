@@ -77,6 +77,10 @@ impl Text {
         self.0.extend([format!("{style}{}{style:#}\n", printable(text.as_ref()))]);
     }
 
+    pub fn into_string(self) -> String {
+        self.0
+    }
+
     pub fn gap(&mut self) {
         if !self.0.is_empty() {
             self.0.push('\n');

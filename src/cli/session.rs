@@ -1,6 +1,6 @@
 //! What the cluster commands share: kubectl's flags, the policy in force and filled caches.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
@@ -162,16 +162,8 @@ impl Session {
                 )
                 .into());
             }
-            // An empty list would make a misspelt namespace look clean.
-            let catalog = self.caches.catalog.load_full();
-            if let Some(kind) = catalog.get(&Resource::named("namespaces")) {
-                match self.lookups.object(kind, "", namespace, Depth::Metadata).await {
-                    Ok(None) => return Err(format!("namespace {namespace:?} does not exist").into()),
-                    Ok(Some(_)) | Err(LookupError::Forbidden { .. }) => {}
-                    Err(error) => return Err(error.into()),
-                }
-            }
         }
+        self.check_namespace().await?;
         let audit = Audit {
             policy: &self.policy,
             caches: &self.caches,
@@ -191,6 +183,29 @@ impl Session {
         let earlier_gaps = std::mem::replace(&mut self.summary, summary).gaps;
         self.summary.gaps.extend(earlier_gaps);
         Ok(collector.kept)
+    }
+
+    /// An empty list would make a misspelt namespace look clean.
+    pub async fn check_namespace(&self) -> Result<(), Error> {
+        let catalog = self.caches.catalog.load_full();
+        let Some((kind, namespace)) = catalog.get(&Resource::named("namespaces")).zip(self.namespace.as_ref()) else {
+            return Ok(());
+        };
+        match self.lookups.object(kind, "", namespace, Depth::Metadata).await {
+            Ok(None) => Err(format!("namespace {namespace:?} does not exist").into()),
+            Ok(Some(_)) | Err(LookupError::Forbidden { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Those of a policy's `resources` that the cluster has.
+    pub async fn served(&self, resources: &[Resource]) -> Vec<Kind> {
+        let mut kinds = Vec::new();
+        for resource in resources.iter().collect::<BTreeSet<_>>() {
+            let known = self.caches.catalog.load().get(resource).cloned();
+            kinds.extend(if known.is_some() { known } else { self.kind(&resource.to_string()).await.ok() });
+        }
+        kinds
     }
 
     /// The kind that kubectl would take `name` for.

@@ -16,16 +16,16 @@ use crate::{
 
 #[derive(Default, Serialize)]
 pub struct Report {
-    kinds: Vec<Unreadable>,
+    pub kinds: Vec<Unreadable>,
     /// Why the server's permissions are not known.
-    unknown: Option<String>,
+    pub unknown: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Unreadable {
-    resource: String,
+pub struct Unreadable {
+    pub resource: String,
     /// The RBAC rule that grants it, in YAML.
-    rule: String,
+    pub rule: String,
 }
 
 pub async fn find(session: &Session) -> Report {
@@ -43,18 +43,17 @@ pub async fn find(session: &Session) -> Report {
         }
     }
     for (resource, namespaces) in in_use {
-        match access::server_may_get(&session.lookups.client, &session.installation.namespace, &resource, &namespaces)
-            .await
+        match access::server_may(
+            &session.lookups.client,
+            &session.installation.namespace,
+            "get",
+            &resource,
+            &namespaces,
+        )
+        .await
         {
             Ok(true) => {}
-            Ok(false) => report.kinds.push(Unreadable {
-                rule: format!(
-                    "{{apiGroups: [{}], resources: [{}], verbs: [get]}}",
-                    quote(&resource.group),
-                    quote(&resource.plural)
-                ),
-                resource: resource.to_string(),
-            }),
+            Ok(false) => report.kinds.push(Unreadable::new(&resource, "get")),
             Err(error) => {
                 report.unknown = Some(describe(&error));
                 break;
@@ -62,6 +61,17 @@ pub async fn find(session: &Session) -> Report {
         }
     }
     report
+}
+
+impl Unreadable {
+    pub fn new(resource: &Resource, verbs: &str) -> Self {
+        let rule = format!(
+            "{{apiGroups: [{}], resources: [{}], verbs: [{verbs}]}}",
+            quote(&resource.group),
+            quote(&resource.plural)
+        );
+        Self { resource: resource.to_string(), rule }
+    }
 }
 
 impl Report {

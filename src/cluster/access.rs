@@ -7,22 +7,23 @@ use kube::{Api, Client, api::PostParams};
 
 use crate::{NAME, kubernetes::Resource};
 
-/// Whether the server in namespace `home` may get `resource` in all of `namespaces`.
-pub async fn server_may_get(
+/// Whether the server in namespace `home` may `verb` `resource` in all of `namespaces`.
+pub async fn server_may(
     client: &Client,
     home: &str,
+    verb: &str,
     resource: &Resource,
     namespaces: &BTreeSet<String>,
 ) -> kube::Result<bool> {
     let reviews = Api::<SubjectAccessReview>::all(client.clone());
-    let may_get_in = async |namespace: Option<&String>| {
+    let may_in = async |namespace: Option<&String>| {
         let groups =
             ["system:authenticated".into(), "system:serviceaccounts".into(), format!("system:serviceaccounts:{home}")];
         let spec = SubjectAccessReviewSpec {
             user: Some(format!("system:serviceaccount:{home}:{NAME}")),
             groups: Some(groups.into()),
             resource_attributes: Some(ResourceAttributes {
-                verb: Some("get".into()),
+                verb: Some(verb.into()),
                 group: Some(resource.group.clone()),
                 resource: Some(resource.plural.clone()),
                 namespace: namespace.cloned(),
@@ -34,11 +35,11 @@ pub async fn server_may_get(
         let answer = reviews.create(&PostParams::default(), &review).await?;
         Ok::<_, kube::Error>(answer.status.is_some_and(|status| status.allowed))
     };
-    if may_get_in(None).await? {
+    if may_in(None).await? {
         return Ok(true);
     }
     for namespace in namespaces {
-        if !may_get_in(Some(namespace)).await? {
+        if !may_in(Some(namespace)).await? {
             return Ok(false);
         }
     }

@@ -33,7 +33,7 @@ const LOG_FAILURES_EVERY: Duration = Duration::from_mins(1);
 /// Page sizes to try in turn, each with the bytes that its page may take. Objects can be megabytes.
 const PAGES: [(u32, u64); 3] = [(100, 2 << 20), (10, 2 << 20), (1, MAX_OBJECT_BYTES)];
 /// What the API server stores, swollen sixfold by escaping.
-const MAX_OBJECT_BYTES: u64 = 10 << 20;
+pub(super) const MAX_OBJECT_BYTES: u64 = 10 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LookupError {

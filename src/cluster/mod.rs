@@ -14,6 +14,7 @@ pub mod schemas;
 pub mod secret;
 mod watch;
 pub mod webhooks;
+pub mod writes;
 
 use std::{path::Path, time::Duration};
 

@@ -17,7 +17,7 @@ use crate::live::Live;
 
 /// Jitter keeps replicas from all coming back to a restarted API server at once. The waits are shorter
 /// than kube's defaults, because a policy edit must not wait long behind one.
-fn backoff() -> ExponentialBackoff {
+pub(super) fn backoff() -> ExponentialBackoff {
     let waits =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(Duration::from_secs(3));
     waits.with_jitter().without_max_times().into()
@@ -25,7 +25,7 @@ fn backoff() -> ExponentialBackoff {
 
 /// The API server ends each watch after this many seconds, and it is resumed where it was. That is
 /// the only heartbeat that a watch of a quiet resource has.
-const LIFETIME_SECONDS: u32 = 15;
+pub(super) const LIFETIME_SECONDS: u32 = 15;
 /// Under the lifetime plus 5 s, after which kube would reconnect without reporting the failure.
 pub(super) const MAX_SILENCE: Duration = Duration::from_secs(LIFETIME_SECONDS as u64 + 4);
 

@@ -5,6 +5,7 @@
 
 mod advice;
 mod entry;
+mod fingerprint;
 mod ledger;
 mod literal;
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod syntax;
 mod tests;
 
 pub use entry::{Entry, Manager};
+pub use fingerprint::{Fingerprint, Spelling, fingerprint};
 pub use ledger::Ledger;
 pub use literal::Literal;
 pub use outline::Outline;

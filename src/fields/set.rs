@@ -92,6 +92,15 @@ impl<'a> FieldSet<'a> {
         paths
     }
 
+    /// The members at and under `path`.
+    pub fn paths_within(&self, path: &Path) -> Vec<Path> {
+        let mut paths = Vec::new();
+        if let Some(node) = self.0.find(path.steps()) {
+            node.visit(&mut path.steps().to_vec(), &mut |found| paths.push(found));
+        }
+        paths
+    }
+
     /// The members that have none under them.
     pub fn leaves(&self) -> Vec<Path> {
         let mut leaves: Vec<Path> = Vec::new();

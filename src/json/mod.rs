@@ -89,13 +89,18 @@ impl<'a> Json<'a> {
         if steps.is_empty() {
             return Some(self);
         }
+        self.reader_at(steps, is_wanted)?.value().ok()?.non_null()
+    }
+
+    /// A reader whose next value is the one that [`Self::descend`] would give.
+    pub fn reader_at<S>(self, steps: &[S], is_wanted: impl Fn(&S, Position<'_>) -> bool) -> Option<Reader<'a>> {
         let mut reader = Reader::new(self.0);
         for step in steps {
             if reader.seek(|position| is_wanted(step, position)).ok()? == ControlFlow::Continue(()) {
                 return None;
             }
         }
-        reader.value().ok()?.non_null()
+        Some(reader)
     }
 }
 

@@ -27,6 +27,18 @@ impl Subject<'_> {
         join_api_version(&self.resource.group, &self.version)
     }
 
+    pub fn to_static(&self) -> Subject<'static> {
+        let own = |text: &str| Cow::Owned(text.to_owned());
+        Subject {
+            resource: self.resource.clone(),
+            kind: own(&self.kind),
+            version: own(&self.version),
+            namespace: own(&self.namespace),
+            name: own(&self.name),
+            generate_name: own(&self.generate_name),
+        }
+    }
+
     /// As a command names it: `deployments.apps/web -n shop`.
     pub fn as_arguments(&self) -> String {
         let object = shell_word(&format!("{}/{}", self.resource, self.name));

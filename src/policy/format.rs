@@ -81,6 +81,36 @@ pub struct Document {
     pub protect: Vec<ProtectRule>,
     #[serde(default, deserialize_with = "or_default")]
     pub migrate: Vec<MigrateRule>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub fights: Fights,
+}
+
+/// Watches for fields that go back and forth. It changes no write.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fights {
+    /// With audit, a fight gets a metric and a log line. With warn, the default, also an Event.
+    pub mode: Mode,
+    pub resources: Vec<Resource>,
+}
+
+impl Default for Fights {
+    fn default() -> Self {
+        let resources = [
+            "deployments.apps",
+            "replicasets.apps",
+            "statefulsets.apps",
+            "daemonsets.apps",
+            "jobs.batch",
+            "cronjobs.batch",
+            "horizontalpodautoscalers.autoscaling",
+            "services",
+            "serviceaccounts",
+            "configmaps",
+            "namespaces",
+        ];
+        Self { mode: Mode::Warn, resources: resources.map(Resource::named).into() }
+    }
 }
 
 /// Writes that no guard looks at.

@@ -1,6 +1,8 @@
 //! The policy. `format` is the document as users write it, and stays in this module. Everyone else
 //! gets a [`Policy`], whose rules are compiled and whose modes are resolved.
 
+pub mod draft;
+pub mod extend;
 mod format;
 mod hold;
 mod identity;
@@ -19,7 +21,7 @@ mod validate;
 use std::collections::{BTreeMap, BTreeSet};
 
 use format::{ApiVersion, Document, DocumentKind};
-pub use format::{Exempt, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
+pub use format::{Exempt, Fights, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
 pub use hold::HoldRule;
 pub use identity::Identities;
 pub use key_rules::KeyRules;
@@ -59,6 +61,9 @@ pub struct Policy {
     pub hold_outlines: BTreeMap<Resource, Outline>,
     pub protection: Protection,
     pub migrations: Vec<MigrateRule>,
+    pub fights: Fights,
+    /// The document as it was written.
+    pub text: String,
     /// How many `hold`, `protect` and `migrate` rules the document has, also those that are off.
     pub rule_counts: [usize; 3],
     pub named_resources: BTreeSet<Resource>,
@@ -96,7 +101,7 @@ impl Policy {
         let warnings = source.locate_all(validate::warnings(&document));
         let notes = source.locate_all(validate::notes(&document));
         let guesses = source.locate_all(validate::guesses(&document));
-        Ok(Self { warnings, guesses, notes, ..Self::compile(document) })
+        Ok(Self { warnings, guesses, notes, text: source.text.into(), ..Self::compile(document) })
     }
 
     fn compile(document: Document) -> Self {
@@ -111,6 +116,7 @@ impl Policy {
             hold,
             protect,
             migrate,
+            fights,
         } = document;
         let replicas = Replicas::compile(replicas, mode);
         let of_hold = hold.iter().map(|rule| (&rule.name, &rule.resources, &rule.fields));
@@ -135,6 +141,8 @@ impl Policy {
             references: References::compile(controller_refs, mode),
             protection: Protection::compile(protect, mode),
             migrations: migrate.into_iter().filter_map(|rule| MigrateRule::compile(rule, mode)).collect(),
+            fights: Fights { mode: fights.mode.min(mode), ..fights },
+            text: "apiVersion: fieldwarden.io/v1\nkind: Policy\n".into(),
             warnings: Vec::new(),
             guesses: Vec::new(),
             notes: Vec::new(),
@@ -148,6 +156,12 @@ impl Policy {
 
     pub fn exempts_namespace(&self, namespace: &str) -> bool {
         !namespace.is_empty() && self.exempt.namespaces.matches(namespace)
+    }
+
+    /// Of the rules that are on.
+    pub fn rule_names(&self) -> BTreeSet<&str> {
+        let names = self.holds.iter().map(|rule| &rule.name).chain(self.protection.rules.iter().map(|rule| &rule.name));
+        names.chain(self.migrations.iter().map(|rule| &rule.name)).map(String::as_str).collect()
     }
 
     pub fn migrations_of(&self, resource: &Resource) -> impl Iterator<Item = &MigrateRule> {

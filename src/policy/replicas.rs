@@ -55,6 +55,11 @@ impl Replicas {
         self.holds.iter().any(|hold| hold.resources.contains(resource) && hold.namespaces.matches(namespace))
     }
 
+    /// `extraAppliers` with these `managers` too.
+    pub fn extra_appliers_with<'m>(&'m self, managers: impl IntoIterator<Item = &'m str>) -> Vec<&'m str> {
+        self.extra_appliers.iter().map(Pattern::as_str).chain(managers).collect()
+    }
+
     /// The policy lines that make `manager` an applier that is handed back to, and drop nobody.
     pub fn lines_to_add(&self, manager: &str) -> String {
         let line = |field: &str, listed: &Patterns| {

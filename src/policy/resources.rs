@@ -85,9 +85,20 @@ pub(super) fn note(resource: &Resource) -> Option<String> {
 impl Document {
     /// Each resource that the policy names, with the field that names it.
     pub(super) fn named_resources(&self) -> Vec<(String, &Resource)> {
-        let Self { api_version: _, kind: _, mode: _, exempt: _, replicas, controller_refs, hold, protect, migrate } =
-            self;
-        let mut lists = vec![("controllerRefs".to_owned(), &controller_refs.resources)];
+        let Self {
+            api_version: _,
+            kind: _,
+            mode: _,
+            exempt: _,
+            replicas,
+            controller_refs,
+            hold,
+            protect,
+            migrate,
+            fights,
+        } = self;
+        let mut lists =
+            vec![("controllerRefs".to_owned(), &controller_refs.resources), ("fights".to_owned(), &fights.resources)];
         let mut add = |section: &str, all: Vec<_>| {
             lists.extend(all.into_iter().enumerate().map(|(index, list)| (format!("{section}[{index}]"), list)));
         };

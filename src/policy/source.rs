@@ -61,7 +61,7 @@ pub(super) fn with_invisible_cause(file: &str, problem: Problem) -> Problem {
 
 /// A policy's own text, and where that is in the file that it came from.
 pub(super) struct Source<'t> {
-    text: Cow<'t, str>,
+    pub text: Cow<'t, str>,
     tree: Spanned<Node>,
     origin: Origin,
 }

@@ -25,8 +25,18 @@ fn flaw(field: String, message: impl Into<String>) -> Flaw {
 }
 
 pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
-    let Document { api_version: _, kind: _, mode: _, exempt, replicas, controller_refs, hold, protect, migrate } =
-        document;
+    let Document {
+        api_version: _,
+        kind: _,
+        mode: _,
+        exempt,
+        replicas,
+        controller_refs,
+        hold,
+        protect,
+        migrate,
+        fights: _,
+    } = document;
     for (index, pattern) in replicas.hand_back_to.iter().flat_map(Patterns::iter).enumerate() {
         if !replicas.appliers.iter().chain(replicas.extra_appliers.iter()).any(|applier| applier.covers(pattern)) {
             let message = format!(
@@ -88,6 +98,8 @@ fn unique_names<'a>(section: &str, names: impl Iterator<Item = &'a str>) -> Resu
 pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
     let catalog = Catalog::built_in();
     let mut flaws = about_resources(document, resources::warning);
+    // A watch needs no webhook.
+    flaws.retain(|flaw| !flaw.field.starts_with("fights"));
     let mut never = |field: String, why: String| flaws.push(flaw(field, format!("this can never match: {why}")));
 
     for (index, hold) in document.replicas.hold.iter().enumerate() {

@@ -4,6 +4,7 @@ mod admin;
 mod admission;
 mod audits;
 mod body;
+mod fights;
 mod files;
 mod listen;
 mod logging;
@@ -150,6 +151,7 @@ fn cluster_tasks<'a>(
         Box::pin(cluster::autoscalers::watch_hpas(live, client.clone())),
         Box::pin(cluster::autoscalers::watch_scaled_objects(live, client.clone(), keda_changes)),
         Box::pin(cluster::webhooks::maintain(live, client.clone(), events.clone())),
+        Box::pin(fights::watch(live, client.clone(), events.clone())),
         Box::pin(audits::check_resource_names(live, patient.clone())),
     ];
     if !settings.audit_interval.is_zero() {

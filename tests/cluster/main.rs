@@ -8,6 +8,7 @@ mod chart;
 mod cli;
 mod controller_refs;
 mod events;
+mod fights;
 mod hold;
 mod install;
 mod model;

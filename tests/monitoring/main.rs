@@ -32,7 +32,9 @@ fn promtool_accepts_the_metrics_and_rules_and_every_query_names_a_real_metric() 
     let ns = plane.namespace("metrics");
     ns.create(&config_map("c").label("a", "x")).denied("protectedKeys/changed", &[]);
     wait_until("an Event and an audit", || {
-        server.metric("events_total", &["written"]) == 1 && !server.logged("audit finished").is_empty()
+        server.probe("/metrics").1.contains("fieldwarden_fights{")
+            && server.metric("events_total", &["written"]) == 1
+            && !server.logged("audit finished").is_empty()
     });
     let ours = server.probe("/metrics").1;
     drop(server);

@@ -9,12 +9,12 @@ use crate::{
     change::{item_steps, selected},
     cli::{
         output::{PLAIN, Text},
-        rule_text::scalar,
         values::{Owner, Shown},
     },
     fields::{Literal, Path, PathPattern, Step},
     json::Json,
     object::Stored,
+    policy::draft::scalar,
 };
 
 /// Below this, a value is shown whole.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover};
 use crate::{
-    cli::{rule_text::Rule, session::Session, values::Owner},
+    cli::{session::Session, values::Owner},
     facts::Facts,
     fields::{Manager, Path},
     glob::{Pattern, Patterns},
     guards::{Inspection, Remedy, StoredCase, migration},
-    policy::MigrateRule,
+    policy::{MigrateRule, draft::Draft},
     text::{shell_word, summarize},
 };
 
@@ -122,12 +122,12 @@ fn for_controller(
     if policy.replicas.appliers.matches(setter) {
         return format!("{setter} deploys this object too. Leave it to one tool.");
     }
-    let mut rule = Rule::hold(policy, &subject.resource, fields, setter, manager);
+    let mut rule = Draft::hold(policy, (&subject.resource, &[]), fields, setter, manager);
     rule.members.retain(|(name, _)| *name != "against");
     let listed = if policy.replicas.hands_back_to(manager) {
         String::new()
     } else {
         format!(" and, under replicas, {}", policy.replicas.lines_to_add(manager))
     };
-    format!("To keep what {setter} sets, add `{}`{listed} to the policy, and run: {repair}", rule.line())
+    format!("To keep what {setter} sets, add `{}`{listed} to the policy, and run: {repair}", rule.to_line())
 }

@@ -200,9 +200,7 @@ async fn plan_all(
     job: &Job,
     one_off: Option<MigrateRule>,
 ) -> Result<Vec<(Kind, Vec<Item>)>, Error> {
-    let kinds = session
-        .kinds(&one_off.iter().flat_map(|rule| &rule.resources).map(Resource::to_string).collect::<Vec<_>>())
-        .await?;
+    let kinds = session.served(one_off.as_ref().map_or(&[], |rule| &rule.resources)).await;
     let Some(rule) = one_off else {
         let plan = |kind: &Kind, object: &Stored<'_>, findings: Vec<Finding>| {
             (kind.clone(), findings.iter().map(|finding| planned(object, finding)).collect::<Vec<_>>())

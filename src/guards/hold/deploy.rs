@@ -141,6 +141,14 @@ fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
     let write = judgement.case.write;
     // Without an entry, the next real change could not be told from this one.
     undone.retain(|Undone { rule, held, change }| {
+        // The usual deploy leaves the entry as it is.
+        if change.new.is_some()
+            && held.displaced.is_some()
+            && held.displaced == judgement.digest(change.new)
+            && judgement.record.fields().contains(held)
+        {
+            return true;
+        }
         let is_dropped = stopped_declaring(judgement, &change.path);
         let sent = judgement.digest(change.new.filter(|_| !is_dropped));
         let next = Held {
@@ -159,11 +167,14 @@ fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
         // An applier that has let go of a field would prune it again at each apply.
         let is_writer =
             |manager: &Manager<'_>| manager.subresource.is_empty() && Some(&*manager.name) == judgement.writer.name;
-        let field = owned_as(&[&write.old, &write.new], &change.path);
-        if !write.new.entries().iter().any(|entry| is_writer(&entry.manager) && entry.set().reaches(&field)) {
-            edits.retain(
-                |edit| !matches!(edit, Edit::Grant { manager, .. } if manager.is_apply() && is_writer(manager)),
-            );
+        let regrants =
+            |edit: &Edit| matches!(edit, Edit::Grant { manager, .. } if manager.is_apply() && is_writer(manager));
+        let still_sends = || {
+            let field = owned_as(&[&write.old, &write.new], &change.path);
+            write.new.entries().iter().any(|entry| is_writer(&entry.manager) && entry.set().reaches(&field))
+        };
+        if edits.iter().any(regrants) && !still_sends() {
+            edits.retain(|edit| !regrants(edit));
         }
         judgement.notes.add(
             Some(rule),

@@ -40,7 +40,7 @@ pub(super) fn of_change(
     }
     let within = |object: &Object<'_>, applier: &Entry<'_>| -> Vec<Path> {
         let entries = object.entries().iter().filter(|entry| entry.manager.is(&applier.manager));
-        entries.flat_map(|entry| entry.set().within(&field).paths()).collect()
+        entries.flat_map(|entry| entry.set().paths_within(&field)).collect()
     };
     let mut edits = Vec::new();
     let appliers = appliers(judgement.case.policy, rule, &write.old);
@@ -54,7 +54,7 @@ pub(super) fn of_change(
     let is_declared = held.path == field && held.displaced.is_some() && !held.is_undeclared();
     if let ([applier], None, true) = (appliers.as_slice(), change.old, is_declared) {
         edits.extend(
-            own().flat_map(|entry| entry.set().within(&field).paths()).map(|it| Edit::grant(&applier.manager, &it)),
+            own().flat_map(|entry| entry.set().paths_within(&field)).map(|it| Edit::grant(&applier.manager, &it)),
         );
     }
     if edits.is_empty() {

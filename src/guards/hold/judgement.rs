@@ -11,7 +11,7 @@ use super::{
     tracked::{self, Standing},
     upkeep,
     wording::{Act, Problem},
-    writer::{Role, Writer},
+    writer::{self, Role, Writer},
 };
 use crate::{
     change::{Change, Edit, Located, Write, for_each_keyed_change, owned_as},
@@ -54,10 +54,20 @@ impl<'c> Judgement<'c> {
     /// `rules` are those of the resource and the namespace.
     pub fn run(case: Case<'c, 'c>, rules: &[&'c HoldRule]) -> Vec<Finding> {
         let write = case.write;
-        let [stored_text, sent_text] = [&write.old, &write.new].map(record::text_in);
+        let [stored_json, sent_json] = [&write.old, &write.new].map(record::json_in);
+        let stored_text = stored_json.and_then(Json::text);
+        let sent_text = if sent_json == stored_json { stored_text.clone() } else { sent_json.and_then(Json::text) };
         let stored = Record::of(&write.old, stored_text.as_deref());
         let objects = write.objects();
-        let selected: Vec<&HoldRule> = rules.iter().copied().filter(|rule| rule.selects(&objects)).collect();
+        let mut names = writer::names_in(write);
+        names.extend(stored.iter().flat_map(Record::fields).map(|held| held.by.as_str()));
+        // Of many rules, most are for setters that have nothing to do with this object.
+        let is_migrated = case.policy.migrations_of(&write.subject.resource).next().is_some();
+        let is_relevant = |rule: &&HoldRule| {
+            is_migrated || names.iter().any(|name| rule.may_be_setter(name)) || rule.is_setter(None, &write.user)
+        };
+        let selected: Vec<&HoldRule> =
+            rules.iter().copied().filter(is_relevant).filter(|rule| rule.selects(&objects)).collect();
         let mut judgement = Self {
             case,
             writer: Writer::new(case.policy, write, manager_of(write, &selected)),

@@ -102,7 +102,7 @@ impl Guard for Hold {
     fn judge(case: Case<'_, '_>) -> Vec<Finding> {
         let Case { policy, write, facts, route } = case;
         let Some(outline) = policy.hold_outlines.get(&write.subject.resource) else { return Vec::new() };
-        let has_record = write.objects().into_iter().any(|object| record::text_in(object).is_some());
+        let has_record = [&write.new, &write.old].into_iter().any(|object| record::json_in(object).is_some());
         if !has_record && !write.may_shift_owners() && !concerns_a_setter(case, outline) {
             return Vec::new();
         }
@@ -125,15 +125,13 @@ impl Guard for Hold {
     }
 }
 
-/// Whether the write may change a held path, and a setter makes it or owns anything.
+/// Whether the write may change a held path, and a setter, or what a migration makes look like a deploy, can be involved.
 fn concerns_a_setter(Case { policy, write, .. }: Case<'_, '_>, outline: &Outline) -> bool {
-    let mut names: Vec<&str> = write.new.entries().iter().map(|entry| &*entry.manager.name).collect();
-    names.extend(write.field_manager.as_deref());
-    names.sort_unstable();
-    names.dedup();
+    let names = writer::names_in(write);
     let has_setter =
-        |rule: &HoldRule| rule.is_setter(None, &write.user) || names.iter().any(|it| rule.lists_setter(it));
-    policy.holds.iter().any(has_setter) && may_change(write, outline)
+        |rule: &HoldRule| names.iter().any(|it| rule.lists_setter(it)) || rule.is_setter(None, &write.user);
+    (policy.holds.iter().any(has_setter) || policy.migrations_of(&write.subject.resource).next().is_some())
+        && may_change(write, outline)
 }
 
 /// The subresources through which the record can be written.

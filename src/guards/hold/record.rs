@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::digest;
 use crate::{
     fields::{Manager, Path, Step},
+    json::Json,
     kubernetes::{
         KeyKind,
         managers::{HELD_FIELDS, MAX_NAME_LENGTH},
@@ -77,6 +78,10 @@ pub enum Damage {
 
 pub fn path() -> Path {
     KeyKind::Annotation.container().field(HELD_FIELDS)
+}
+
+pub fn json_in<'a>(object: &Object<'a>) -> Option<Json<'a>> {
+    object.meta("annotations")?.get(HELD_FIELDS)
 }
 
 pub fn text_in<'a>(object: &Object<'a>) -> Option<Cow<'a, str>> {
@@ -207,7 +212,6 @@ pub mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::json::Json;
 
     /// For the tables of cases, whose entries have values in place of digests, and null for an absent one.
     pub fn record_from_short(uid: &str, short: &Value) -> String {

@@ -135,7 +135,7 @@ fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Finding {
         fields.extend((!appliers.is_empty()).then(|| held.path.clone()));
         for applier in appliers {
             edits.push(Edit::revoke(&applier.manager, &field));
-            edits.extend(applier.set().within(&field).paths().iter().map(|path| Edit::grant(&held.setter(), path)));
+            edits.extend(applier.set().paths_within(&field).iter().map(|path| Edit::grant(&held.setter(), path)));
         }
     }
     finding(case, &Problem::Released { fields: &fields }, None, &fields, None, Remedy::Mend(edits))

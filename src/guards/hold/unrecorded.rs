@@ -130,7 +130,7 @@ impl Conflict<'_, '_, '_> {
             let field = owned_as(&[object], &held.path);
             for owner in tracked::owners(object, &held.path).filter(|entry| entry.manager.name == held.by) {
                 edits.push(Edit::revoke(&owner.manager, &field));
-                edits.extend(owner.set().within(&field).paths().iter().map(|path| Edit::grant(&applier.manager, path)));
+                edits.extend(owner.set().paths_within(&field).iter().map(|path| Edit::grant(&applier.manager, path)));
             }
         }
         *record = next;

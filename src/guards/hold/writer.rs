@@ -69,3 +69,13 @@ impl<'c> Writer<'c> {
         }
     }
 }
+
+/// The managers that own anything before or after the write, and the one that it names.
+pub(super) fn names_in<'w>(write: &'w Write<'_>) -> Vec<&'w str> {
+    let entries = write.new.entries().iter().chain(write.old.entries());
+    let mut names: Vec<&str> =
+        entries.map(|entry| &*entry.manager.name).chain(write.field_manager.as_deref()).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}

@@ -47,6 +47,15 @@ impl<'c, 'a> Count<'c, 'a> {
         })
     }
 
+    /// The managers that send the workload's whole manifest.
+    pub fn deployers(&self) -> impl Iterator<Item = &'c Entry<'a>> {
+        let workload = &self.case.stored.object;
+        workload
+            .entries()
+            .iter()
+            .filter(|entry| entry.manager.subresource.is_empty() && is_deployer(self.kind, workload, entry))
+    }
+
     /// A count that a scale or an edit has taken, on a workload that is deployed without force.
     pub(super) fn conflicts(&self) -> Vec<Finding> {
         let StoredCase { policy, stored, .. } = self.case;

@@ -1,0 +1,92 @@
+//! The rule that would end a fight.
+
+use serde_json::json;
+
+use super::{Fight, Over, Party};
+use crate::{
+    fields::Path,
+    kubernetes::{Catalog, Resource, Subresource, managers},
+    policy::{Policy, draft::Draft},
+};
+
+pub struct Advice {
+    /// One sentence.
+    pub words: String,
+    pub rule: Option<Draft>,
+}
+
+impl Fight {
+    pub fn advice(&self, policy: &Policy, catalog: &Catalog) -> Advice {
+        let subject = &self.subject;
+        let count = catalog.get(&subject.resource).and_then(|kind| kind.count_path(&subject.version));
+        let (words, rule) = match &self.over {
+            Over::Unknown => {
+                (format!("See what each owns with: fieldwarden explain {} --fields", subject.as_arguments()), None)
+            }
+            _ if subject.resource.bypasses_webhooks() || subject.resource.is_vital() => {
+                (format!("No webhook can guard {}, so one of the tools has to give way.", subject.resource), None)
+            }
+            Over::Controller(_) => self.for_controller(policy),
+            Over::Field(path) => match self.parties.iter().find(|party| party.subresource == Subresource::Scale.name())
+            {
+                Some(scaler) if Some(path) == count => self.for_count(policy, scaler),
+                _ => self.for_field(policy, path),
+            },
+        };
+        Advice { words, rule }
+    }
+
+    /// The party that deploys the object: a known tool, or else the one that owns the most of it.
+    fn deployer(&self, policy: &Policy) -> Option<&Party> {
+        let bystander = self.bystander.iter().filter(|_| self.has_unknown_party);
+        let candidates = self.parties.iter().chain(bystander).filter(|party| party.subresource.is_empty());
+        candidates.max_by_key(|party| (policy.replicas.appliers.matches(&party.manager), party.size, party.applies))
+    }
+
+    fn for_field(&self, policy: &Policy, path: &Path) -> (String, Option<Draft>) {
+        let (resource, namespace, fields) =
+            (&self.subject.resource, &*self.subject.namespace, std::slice::from_ref(path));
+        let deployer = self.deployer(policy).map(|party| &party.manager);
+        let setter = self.parties.iter().find(|party| Some(&party.manager) != deployer);
+        if let Some((setter, deployer)) = setter.map(|it| &it.manager).zip(deployer) {
+            let words = format!("This rule lets {setter} win, until {deployer} asks for a new value.");
+            return (words, Some(Draft::hold(policy, (resource, &[namespace]), fields, setter, deployer)));
+        }
+        let owner = self.parties.first().map_or("", |party| &party.manager);
+        let rule = Draft::on_fields("protect", owner, resource, &[namespace], fields)
+            .with("verbs", json!(["remove"]))
+            .with("onViolation", json!("restore"));
+        ("This rule keeps anyone from removing it. To allow someone, add owners.".into(), Some(rule))
+    }
+
+    fn for_count(&self, policy: &Policy, scaler: &Party) -> (String, Option<Draft>) {
+        let mut rule = Draft { section: "replicas", members: Vec::new() };
+        if let Some(deployer) = self.deployer(policy).filter(|it| !policy.replicas.appliers.matches(&it.manager)) {
+            rule = rule.with("extraAppliers", json!(policy.replicas.extra_appliers_with([&*deployer.manager])));
+        }
+        // An HPA or a ScaledObject gets its workload held by itself.
+        if ![managers::CONTROLLER_MANAGER, "keda"].contains(&&*scaler.manager) {
+            rule = rule.with(
+                "hold",
+                json!([{"resources": [self.subject.resource.to_string()], "namespaces": [self.subject.namespace]}]),
+            );
+        }
+        if rule.members.is_empty() {
+            rule = rule.with("mode", json!("enforce"));
+        }
+        (format!("With this, the count that {} sets is held.", scaler.manager), Some(rule))
+    }
+
+    fn for_controller(&self, policy: &Policy) -> (String, Option<Draft>) {
+        let (listed, resource) = (&policy.references.resources, &self.subject.resource);
+        let mut rule = Draft { section: "controllerRefs", members: Vec::new() };
+        if !listed.contains(resource) {
+            rule = rule.with("resources", listed.iter().chain([resource]).map(Resource::to_string).collect());
+        }
+        let checks = json!({"takeover": "enforce", "handOver": "enforce", "release": "enforce"});
+        (
+            "With this, a living controller keeps its object, in every namespace.".into(),
+            Some(rule.with("checks", checks)),
+        )
+    }
+}

@@ -1,0 +1,229 @@
+//! The recent moves on one object, and which of them make a fight.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Over, Party, ROUNDS, WINDOW,
+    snapshot::{Seen, Snapshot, paths_of},
+};
+use crate::{
+    fields::{Fingerprint, fingerprint},
+    object::Object,
+};
+
+/// Two tools that each send a whole manifest can move hundreds at once.
+const MAX_FIELDS: usize = 256;
+const MAX_FIGHTS: usize = 16;
+const MAX_PARTIES: usize = 8;
+const MAX_ARRIVALS: usize = 32;
+/// Entries are dated in seconds, so this many dates for each of two managers is as busy as can be seen.
+const BUSY_WRITES: usize = 5;
+const BUSY_WINDOW: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Field(Fingerprint),
+    Controller,
+    Writes,
+}
+
+#[derive(Default)]
+pub(super) struct History(BTreeMap<Key, Box<Moves>>);
+
+/// Those of one field, with no pause as long as the window between them.
+pub(super) struct Moves {
+    pub since: Timestamp,
+    pub last: Timestamp,
+    pub count: usize,
+    pub parties: Vec<Party>,
+    pub has_unknown_party: bool,
+    /// Set once it is a fight.
+    pub over: Option<Over>,
+    /// When it came to whom, or to which controller.
+    arrivals: Vec<(Timestamp, Fingerprint)>,
+    is_removed: bool,
+    controllers: Vec<String>,
+}
+
+impl History {
+    /// Notes one write, and says which fights it starts.
+    pub fn note(&mut self, object: &Object<'_>, [old, new]: [&Snapshot; 2], now: Timestamp) -> Vec<&Moves> {
+        self.expire(now);
+        // The webhook has settled who wins this one.
+        if old.record != new.record {
+            return Vec::new();
+        }
+        let writers: Vec<&Seen> = new.writers(old).collect();
+        let fields = self.note_fields([old, new], &writers, now);
+        let mut started = self.name_fights(object, &fields);
+        started.extend(self.note_controller(object, [old, new], &writers, now));
+        started.extend(self.note_writes(&writers, now));
+        started.iter().filter_map(|key| self.0.get(key).map(AsRef::as_ref)).collect()
+    }
+
+    /// Returns those that have now gone back and forth often enough, sorted.
+    fn note_fields(&mut self, [old, new]: [&Snapshot; 2], writers: &[&Seen], now: Timestamp) -> Vec<Fingerprint> {
+        let mut fought_over = Vec::new();
+        for (field, shift) in new.shifts(old) {
+            let (key, mut losers) = (Key::Field(field), shift.losers.iter().map(|&at| &old.entries[at]));
+            let was_removed = self.0.get(&key).is_some_and(|moves| moves.is_removed);
+            if let Some(gainer) = shift.gainers.first().map(|&at| &new.entries[at]) {
+                let Some(moves) = (!shift.losers.is_empty() || was_removed).then(|| self.moved(key, now)).flatten()
+                else {
+                    continue;
+                };
+                losers.chain([gainer]).for_each(|seen| moves.involve(seen));
+                if moves.arrive(fingerprint(gainer.party().name()), now, WINDOW) >= ROUNDS && moves.over.is_none() {
+                    fought_over.push(field);
+                }
+            // A manager that stops sending a field of its own has only changed its mind.
+            } else if !new.owns(field) && !losers.any(|loser| writers.iter().any(|it| it.is_party_of(loser))) {
+                let Some(moves) = self.moved(key, now) else { continue };
+                moves.is_removed = true;
+                moves.blame(writers);
+            }
+        }
+        fought_over
+    }
+
+    /// An item stands for the fields in it.
+    fn name_fights(&mut self, object: &Object<'_>, fields: &[Fingerprint]) -> Vec<Key> {
+        let mut started = Vec::new();
+        for (path, field) in if fields.is_empty() { BTreeMap::new() } else { paths_of(object, fields) } {
+            let is_named =
+                self.fights().any(|moves| matches!(&moves.over, Some(Over::Field(around)) if path.is_within(around)));
+            let has_room = self.fights().count() < MAX_FIGHTS;
+            if let Some(moves) = self.0.get_mut(&Key::Field(field)).filter(|_| has_room && !is_named) {
+                moves.over = Some(Over::Field(path));
+                started.push(Key::Field(field));
+            }
+        }
+        started
+    }
+
+    fn note_controller(
+        &mut self,
+        object: &Object<'_>,
+        [old, new]: [&Snapshot; 2],
+        writers: &[&Seen],
+        now: Timestamp,
+    ) -> Option<Key> {
+        // The first controller of a new object is no move.
+        let has_moved =
+            old.controller != new.controller && (old.controller.is_some() || self.0.contains_key(&Key::Controller));
+        let moves = has_moved.then(|| self.moved(Key::Controller, now))??;
+        let Some(controller) = object.references().into_iter().find(|it| it.controller) else {
+            moves.blame(writers);
+            return None;
+        };
+        let path = controller.path();
+        let owners = object.entries().iter().zip(&new.entries).filter(|(entry, _)| entry.set().reaches(&path));
+        owners.for_each(|(_, seen)| moves.involve(seen));
+        if !moves.controllers.contains(&controller.to_string()) && moves.controllers.len() < MAX_PARTIES {
+            moves.controllers.push(controller.to_string());
+            moves.controllers.sort();
+        }
+        let is_fight = moves.arrive(new.controller?, now, WINDOW) >= ROUNDS && moves.over.is_none();
+        is_fight.then(|| moves.over = Some(Over::Controller(moves.controllers.clone()))).map(|()| Key::Controller)
+    }
+
+    fn note_writes(&mut self, writers: &[&Seen], now: Timestamp) -> Option<Key> {
+        // A field that moves explains the writes, or soon will.
+        if self.0.iter().any(|(key, moves)| *key != Key::Writes && (moves.count > 1 || moves.over.is_some())) {
+            self.0.remove(&Key::Writes);
+            return None;
+        }
+        let writer = writers.iter().find(|seen| seen.is_of_the_object())?;
+        let moves = self.moved(Key::Writes, now)?;
+        moves.involve(writer);
+        moves.arrive(fingerprint(writer.party().name()), now, BUSY_WINDOW);
+        let is_busy = |party: &&Party| {
+            moves.arrivals.iter().filter(|(_, who)| *who == fingerprint(party.name())).count() >= BUSY_WRITES
+        };
+        let busy: Vec<Party> = moves.parties.iter().filter(is_busy).cloned().collect();
+        if busy.len() < 2 {
+            moves.over = None;
+            return None;
+        }
+        moves.parties = busy;
+        moves.over.replace(Over::Unknown).is_none().then_some(Key::Writes)
+    }
+
+    /// Nothing if there is no room for another field.
+    fn moved(&mut self, key: Key, now: Timestamp) -> Option<&mut Moves> {
+        if self.0.len() >= MAX_FIELDS && matches!(key, Key::Field(_)) && !self.0.contains_key(&key) {
+            return None;
+        }
+        let moves = self.0.entry(key).or_insert_with(|| {
+            Box::new(Moves {
+                since: now,
+                last: now,
+                count: 0,
+                parties: Vec::new(),
+                has_unknown_party: false,
+                over: None,
+                arrivals: Vec::new(),
+                is_removed: false,
+                controllers: Vec::new(),
+            })
+        });
+        (moves.last, moves.count, moves.is_removed) = (now, moves.count + 1, false);
+        Some(moves)
+    }
+
+    pub fn expire(&mut self, now: Timestamp) {
+        self.0.retain(|key, moves| {
+            now.duration_since(moves.last) < if *key == Key::Writes { BUSY_WINDOW } else { WINDOW }
+        });
+    }
+
+    pub fn fights(&self) -> impl Iterator<Item = &Moves> {
+        self.0.values().map(AsRef::as_ref).filter(|moves| moves.over.is_some())
+    }
+
+    /// Whether anything has moved. A write alone is no move.
+    pub fn has_moves(&self) -> bool {
+        self.0.iter().any(|(key, moves)| *key != Key::Writes || moves.over.is_some())
+    }
+
+    /// Roughly, in bytes.
+    pub fn size(&self) -> usize {
+        let of = |moves: &Moves| {
+            size_of::<Moves>()
+                + 160 * (1 + moves.parties.len() + moves.controllers.len())
+                + size_of_val(&*moves.arrivals)
+        };
+        self.0.values().map(|moves| of(moves)).sum::<usize>()
+    }
+}
+
+impl Moves {
+    fn involve(&mut self, seen: &Seen) {
+        let party = seen.party();
+        match self.parties.binary_search_by_key(&party.name(), Party::name) {
+            Ok(at) => self.parties[at].size = party.size.max(self.parties[at].size),
+            Err(at) if self.parties.len() < MAX_PARTIES => self.parties.insert(at, party),
+            Err(_) => {}
+        }
+    }
+
+    /// A write that only removes leaves no trace of its writer.
+    fn blame(&mut self, writers: &[&Seen]) {
+        match writers {
+            [only] => self.involve(only),
+            _ => self.has_unknown_party = true,
+        }
+    }
+
+    /// Says how often it has come to `whom` within the `window`.
+    fn arrive(&mut self, whom: Fingerprint, now: Timestamp, window: SignedDuration) -> usize {
+        self.arrivals.retain(|(at, _)| now.duration_since(*at) <= window);
+        if self.arrivals.len() == MAX_ARRIVALS {
+            self.arrivals.remove(0);
+        }
+        self.arrivals.push((now, whom));
+        self.arrivals.iter().filter(|(_, who)| *who == whom).count()
+    }
+}

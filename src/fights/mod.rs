@@ -1,0 +1,105 @@
+//! Finds fields that go back and forth, from an object's managedFields alone. Time is an argument.
+//!
+//! A field *moves* when one manager takes it from another, when it is removed by someone who did
+//! not own it, and when it is put back after that. A manager that gets it by three moves within ten
+//! minutes is in a fight.
+
+mod advice;
+mod history;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod tracker;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+pub use tracker::Tracker;
+
+use crate::{fields::Path, object::Subject, text::summarize};
+
+const WINDOW: SignedDuration = SignedDuration::from_mins(10);
+const ROUNDS: usize = 3;
+
+/// One field of one object that goes back and forth.
+#[derive(Clone, Debug)]
+pub struct Fight {
+    pub subject: Subject<'static>,
+    pub uid: String,
+    pub over: Over,
+    /// Sorted by name.
+    pub parties: Vec<Party>,
+    /// Whether someone removes the field who cannot be told.
+    pub has_unknown_party: bool,
+    /// The manager that owns the most of the object, among those that are no party.
+    pub bystander: Option<Party>,
+    pub since: Timestamp,
+    pub last: Timestamp,
+    pub moves: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Over {
+    Field(Path),
+    /// The controller reference, with the controllers that it has named.
+    Controller(Vec<String>),
+    /// Two managers keep rewriting the object, and no field is seen to move. That is less certain.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Party {
+    pub manager: String,
+    pub subresource: String,
+    pub applies: bool,
+    /// How many fields it owns.
+    pub size: usize,
+}
+
+impl Party {
+    /// `kube-controller-manager (scale)`.
+    pub fn name(&self) -> String {
+        if self.subresource.is_empty() {
+            self.manager.clone()
+        } else {
+            format!("{} ({})", self.manager, self.subresource)
+        }
+    }
+}
+
+impl Fight {
+    pub fn field(&self) -> Option<String> {
+        match &self.over {
+            Over::Field(path) => Some(path.without_values().to_string()),
+            Over::Controller(_) => Some(".metadata.ownerReferences".into()),
+            Over::Unknown => None,
+        }
+    }
+
+    pub fn party_names(&self) -> Vec<String> {
+        self.parties.iter().map(Party::name).chain(self.has_unknown_party.then(|| "an unknown writer".into())).collect()
+    }
+
+    /// Moves a minute. A burst counts as having taken a second.
+    pub fn rate(&self) -> f64 {
+        let moves = f64::from(u32::try_from(self.moves - 1).unwrap_or(u32::MAX));
+        (moves * 600.0 / self.last.duration_since(self.since).as_secs_f64().max(1.0)).round() / 10.0
+    }
+
+    /// With neither rate nor time, so that every replica of the server says the same.
+    pub fn sentence(&self) -> String {
+        let (subject, parties) = (&self.subject, summarize(self.party_names()));
+        match &self.over {
+            Over::Field(path) => {
+                format!("{} of {subject} goes back and forth between {parties}.", path.without_values())
+            }
+            Over::Controller(controllers) => {
+                format!(
+                    "The controller reference of {subject} keeps changing ({}), written by {parties}.",
+                    controllers.join(", ")
+                )
+            }
+            Over::Unknown => format!(
+                "{parties} rewrite {subject} without pause. No field is seen to change hands, so this is less certain."
+            ),
+        }
+    }
+}

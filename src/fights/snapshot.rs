@@ -1,0 +1,153 @@
+//! What is remembered of an object between two writes, and which fields a write has moved.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::Party;
+use crate::{
+    fields::{Entry, Fingerprint, Path, Spelling, fingerprint},
+    kubernetes::managers::HELD_FIELDS,
+    object::Object,
+};
+
+/// Leader election, as older controllers do it on a ConfigMap.
+const LEADER: &str = "f:control-plane.alpha.kubernetes.io/leader";
+/// The API server allows any number of appliers.
+const MAX_ENTRIES: usize = 64;
+
+pub(super) struct Snapshot {
+    pub entries: Vec<Seen>,
+    /// Of the controller's UID.
+    pub controller: Option<Fingerprint>,
+    pub record: Fingerprint,
+}
+
+/// One managedFields entry.
+pub(super) struct Seen {
+    manager: Arc<str>,
+    subresource: Box<str>,
+    applies: bool,
+    identity: Fingerprint,
+    time: Fingerprint,
+    /// Of the field set's text, so that one which has not changed is not read again.
+    text: Fingerprint,
+    /// Sorted.
+    fields: Arc<[Fingerprint]>,
+}
+
+/// Who has lost and gained one field in one write, as positions in the old and the new entries.
+#[derive(Default)]
+pub(super) struct Shift {
+    pub losers: Vec<usize>,
+    pub gainers: Vec<usize>,
+}
+
+impl Snapshot {
+    pub fn of(object: &Object<'_>, previous: Option<&Self>) -> Self {
+        let seen = |entry: &Entry<'_>| {
+            let (manager, text) = (&entry.manager, fingerprint(entry.fields.map(super::super::json::Json::raw)));
+            let same = previous.and_then(|it| it.entries.iter().find(|seen| seen.text == text));
+            Seen {
+                manager: (*manager.name).into(),
+                subresource: (*manager.subresource).into(),
+                applies: manager.is_apply(),
+                identity: fingerprint(manager.identity()),
+                time: fingerprint(&manager.time),
+                text,
+                fields: same.map_or_else(|| fields_of(entry), |seen| seen.fields.clone()),
+            }
+        };
+        Self {
+            entries: object.entries().iter().take(MAX_ENTRIES).map(seen).collect(),
+            controller: object.references().iter().find(|it| it.controller).map(|it| fingerprint(&it.uid)),
+            record: fingerprint(object.annotation(HELD_FIELDS)),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        const ALLOCATIONS: usize = 64;
+        let of = |seen: &Seen| size_of::<Seen>() + ALLOCATIONS + seen.manager.len() + size_of_val(&*seen.fields);
+        self.entries.iter().map(of).sum()
+    }
+
+    pub fn owns(&self, field: Fingerprint) -> bool {
+        self.entries.iter().any(|seen| seen.has(field))
+    }
+
+    /// The entries that show a write of their manager since `old`.
+    pub fn writers<'s>(&'s self, old: &'s Self) -> impl Iterator<Item = &'s Seen> {
+        self.entries.iter().filter(|seen| {
+            let before = old.entries.iter().find(|it| it.identity == seen.identity);
+            before.is_none_or(|before| {
+                before.time != seen.time || (before.text != seen.text && seen.fields.iter().any(|it| !before.has(*it)))
+            })
+        })
+    }
+
+    pub fn shifts(&self, old: &Self) -> BTreeMap<Fingerprint, Shift> {
+        let mut shifts: BTreeMap<Fingerprint, Shift> = BTreeMap::new();
+        for (this, other, is_gain) in [(self, old, true), (old, self, false)] {
+            for (at, seen) in this.entries.iter().enumerate() {
+                // A manager's `Apply` and `Update` entries are one party.
+                let same: Vec<&Seen> = other.entries.iter().filter(|it| it.is_party_of(seen)).collect();
+                let is_unchanged = same.iter().any(|it| it.text == seen.text);
+                for field in seen
+                    .fields
+                    .iter()
+                    .take_while(|_| !is_unchanged)
+                    .filter(|field| !same.iter().any(|it| it.has(**field)))
+                {
+                    let shift = shifts.entry(*field).or_default();
+                    if is_gain { &mut shift.gainers } else { &mut shift.losers }.push(at);
+                }
+            }
+        }
+        shifts
+    }
+}
+
+impl Seen {
+    fn has(&self, field: Fingerprint) -> bool {
+        self.fields.binary_search(&field).is_ok()
+    }
+
+    pub fn is_party_of(&self, other: &Self) -> bool {
+        self.manager == other.manager && self.subresource == other.subresource
+    }
+
+    pub fn is_of_the_object(&self) -> bool {
+        self.subresource.is_empty()
+    }
+
+    pub fn party(&self) -> Party {
+        Party {
+            manager: self.manager.to_string(),
+            subresource: self.subresource.to_string(),
+            applies: self.applies,
+            size: self.fields.len(),
+        }
+    }
+}
+
+fn fields_of(entry: &Entry<'_>) -> Arc<[Fingerprint]> {
+    let mut fields = Vec::new();
+    entry.for_each_fingerprint(|field, Spelling(keys)| {
+        // References are followed by their controller, since a UID is another field each time.
+        let is_ignored = keys[0] == "f:status"
+            || keys.get(1).is_some_and(|key| key == "f:ownerReferences")
+            || keys.last().is_some_and(|key| key == LEADER);
+        fields.extend((!is_ignored).then_some(field));
+    });
+    fields.sort_unstable();
+    fields.into()
+}
+
+/// The paths that these sorted fingerprints stand for.
+pub(super) fn paths_of(object: &Object<'_>, wanted: &[Fingerprint]) -> BTreeMap<Path, Fingerprint> {
+    let mut paths = BTreeMap::new();
+    for entry in object.entries() {
+        entry.for_each_fingerprint(|field, spelling| {
+            paths.extend(wanted.binary_search(&field).ok().map(|_| (spelling.to_path(), field)));
+        });
+    }
+    paths
+}

@@ -1,0 +1,140 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    kubernetes::{Catalog, Resource},
+    object::{Object, Stored},
+    policy::Policy,
+};
+
+/// An object whose entries are written `manager@date: fields`, with `;` between them.
+fn object(uid: &str, entries: &str, metadata: &Value) -> String {
+    let entry = |text: &str| {
+        let (who, fields) = text.trim().split_once(':').unwrap();
+        let (manager, time) = who.split_once('@').unwrap_or((who, ""));
+        let (manager, subresource) = manager.split_once('/').unwrap_or((manager, ""));
+        let mut set = json!({});
+        for field in fields.split_whitespace() {
+            let step = |name: &str| match name {
+                "_" => ".".into(),
+                "item" => r#"k:{"name":"item"}"#.into(),
+                _ => format!("f:{name}"),
+            };
+            *field.split('.').fold(&mut set, |node, name| &mut node[step(name)]) = json!({});
+        }
+        json!({"manager": manager, "operation": "Update", "subresource": subresource, "time": time, "fieldsV1": set})
+    };
+    let entries: Vec<Value> = entries.split(';').map(entry).collect();
+    let mut object = json!({"metadata": {"name": uid, "namespace": "shop", "uid": uid, "managedFields": entries}});
+    json_patch::merge(&mut object, &json!({"metadata": metadata}));
+    object.to_string()
+}
+
+fn at(second: usize) -> Timestamp {
+    Timestamp::from_second(second.try_into().unwrap()).unwrap()
+}
+
+fn observe(tracker: &mut Tracker, text: &str, second: usize) -> Vec<Fight> {
+    let kind = Catalog::built_in().get(&Resource::named("deployments.apps")).unwrap().clone();
+    tracker.observe(&Stored::new(&kind, Object::parse(text).unwrap()), at(second))
+}
+
+/// Goes through `states` for this many writes, `pause` seconds apart. A `#` is the write's number.
+fn fights_in(states: &[&str], writes: usize, pause: usize) -> Vec<Fight> {
+    let mut tracker = Tracker::default();
+    let write = |number: usize| {
+        let entries = states[number % states.len()]
+            .replace("#-", &number.saturating_sub(1).to_string())
+            .replace('#', &number.to_string());
+        observe(&mut tracker, &object("web", &entries, &json!({})), number * pause)
+    };
+    (0..writes).flat_map(write).collect()
+}
+
+const FLIP: [&str; 2] = ["helm@#: spec.a spec.b", "helm@#-: spec.b; updater@#: spec.a"];
+
+#[test]
+fn each_kind_of_fight_is_found_once_with_a_rule_that_loads() {
+    let cases: [(&[&str], &str, &str); 7] = [
+        (
+            &FLIP,
+            ".spec.a of Deployment shop/web goes back and forth between helm and updater.",
+            "for: [{managers: [updater]}]",
+        ),
+        (
+            &["op: spec.b spec.c", "op: spec.b spec.c; adder@#: spec.a"],
+            "between adder and an unknown writer",
+            "against: [op]",
+        ),
+        (&["helm: spec.b", "helm: spec.b spec.a"], "between helm and an unknown writer", "verbs: [remove]"),
+        (
+            &["op@#: spec.b spec.c spec.d", "op@#-: spec.b spec.c spec.d; adder@#: spec.item._ spec.item.a"],
+            r#".spec[name="item"] of"#,
+            "against: [op]",
+        ),
+        (
+            &["ci@#: spec.replicas", "kube-controller-manager/scale: spec.replicas"],
+            "ci and kube-controller-manager (scale)",
+            "extraAppliers: [ci]",
+        ),
+        (&["helm@#: spec.replicas", "night/scale: spec.replicas"], ".spec.replicas", "hold: [{namespaces: [shop]"),
+        (
+            &["a@#: spec.a; b@#-: spec.b", "a@#-: spec.a; b@#: spec.b"],
+            "a and b rewrite Deployment shop/web without pause",
+            "",
+        ),
+    ];
+    for (states, sentence, rule) in cases {
+        let found = fights_in(states, 40, 2);
+        let [fight] = found.as_slice() else { panic!("{states:?}: {found:#?}") };
+        assert!(fight.sentence().contains(sentence), "{}", fight.sentence());
+        assert!((fight.rate() - 30.0).abs() < 0.1, "{}", fight.rate());
+        let yaml =
+            fight.advice(&Policy::default(), &Catalog::built_in()).rule.map(|it| it.to_yaml()).unwrap_or_default();
+        assert!(yaml.contains(rule) && yaml.is_empty() == rule.is_empty(), "{yaml}");
+        assert_eq!(Policy::parse(&(Policy::default().text + &yaml)).unwrap().warnings, []);
+    }
+}
+
+#[test]
+fn these_are_no_fight() {
+    let cases: [(&str, &[&str], usize, usize); 8] = [
+        ("twice there and back", &FLIP, 5, 1),
+        ("too slow", &FLIP, 40, 151),
+        ("deploys that add and drop a field", &["helm@#: spec.a spec.b", "helm@#: spec.b"], 40, 1),
+        ("one manager's heartbeat", &["helm: spec.a; leader@#: spec.b"], 40, 1),
+        ("two slow heartbeats", &["a@#: spec.a; b@#-: spec.b", "a@#-: spec.a; b@#: spec.b"], 40, 5),
+        ("status", &["a/status@#: status.a", "b/status@#: status.a"], 40, 1),
+        ("a value that is shared now and then", &["a: spec.a", "a: spec.a; b: spec.a"], 40, 10),
+        ("a field that is handed on", &["m#: spec.a"], 40, 10),
+    ];
+    for (name, states, writes, pause) in cases {
+        assert!(fights_in(states, writes, pause).is_empty(), "{name}");
+    }
+    assert_eq!([fights_in(&FLIP, 6, 1).len(), fights_in(&FLIP, 6, 150).len()], [1, 1]);
+}
+
+#[test]
+fn a_controller_that_changes_under_one_manager_is_a_fight() {
+    let mut tracker = Tracker::default();
+    let write = |number: usize| {
+        let name = ["a", "b"][number % 2];
+        let references = json!({"ownerReferences": [{"kind": "Thing", "name": name, "uid": name, "controller": true}]});
+        observe(&mut tracker, &object("web", "op: spec.a", &references), number)
+    };
+    let found: Vec<Over> = (0..10).flat_map(write).map(|fight| fight.over).collect();
+    assert_eq!(found, [Over::Controller(vec![r#"Thing "a""#.into(), r#"Thing "b""#.into()])]);
+}
+
+#[test]
+fn a_fight_ends_ten_minutes_after_its_last_move_and_outlasts_the_quiet_objects() {
+    let mut tracker = Tracker::with_budget(20_000);
+    for number in 0..6 {
+        observe(&mut tracker, &object("web", &FLIP[number % 2].replace('#', ""), &json!({})), number);
+    }
+    for number in 0..100 {
+        observe(&mut tracker, &object(&format!("quiet-{number}"), "helm: spec.a", &json!({})), 10);
+    }
+    assert!(tracker.forgotten > 50, "{}", tracker.forgotten);
+    assert_eq!([604, 605].map(|second| tracker.fights(at(second)).len()), [1, 0]);
+}
