@@ -68,9 +68,9 @@ fn each_kind_of_fight_is_found_and_its_rule_stops_the_writes() {
     let plane = exclusive();
     let ns = plane.namespace("fights");
     let watch = Watch::start(&plane, &ns);
-    ns.by_agent("operator/v1").create(&config_map("replaced")).ok();
+    ns.by_agent("operator/v1").create(&config_map("replaced").with("/data/a", "1")).ok();
     ns.by("helm").apply(&config_map("stripped").with("/data/a", "1")).ok();
-    ns.create(&fights[4].1).ok();
+    ns.create(&fights[4].1.clone().label("a", "b")).ok();
 
     let mut rules = Vec::new();
     for (field, object, round) in &fights {
@@ -103,7 +103,7 @@ fn each_kind_of_fight_is_found_and_its_rule_stops_the_writes() {
 fn two_managers_that_keep_rewriting_an_object_are_a_less_certain_fight() {
     let ns = namespace("busy");
     let watch = Watch::start(&shared().plane, &ns);
-    ns.create(&config_map("busy")).ok();
+    ns.create(&config_map("busy").label("a", "b")).ok();
     for round in 0..6 {
         for manager in ["a", "b"] {
             ns.by(manager).merge(&config_map("busy"), &json!({"data": {manager: round.to_string()}})).ok();
@@ -128,7 +128,7 @@ fn rollouts_autoscaling_deploys_heartbeats_status_and_held_fields_are_no_fight()
     let (lock, service) =
         (config_map("lock"), named("v1", "Service", "web").with("/spec/ports", json!([{"port": 80}])));
     ns.by("helm").apply(&service).ok();
-    ns.by("helm").apply(&lock).ok();
+    ns.by("helm").apply(&lock.clone().label("a", "b")).ok();
     for round in 0..6 {
         // The chart declares a count only every other time.
         let count = if round % 2 == 0 { "2" } else { "null" };
