@@ -3,9 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use serde_saphyr::options::DuplicateKeyPolicy;
+use serde_saphyr::{Error as YamlError, options::DuplicateKeyPolicy};
 
 use super::{Error, input};
+
+/// A number too large for a float, such as the commit `5e12345`, is text to Kubernetes. The parser can only
+/// refuse it or make it `.inf`, so it is read with this private character after it.
+const NO_NUMBER: char = '\u{e000}';
 
 /// An object that has an `apiVersion`, a `kind`, and a name or a `generateName`.
 pub struct Manifest(pub Value);
@@ -57,13 +61,29 @@ fn documents(text: &str) -> Result<Vec<Value>, String> {
     if let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect() {
         return Ok(values);
     }
-    let options = serde_saphyr::options! {
-        budget: None,
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        legacy_octal_numbers: true,
-    };
-    // A snippet could show a Secret.
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.without_snippet().to_string())
+    let (mut yaml, is_marked) = (text.to_owned(), text.contains(NO_NUMBER));
+    loop {
+        let options = serde_saphyr::options! {
+            budget: None,
+            duplicate_keys: DuplicateKeyPolicy::LastWins,
+            legacy_octal_numbers: true,
+        };
+        let error = match serde_saphyr::from_multiple_with_options::<Value>(&yaml, options) {
+            Ok(values) if yaml.len() == text.len() => return Ok(values),
+            Ok(values) => {
+                return serde_json::from_str(&Value::from(values).to_string().replace(NO_NUMBER, ""))
+                    .map_err(|it| it.to_string());
+            }
+            Err(error) => error,
+        };
+        // A snippet could show a Secret.
+        match error.without_snippet() {
+            YamlError::NonFiniteFloat { value, .. } if !is_marked && yaml.contains(value) => {
+                yaml = yaml.replace(value, &format!("{value}{NO_NUMBER}"));
+            }
+            error => return Err(error.to_string()),
+        }
+    }
 }
 
 fn unwrap_into(manifests: &mut Vec<Manifest>, mut document: Value) -> Result<(), &'static str> {
@@ -98,6 +118,10 @@ mod tests {
         assert_eq!(
             read,
             [json!({"mode": 420, "on-call": true, "port": "80", "a": 2, "date": "2026-01-02", "version": "1.2.3"})]
+        );
+        assert_eq!(
+            documents("a: 5e12345\nb: app:5e12345\nc: 1e999").unwrap(),
+            [json!({"a": "5e12345", "b": "app:5e12345", "c": "1e999"})]
         );
         assert_eq!(documents(&"a: 1\n---\n".repeat(3000)).unwrap().len(), 3000);
     }

@@ -4,8 +4,10 @@ use serde_json::json;
 
 use super::{Fight, Over, Party};
 use crate::{
+    facts::Metadata,
     fields::Path,
     kubernetes::{Catalog, Resource, Subresource, managers},
+    object::Subject,
     policy::{Policy, draft::Draft},
 };
 
@@ -65,16 +67,19 @@ impl Fight {
             rule = rule.with("extraAppliers", json!(policy.replicas.extra_appliers_with([&*deployer.manager])));
         }
         // An HPA or a ScaledObject gets its workload held by itself.
+        let mut words = format!("With this, the count that {} sets is held.", scaler.manager);
         if ![managers::CONTROLLER_MANAGER, "keda"].contains(&&*scaler.manager) {
-            rule = rule.with(
-                "hold",
-                json!([{"resources": [self.subject.resource.to_string()], "namespaces": [self.subject.namespace]}]),
+            let Subject { resource, namespace, .. } = &self.subject;
+            rule = rule.with("hold", policy.replicas.holds_with(resource, namespace));
+            words = format!(
+                "With this, no deploy changes the count of any of the {resource} in {namespace}. For this one alone, annotate it {}=hold in place of `hold`.",
+                Metadata::REPLICAS_ANNOTATION
             );
         }
         if rule.members.is_empty() {
             rule = rule.with("mode", json!("enforce"));
         }
-        (format!("With this, the count that {} sets is held.", scaler.manager), Some(rule))
+        (words, Some(rule))
     }
 
     fn for_controller(&self, policy: &Policy) -> (String, Option<Draft>) {

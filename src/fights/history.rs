@@ -203,8 +203,11 @@ impl Moves {
     fn involve(&mut self, seen: &Seen) {
         let party = seen.party();
         match self.parties.binary_search_by_key(&party.name(), Party::name) {
-            Ok(at) => self.parties[at].size = party.size.max(self.parties[at].size),
-            Err(at) if self.parties.len() < MAX_PARTIES => self.parties.insert(at, party),
+            Ok(at) => {
+                let known = &self.parties[at];
+                self.parties[at] = Party { size: party.size.max(known.size), moves: known.moves + 1, ..party };
+            }
+            Err(at) if self.parties.len() < MAX_PARTIES => self.parties.insert(at, Party { moves: 1, ..party }),
             Err(_) => {}
         }
     }

@@ -52,6 +52,8 @@ pub struct Party {
     pub applies: bool,
     /// How many fields it owns.
     pub size: usize,
+    /// In how many of the moves it had a part.
+    pub moves: usize,
 }
 
 impl Party {

@@ -5,12 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::Party;
 use crate::{
     fields::{Entry, Fingerprint, Path, Spelling, fingerprint},
-    kubernetes::managers::HELD_FIELDS,
+    kubernetes::managers::{BOOKKEEPING, HELD_FIELDS},
     object::Object,
 };
 
-/// Leader election, as older controllers do it on a ConfigMap.
-const LEADER: &str = "f:control-plane.alpha.kubernetes.io/leader";
 /// The API server allows any number of appliers.
 const MAX_ENTRIES: usize = 64;
 
@@ -124,6 +122,7 @@ impl Seen {
             subresource: self.subresource.to_string(),
             applies: self.applies,
             size: self.fields.len(),
+            moves: 0,
         }
     }
 }
@@ -134,7 +133,7 @@ fn fields_of(entry: &Entry<'_>) -> Arc<[Fingerprint]> {
         // References are followed by their controller, since a UID is another field each time.
         let is_ignored = keys[0] == "f:status"
             || keys.get(1).is_some_and(|key| key == "f:ownerReferences")
-            || keys.last().is_some_and(|key| key == LEADER);
+            || keys.last().and_then(|key| key.strip_prefix("f:")).is_some_and(|key| BOOKKEEPING.contains(&key));
         fields.extend((!is_ignored).then_some(field));
     });
     fields.sort_unstable();

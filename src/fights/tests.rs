@@ -55,7 +55,12 @@ const FLIP: [&str; 2] = ["helm@#: spec.a spec.b", "helm@#-: spec.b; updater@#: s
 
 #[test]
 fn each_kind_of_fight_is_found_once_with_a_rule_that_loads() {
-    let cases: [(&[&str], &str, &str); 7] = [
+    let cases: [(&[&str], &str, &str); 8] = [
+        (
+            &["kubectl-create: spec.b spec.c", "kubectl-create: spec.b spec.c; adder@#: spec.a"],
+            "adder and an unknown writer",
+            "verbs: [remove]",
+        ),
         (
             &FLIP,
             ".spec.a of Deployment shop/web goes back and forth between helm and updater.",
@@ -137,4 +142,14 @@ fn a_fight_ends_ten_minutes_after_its_last_move_and_outlasts_the_quiet_objects()
     }
     assert!(tracker.forgotten > 50, "{}", tracker.forgotten);
     assert_eq!([604, 605].map(|second| tracker.fights(at(second)).len()), [1, 0]);
+}
+
+#[test]
+fn whoever_had_the_field_to_begin_with_is_no_party() {
+    let mut tracker = Tracker::default();
+    let managers = ["maker", "a", "b", "a", "b", "a"].into_iter().enumerate();
+    let found = managers.flat_map(|(second, name)| {
+        observe(&mut tracker, &object("web", &format!("{name}: spec.a"), &json!({})), second)
+    });
+    assert_eq!(found.map(|fight| fight.party_names()).collect::<Vec<_>>(), [["a", "b"]]);
 }

@@ -5,11 +5,14 @@ use std::collections::HashMap;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Fight,
+    Fight, Party,
     history::{History, Moves},
     snapshot::{Seen, Snapshot},
 };
-use crate::object::{Stored, Subject};
+use crate::{
+    kubernetes::managers::MAKERS,
+    object::{Stored, Subject},
+};
 
 /// Over 10,000 usual Deployments.
 const BUDGET: usize = 20 << 20;
@@ -122,17 +125,20 @@ impl Tracked {
 }
 
 fn fight(uid: &str, subject: &Subject<'static>, snapshot: &Snapshot, moves: &Moves) -> Option<Fight> {
+    // Whoever only had the field to begin with is no party.
+    let over = moves.over.clone()?;
+    let parties: Vec<Party> = moves.parties.iter().filter(|it| it.moves > 1).cloned().collect();
+    let is_bystander =
+        |it: &Party| parties.iter().all(|party| party.manager != it.manager) && !MAKERS.contains(&&*it.manager);
     let others = snapshot.entries.iter().filter(|seen| seen.is_of_the_object()).map(Seen::party);
     Some(Fight {
         subject: subject.clone(),
         uid: uid.into(),
-        over: moves.over.clone()?,
-        parties: moves.parties.clone(),
-        // One that was named once is most likely the one that was not.
-        has_unknown_party: moves.has_unknown_party && moves.parties.len() < 2,
-        bystander: others
-            .filter(|it| moves.parties.iter().all(|party| party.manager != it.manager))
-            .max_by_key(|it| it.size),
+        over,
+        // One that was named twice is most likely the one that was not.
+        has_unknown_party: moves.has_unknown_party && parties.len() < 2,
+        bystander: others.filter(is_bystander).max_by_key(|it| it.size),
+        parties,
         since: moves.since,
         last: moves.last,
         moves: moves.count,

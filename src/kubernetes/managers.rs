@@ -34,6 +34,13 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// The annotation that `kubectl rollout restart` puts on a pod template. Removing it rolls the pods again.
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
+/// Annotations that change hands in the normal course of deploys and of leader election.
+pub const BOOKKEEPING: [&str; 4] = [
+    LAST_APPLIED,
+    "control-plane.alpha.kubernetes.io/leader",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+];
 /// The annotation in which a `hold` rule keeps its record.
 pub const HELD_FIELDS: &str = "fieldwarden.io/held-fields";
 

@@ -1,5 +1,7 @@
 //! The `replicas` section, compiled.
 
+use serde_json::{Value, json};
+
 use super::{HandBackWhen, Mode, format};
 use crate::{
     glob::{Pattern, Patterns},
@@ -58,6 +60,19 @@ impl Replicas {
     /// `extraAppliers` with these `managers` too.
     pub fn extra_appliers_with<'m>(&'m self, managers: impl IntoIterator<Item = &'m str>) -> Vec<&'m str> {
         self.extra_appliers.iter().map(Pattern::as_str).chain(managers).collect()
+    }
+
+    /// `hold` with one more entry.
+    pub fn holds_with(&self, resource: &Resource, namespace: &str) -> Value {
+        let entry = |hold: &format::Hold| {
+            let resources: Value = hold.resources.iter().map(Resource::to_string).collect();
+            json!({"resources": resources, "namespaces": hold.namespaces.iter().map(Pattern::as_str).collect::<Value>()})
+        };
+        self.holds
+            .iter()
+            .map(entry)
+            .chain([json!({"resources": [resource.to_string()], "namespaces": [namespace]})])
+            .collect()
     }
 
     /// The policy lines that make `manager` an applier that is handed back to, and drop nobody.

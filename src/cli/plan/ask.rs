@@ -1,19 +1,19 @@
 //! The dry runs for one object.
 
-use kube::core::Status;
 use serde_json::Value;
 
 use super::{
-    conflicts, helm, leftovers, prunes, remedy,
-    report::{Action, Finding, Plan},
+    conflicts, helm, leftovers, prunes,
+    refusal::note_warnings,
+    remedy,
+    report::{Action, Plan},
 };
 use crate::{
     cli::{manifests::Manifest, session::Session},
     cluster::{dry_run::DryRun, lookups::LookupError},
-    guards::{Check, Depth},
+    guards::Depth,
     kubernetes::{Kind, split_api_version},
     object::{Object, Stored},
-    review::join_warnings,
 };
 
 const ATTEMPTS: usize = 3;
@@ -94,8 +94,22 @@ impl Planner<'_> {
             }
 
             note_warnings(plan, kind, reply.warnings);
-            if let Err(status) = &reply.result {
-                self.note_refusal(plan, manifest, kind, status)?;
+            plan.release = text.as_ref().and_then(|_| helm::Membership::of(&live.object, manifest, self.manager));
+            match &reply.result {
+                // An apply keeps what the last update set, and the next update may not.
+                Err(status) if status.code == 422 && helm::deploys_by_update(&live.object, self.manager) => {
+                    plan.action = Action::Skip;
+                    plan.notes.push(
+                        "Helm updates this release, and whether that is valid cannot be told by a dry run of an apply."
+                            .into(),
+                    );
+                    break;
+                }
+                Err(status) => self.note_refusal(plan, manifest, kind, status)?,
+                Ok(_) => {}
+            }
+            if reply.result.as_ref().is_err_and(|status| status.code == 422) && plan.denial.is_some() {
+                plan.remedies.extend(remedy::for_invalid(&self.session.policy, live, self.manager));
             }
             if text.is_none() {
                 plan.action = if result.is_some() { Action::Create } else { plan.action };
@@ -141,45 +155,8 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn note_refusal(
-        &self,
-        plan: &mut Plan,
-        manifest: &Manifest,
-        kind: &Kind,
-        status: &Status,
-    ) -> Result<(), LookupError> {
-        let message = &status.message;
-        let is_ours = message.contains(".fieldwarden.io\" denied the request: ");
-        let is_awaited = |other: &&Manifest| message.contains(&format!("{:?} not found", other.text("/metadata/name")));
-        let needed = self.input.iter().filter(|other| !std::ptr::eq(*other, manifest) && !is_ours).find(is_awaited);
-        let is_forbidden = status.code == 403 && message.contains(" cannot ") && message.contains(" resource \"");
-        if let Some(other) = needed {
-            plan.action = Action::Skip;
-            plan.notes.push(format!(
-                "It needs {} {}, which is in this input.",
-                other.text("/kind"),
-                other.text("/metadata/name")
-            ));
-        } else if message.contains("field not declared in schema") && self.defines(manifest) {
-            plan.action = Action::Skip;
-            plan.notes.push("It has a field that the cluster's CRD lacks, and its CRD is in this input.".into());
-        } else if is_forbidden || matches!(status.code, 401 | 429 | 504) {
-            return Err(LookupError::Failed(message.clone()));
-        } else {
-            plan.action = Action::Fail;
-            plan.denial = Some(if kind.resource.is("secrets") && !is_ours && status.code != 404 {
-                without_values(status)
-            } else {
-                message.clone()
-            });
-            plan.remedies
-                .extend(is_ours.then(|| "Leave that out of the manifest, or allow this writer in the policy.".into()));
-        }
-        Ok(())
-    }
-
     /// Whether the input has the CRD of this object.
-    fn defines(&self, manifest: &Manifest) -> bool {
+    pub fn defines(&self, manifest: &Manifest) -> bool {
         let wanted =
             ["CustomResourceDefinition", split_api_version(manifest.text("/apiVersion")).0, manifest.text("/kind")];
         self.input.iter().any(|other| ["/kind", "/spec/group", "/spec/names/kind"].map(|it| other.text(it)) == wanted)
@@ -188,29 +165,4 @@ impl Planner<'_> {
 
 pub fn parse(text: &str) -> Result<Object<'_>, LookupError> {
     Object::parse(text).map_err(|_| LookupError::Failed("the API server's answer is not JSON".into()))
-}
-
-fn note_warnings(plan: &mut Plan, kind: &Kind, warnings: Vec<String>) {
-    let code_of =
-        |line: &str| Check::all().map(|it| it.to_string()).find(|code| line.starts_with(&format!("{code}: ")));
-    for warning in join_warnings(warnings, |line| code_of(line).is_some()) {
-        match code_of(&warning) {
-            Some(check) => plan.findings.push(Finding { message: warning[check.len() + 2..].into(), check }),
-            None if kind.resource.is("secrets") => {
-                plan.notes.push("There is a warning, which may quote the Secret.".into());
-            }
-            None => plan.notes.push(warning),
-        }
-    }
-}
-
-/// The API server and other webhooks quote what they refuse.
-fn without_values(status: &Status) -> String {
-    let fields: Vec<&str> =
-        status.details.iter().flat_map(|it| &it.causes).map(|it| &*it.field).filter(|it| !it.is_empty()).collect();
-    let place = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
-    format!(
-        "It is refused with {} {}{place}. The message may quote the Secret; `kubectl apply --server-side --dry-run=server` shows it.",
-        status.code, status.reason
-    )
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::report::{Action, Plan};
 use crate::{
     cli::manifests::Manifest,
     fields::Path,
@@ -43,4 +44,33 @@ fn is_in_a_release(live: &Object<'_>) -> bool {
 pub fn deploys_by_update(live: &Object<'_>, manager: &str) -> bool {
     let mut own = live.entries().iter().filter(|entry| entry.manager.name == manager).peekable();
     manager == HELM && is_in_a_release(live) && own.peek().is_some() && own.all(|entry| !entry.manager.is_apply())
+}
+
+/// What an object that exists is to Helm.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Membership {
+    InARelease,
+    Stranger,
+}
+
+impl Membership {
+    /// Nothing for a CRD, which Helm may have installed without marking it.
+    pub fn of(live: &Object<'_>, manifest: &Manifest, manager: &str) -> Option<Self> {
+        let is_marked = manager == HELM && manifest.text("/kind") != "CustomResourceDefinition";
+        is_marked.then(|| if is_in_a_release(live) { Self::InARelease } else { Self::Stranger })
+    }
+}
+
+/// Helm does not add an object to a release if that exists already. Another object has to show that this is one.
+pub fn refuse_strangers(plans: &mut [Plan]) {
+    if !plans.iter().any(|plan| plan.release == Some(Membership::InARelease)) {
+        return;
+    }
+    for plan in plans.iter_mut().filter(|plan| plan.release == Some(Membership::Stranger)) {
+        plan.action = Action::Fail;
+        plan.denial.get_or_insert(
+            "It exists and belongs to no release, so Helm refuses it: invalid ownership metadata.".into(),
+        );
+        plan.remedies.push("Upgrade with --take-ownership.".into());
+    }
 }

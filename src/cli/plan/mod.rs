@@ -5,6 +5,7 @@ mod conflicts;
 mod helm;
 mod leftovers;
 mod prunes;
+mod refusal;
 mod remedy;
 mod report;
 
@@ -80,6 +81,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     }
     show_progress("");
 
+    helm::refuse_strangers(&mut objects);
     let report = Report { manager, force: *force, objects };
     arguments.output.print(&report, Report::describe)?;
     let has_problem = report.objects.iter().any(report::Plan::has_problem);

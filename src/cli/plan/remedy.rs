@@ -6,10 +6,12 @@ use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover};
 use crate::{
     cli::{session::Session, values::Owner},
     facts::Facts,
-    fields::{Manager, Path},
+    fields::{Entry, Manager, Path},
     glob::{Pattern, Patterns},
     guards::{Inspection, Remedy, StoredCase, migration},
-    policy::{MigrateRule, draft::Draft},
+    kubernetes::KeyKind,
+    object::Stored,
+    policy::{MigrateRule, Policy, Stray, draft::Draft},
     text::{shell_word, summarize},
 };
 
@@ -33,7 +35,8 @@ pub fn all(session: &Session, applied: &Applied<'_>, conflicts: &[Conflict], lef
     let contested = conflicts.iter().filter_map(|it| Some((it.path.as_ref()?, &it.shown.owners, true)));
     for (path, owners, is_conflict) in contested.chain(leftovers.iter().map(|it| (&it.path, &it.shown.owners, false))) {
         if Some(path) == count {
-            remedies.push(for_count(case, manager, is_conflict));
+            let is_by_hand = owners.iter().all(|owner| policy.stray(&entry_of(owner), manager).is_some());
+            remedies.push(for_count(case, manager, is_conflict, is_by_hand));
             continue;
         }
         for owner in owners {
@@ -57,6 +60,30 @@ pub fn all(session: &Session, applied: &Applied<'_>, conflicts: &[Conflict], lef
     remedies
 }
 
+/// A manifest that is valid by itself can clash with what stays beside it, such as a second port of one name.
+pub fn for_invalid(policy: &Policy, Stored { subject, object }: &Stored<'_>, manager: &str) -> Vec<String> {
+    let remedy = |entry: &Entry<'_>| {
+        let mut paths = entry.set().paths_where(Path::is_item);
+        paths.extend(entry.set().leaves());
+        paths.retain(|path| Stray::counts(&subject.resource, path) && KeyKind::of(path).is_none());
+        paths.sort();
+        let (from, fields) = (&entry.manager.name, summarize(Path::worth_naming(&paths)));
+        let command = format!(
+            "fieldwarden repair {} --from {} --to {} --dry-run",
+            subject.as_arguments(),
+            shell_word(from),
+            shell_word(manager)
+        );
+        (!paths.is_empty()).then(|| {
+            format!(
+                "It may clash with {fields}, which {} set and the apply leaves. See: {command}",
+                Owner::of(&entry.manager)
+            )
+        })
+    };
+    object.entries().iter().filter(|entry| policy.stray(&entry.manager, manager).is_some()).filter_map(remedy).collect()
+}
+
 fn entry_of(owner: &Owner) -> Manager<'_> {
     Manager {
         name: owner.manager.as_str().into(),
@@ -66,9 +93,17 @@ fn entry_of(owner: &Owner) -> Manager<'_> {
     }
 }
 
-fn for_count(StoredCase { policy, stored, .. }: StoredCase<'_, '_>, manager: &str, is_conflict: bool) -> String {
+fn for_count(
+    StoredCase { policy, stored, .. }: StoredCase<'_, '_>,
+    manager: &str,
+    is_conflict: bool,
+    is_by_hand: bool,
+) -> String {
     if !is_conflict {
-        return "Declare the count in the manifest, or leave it to an autoscaler. Pruned, it would fall to 1.".into();
+        return "Declare the count in the manifest, or set it with kubectl scale, which leaves no leftover.".into();
+    }
+    if is_by_hand {
+        return "Declare the live count in the manifest.".into();
     }
     let listed = if policy.replicas.hands_back_to(manager) {
         String::new()
@@ -86,7 +121,7 @@ fn for_strays(case: StoredCase<'_, '_>, applied: &Applied<'_>, from: &str, field
     let patterns: Vec<String> = fields.iter().map(Path::to_pattern).collect();
     let parsed = patterns.iter().filter_map(|it| it.parse().ok()).collect();
     let rule = MigrateRule::one_off(Vec::new(), Patterns::of([from]), Pattern::new(to), parsed);
-    // Before its first apply, the applier has no entry to hand anything to.
+    // Before its first apply, or after losing all that it had, the applier has no entry to hand anything to.
     let has_applied = case.stored.object.entries().iter().any(|entry| rule.is_applier(&entry.manager));
     let can_move = || migration::one_off(case, &rule).iter().any(|it| matches!(it.remedy, Remedy::Mend(_)));
     if applied.updates || (has_applied && !can_move()) {
@@ -99,7 +134,7 @@ fn for_strays(case: StoredCase<'_, '_>, applied: &Applied<'_>, from: &str, field
         patterns.iter().filter(|_| patterns.len() <= MAX_FLAGS).map(|it| format!(" --field {}", shell_word(it)));
     format!(
         "{}fieldwarden repair {} --from {} --to {}{}",
-        if has_applied { "" } else { "After the first apply: " },
+        if has_applied { "" } else { "Once an apply has passed, if need be by force: " },
         subject.as_arguments(),
         shell_word(from),
         shell_word(to),

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::helm::Membership;
 use crate::{
     cli::{
         output::{BAD, BOLD, GOOD, NOTABLE, PLAIN, Text, counted},
@@ -50,6 +51,8 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// The commands and rules that end the problems.
     pub remedies: Vec<String>,
+    #[serde(skip)]
+    pub release: Option<Membership>,
 }
 
 #[derive(Clone, Serialize)]

@@ -24,7 +24,7 @@ pub fn obstacle(rule: &MigrateRule, stored: &Stored<'_>, findings: &[Finding]) -
     }
     let appliers: Vec<_> = object.entries().iter().filter(|entry| rule.is_applier(&entry.manager)).collect();
     let cause = match appliers.as_slice() {
-        [] => format!("{to} has never applied it. Apply once, with force if need be"),
+        [] => format!("{to} has no Apply entry: it has never applied it, or has lost all that it had. Apply once, with force if need be"),
         [_, _, ..] => format!("several appliers match {to}. Name one"),
         _ if old().all(|entry| entry.manager.is_apply()) => "only an Update entry is handed over. Have that manager apply without them".into(),
         [only] if old().all(|entry| entry.manager.api_version != subject.api_version()) || only.manager.api_version != subject.api_version() => {

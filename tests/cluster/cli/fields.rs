@@ -160,7 +160,7 @@ fn a_one_off_migration_moves_what_is_named_and_keeps_the_exceptions() {
     let left = repair("deploy/web");
     assert!(left.stdout.contains("keeps .spec.replicas") && left.code == Some(1), "{left:?}");
     ns.by("kubectl-edit").create(&config_map("c").with("/data/a", "b")).ok();
-    assert!(repair("cm/c").stdout.contains("helm has never applied it"));
+    assert!(repair("cm/c").stdout.contains("helm has no Apply entry"));
 }
 
 #[test]

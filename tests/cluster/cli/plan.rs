@@ -189,3 +189,30 @@ fn no_command_prints_a_secrets_values() {
         }
     }
 }
+
+#[test]
+fn a_refusal_is_told_as_the_deploy_would_meet_it() {
+    let (plane, ns) = (&shared().plane, namespace("plan"));
+    let in_release = |object: Value| object.annotation("meta.helm.sh/release-name", "web");
+    let service = |name: &str, port: u16| {
+        named("v1", "Service", name).with("/spec/ports", json!([{"name": "http", "port": port}]))
+    };
+    let planned = |objects: &[Value]| plan(plane, &ns, "--manager helm", &json!(objects).to_string());
+    let fails = |objects: &[Value], part: &str| {
+        let output = planned(objects);
+        assert!(output.stdout.contains(part) && output.code == Some(1), "{part}: {output:?}");
+    };
+
+    ns.by("helm").create(&in_release(service("updated", 80))).ok();
+    assert!(planned(&[service("updated", 8080)]).ok().stdout.contains("1 not checked"));
+
+    ns.by("helm").apply(&in_release(service("edited", 80))).ok();
+    ns.by("kubectl-patch").merge(&service("edited", 80), &service("edited", 90)).ok();
+    fails(&[service("edited", 80)], "It may clash with .spec.ports[port=90,protocol=\"TCP\"], which kubectl-patch");
+
+    ns.by("other").apply(&config_map("stranger").label("a", "b")).ok();
+    fails(&[service("updated", 80), config_map("stranger")], "--take-ownership");
+
+    let homeless = [config_map("absent"), deployment("absent")].map(|it| it.with("/metadata/namespace", "absent"));
+    fails(&homeless, "2 denials");
+}

@@ -147,6 +147,9 @@ fn rollouts_autoscaling_deploys_heartbeats_status_and_held_fields_are_no_fight()
             let conditions = json!([{"type": "Up", "status": "True", "reason": writer, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
             ns.by(writer).through("status").merge(&service, &json!({"status": {"conditions": conditions}})).ok();
         }
+        let replaced = deployment("replaced").image(&format!("app:v{round}"));
+        if round == 0 { ns.create(&replaced) } else { ns.by("kubectl-replace").update(&replaced) }.ok();
+        ns.wait_for(&replaced, |it| !it.annotation_value("deployment.kubernetes.io/revision").is_empty());
         flip_image(&held, 1);
         held.by("argocd-controller")
             .force_apply(&web.clone().with("/spec/paused", true).image(&format!("app:m{round}")))
