@@ -21,13 +21,43 @@ type Result<T> = std::result::Result<T, SyntaxError>;
 pub struct Reader<'a> {
     text: &'a str,
     at: usize,
-    /// The brackets that will close what [`Self::value`] has open.
-    open: Vec<u8>,
+}
+
+/// The objects and arrays that are open, as one bit each. The innermost 64 need no allocation.
+#[derive(Default)]
+struct Open {
+    depth: usize,
+    is_object: u64,
+    outer: Vec<u64>,
+}
+
+impl Open {
+    #[inline(always)]
+    fn push(&mut self, bracket: u8) {
+        if self.depth > 0 && self.depth.is_multiple_of(64) {
+            self.outer.push(self.is_object);
+        }
+        (self.depth, self.is_object) = (self.depth + 1, self.is_object << 1 | u64::from(bracket == b'{'));
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) {
+        (self.depth, self.is_object) = (self.depth - 1, self.is_object >> 1);
+        if self.depth > 0 && self.depth.is_multiple_of(64) {
+            self.is_object = self.outer.pop().unwrap_or_default();
+        }
+    }
+
+    /// The bracket that closes the innermost.
+    #[inline(always)]
+    fn closing(&self) -> Option<u8> {
+        (self.depth > 0).then_some(if self.is_object & 1 == 1 { b'}' } else { b']' })
+    }
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        Self { text, at: 0, open: Vec::new() }
+        Self { text, at: 0 }
     }
 
     /// What `read` makes of a text that must hold one value and nothing else.
@@ -97,7 +127,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn skip(&mut self) -> Result<()> {
-        let (bytes, open) = (self.text.as_bytes(), &mut self.open);
+        let (bytes, mut open) = (self.text.as_bytes(), Open::default());
         let mut at = self.at;
         loop {
             at = skip_space(bytes, at);
@@ -106,10 +136,10 @@ impl<'a> Reader<'a> {
                 Some(&bracket @ (b'{' | b'[')) => {
                     at = skip_space(bytes, at + 1);
                     if bytes.get(at) != Some(&closing(bracket)) {
-                        if open.len() == MAX_DEPTH {
+                        if open.depth == MAX_DEPTH {
                             return Err(SyntaxError { fault: "it is nested more than 12,000 levels deep", at });
                         }
-                        open.push(closing(bracket));
+                        open.push(bracket);
                         at = if bracket == b'{' { skip_key(bytes, at)? } else { at };
                         continue;
                     }
@@ -119,7 +149,7 @@ impl<'a> Reader<'a> {
             }
             // A value has ended, and with it perhaps some of what holds it.
             loop {
-                let Some(&bracket) = open.last() else {
+                let Some(bracket) = open.closing() else {
                     self.at = at;
                     return Ok(());
                 };
@@ -271,4 +301,22 @@ fn skip_scalar(bytes: &[u8], start: usize) -> Result<usize> {
         at = digits(at + 1 + usize::from(is_at(at + 1, b"+-")))?;
     }
     Ok(at)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_bracket_is_matched_however_deep() {
+        let (opening, closing): (Vec<_>, Vec<_>) =
+            (0..200).map(|level| if level % 3 == 0 { ("[", "]") } else { (r#"{"a":"#, "}") }).unzip();
+        let text = |closing: &[&str]| [opening.concat(), "1".into(), closing.iter().rev().copied().collect()].concat();
+        assert!(Json::parse(&text(&closing)).is_ok());
+        for level in 0..closing.len() {
+            let mut wrong = closing.clone();
+            wrong[level] = if wrong[level] == "]" { "}" } else { "]" };
+            assert!(Json::parse(&text(&wrong)).is_err(), "{level}");
+        }
+    }
 }

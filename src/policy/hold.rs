@@ -6,7 +6,7 @@ use super::{Mode, Selector, format, identity::Owner};
 use crate::{
     change::User,
     fields::{Outline, PathPattern},
-    glob::{Pattern, Patterns},
+    glob::{Pattern, PatternIndex, Patterns},
     kubernetes::Resource,
     object::{Object, Subject},
 };
@@ -27,6 +27,34 @@ pub struct HoldRule {
     selector: Option<Selector>,
 }
 
+/// All the rules on one resource at a glance, to rule out most writes without trying each rule.
+#[derive(Debug, Default)]
+pub struct HoldIndex {
+    pub outline: Outline,
+    managers: PatternIndex,
+    has_identities: bool,
+}
+
+impl HoldIndex {
+    pub(super) fn by_resource(rules: &[HoldRule]) -> BTreeMap<Resource, Self> {
+        let mut indexes: BTreeMap<Resource, Self> = BTreeMap::new();
+        for (rule, resource) in rules.iter().flat_map(|rule| rule.resources.iter().map(move |it| (rule, it))) {
+            let index = indexes.entry(resource.clone()).or_default();
+            rule.fields.iter().for_each(|pattern| index.outline.add(pattern));
+            for setter in &rule.setters {
+                index.has_identities |= setter.identities.is_some();
+                setter.managers.iter().flat_map(Patterns::iter).for_each(|pattern| index.managers.insert(pattern, 0));
+            }
+        }
+        indexes
+    }
+
+    /// False only if no setter goes by this name, and none by its identity.
+    pub fn may_have_setter(&self, manager: &str) -> bool {
+        self.has_identities || !self.managers.matching(manager).is_empty()
+    }
+}
+
 impl HoldRule {
     /// Those that are on, the strictest first. The first rule that covers a field decides.
     pub(super) fn compile_all(rules: Vec<format::HoldRule>, top_mode: Mode, appliers: &Patterns) -> Vec<Self> {
@@ -45,15 +73,6 @@ impl HoldRule {
         let mut rules: Vec<Self> = rules.into_iter().map(compile).filter(|rule| rule.mode.is_on()).collect();
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.mode));
         rules
-    }
-
-    pub(super) fn outlines(rules: &[Self]) -> BTreeMap<Resource, Outline> {
-        let mut outlines: BTreeMap<Resource, Outline> = BTreeMap::new();
-        for (rule, resource) in rules.iter().flat_map(|rule| rule.resources.iter().map(move |it| (rule, it))) {
-            let outline = outlines.entry(resource.clone()).or_default();
-            rule.fields.iter().for_each(|pattern| outline.add(pattern));
-        }
-        outlines
     }
 
     pub fn is_enforced(&self) -> bool {

@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use format::{ApiVersion, Document, DocumentKind};
 pub use format::{Exempt, Fights, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
-pub use hold::HoldRule;
+pub use hold::{HoldIndex, HoldRule};
 pub use identity::Identities;
 pub use key_rules::KeyRules;
 pub use migrate::MigrateRule;
@@ -34,13 +34,7 @@ pub use selector::{Labels, Selector};
 pub use source::{CONFIG_MAP_KEY, decode_text};
 pub use stray::Stray;
 
-use crate::{
-    change::User,
-    fields::{Outline, PathPattern},
-    glob::Pattern,
-    kubernetes::Resource,
-    object::Subject,
-};
+use crate::{change::User, fields::PathPattern, glob::Pattern, kubernetes::Resource, object::Subject};
 
 /// A valid policy, ready to be matched against writes. Each rule has the mode that applies to it,
 /// and a rule that is `off` is not here at all:
@@ -57,8 +51,7 @@ pub struct Policy {
     pub replicas: Replicas,
     pub references: References,
     pub holds: Vec<HoldRule>,
-    /// Of the paths that `holds` name in each resource.
-    pub hold_outlines: BTreeMap<Resource, Outline>,
+    pub hold_indexes: BTreeMap<Resource, HoldIndex>,
     pub protection: Protection,
     pub migrations: Vec<MigrateRule>,
     pub fights: Fights,
@@ -135,7 +128,7 @@ impl Policy {
             named_resources,
             named_fields,
             exempt,
-            hold_outlines: HoldRule::outlines(&holds),
+            hold_indexes: HoldIndex::by_resource(&holds),
             holds,
             replicas,
             references: References::compile(controller_refs, mode),

@@ -34,9 +34,8 @@ use super::{
 };
 use crate::{
     change::{Operation, may_change},
-    fields::Outline,
     kubernetes::{Catalog, KeyKind, KeyPlace, Resource, Subresource},
-    policy::{HoldRule, Policy},
+    policy::{HoldIndex, HoldRule, Policy},
 };
 
 /// A route of its own, since no write may be judged twice. An older server does not have it, but
@@ -101,9 +100,9 @@ impl Guard for Hold {
 
     fn judge(case: Case<'_, '_>) -> Vec<Finding> {
         let Case { policy, write, facts, route } = case;
-        let Some(outline) = policy.hold_outlines.get(&write.subject.resource) else { return Vec::new() };
+        let Some(index) = policy.hold_indexes.get(&write.subject.resource) else { return Vec::new() };
         let has_record = [&write.new, &write.old].into_iter().any(|object| record::json_in(object).is_some());
-        if !has_record && !write.may_shift_owners() && !concerns_a_setter(case, outline) {
+        if !has_record && !write.may_shift_owners() && !concerns_a_setter(case, index) {
             return Vec::new();
         }
         let rules: Vec<&HoldRule> = policy.holds_on(&write.subject).collect();
@@ -126,12 +125,11 @@ impl Guard for Hold {
 }
 
 /// Whether the write may change a held path, and a setter, or what a migration makes look like a deploy, can be involved.
-fn concerns_a_setter(Case { policy, write, .. }: Case<'_, '_>, outline: &Outline) -> bool {
-    let names = writer::names_in(write);
+fn concerns_a_setter(Case { policy, write, .. }: Case<'_, '_>, index: &HoldIndex) -> bool {
+    let names = write.new.entries().iter().map(|entry| &*entry.manager.name);
     let has_setter =
-        |rule: &HoldRule| names.iter().any(|it| rule.lists_setter(it)) || rule.is_setter(None, &write.user);
-    (policy.holds.iter().any(has_setter) || policy.migrations_of(&write.subject.resource).next().is_some())
-        && may_change(write, outline)
+        names.chain([write.field_manager.as_deref().unwrap_or_default()]).any(|it| index.may_have_setter(it));
+    (has_setter || policy.migrations_of(&write.subject.resource).next().is_some()) && may_change(write, &index.outline)
 }
 
 /// The subresources through which the record can be written.
