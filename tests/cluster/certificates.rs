@@ -52,7 +52,7 @@ fn replicas_that_start_at_once_end_with_one_ca() {
         String::from_utf8(STANDARD.decode(bundle.as_str().unwrap()).unwrap()).unwrap().matches("BEGIN").count(),
         1
     );
-    assert_eq!(published(&plane), vec![bundle; 6]);
+    assert_eq!(published(&plane), vec![bundle; 8]);
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn with_files_an_injected_bundle_is_left_alone_unless_a_ca_is_given() {
     };
 
     let server = start(&["--tls-ca=ca.crt"]);
-    assert_eq!(published(&plane), vec![ca.clone(); 6]);
+    assert_eq!(published(&plane), vec![ca.clone(); 8]);
     assert!(is_guarded());
     drop(server);
 
@@ -152,6 +152,6 @@ fn with_files_an_injected_bundle_is_left_alone_unless_a_ca_is_given() {
     }
     let server = start(&[]);
     install.set_policy(&server, "replicas: {mode: off}");
-    assert_eq!(published(&plane), vec![injected; 6]);
+    assert_eq!(published(&plane), vec![injected; 8]);
     assert!(is_guarded() && !plane.home().exists(&secret("fieldwarden-tls")));
 }
