@@ -1,4 +1,4 @@
-//! Walks the stored objects and runs the guards on each, one page at a time.
+//! Walks the stored objects and runs the guards on each, a few at a time.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +8,8 @@ use std::{
 use crate::{
     cluster::{
         discovery,
-        lookups::{LookupError, Lookups, read_page},
+        listing::{Listing, Selection},
+        lookups::{LookupError, Lookups},
     },
     facts::{Caches, Facts, Installation, Query},
     guards::{self, Depth, Finding, Inspection, StoredCase},
@@ -17,10 +18,10 @@ use crate::{
     policy::Policy,
 };
 
-/// For all the lookups of one page.
+/// For all the lookups of one batch of objects.
 const LOOKUP_DEADLINE: Duration = Duration::from_mins(5);
-/// A list whose page takes longer has most likely lost its connection.
-const PAGE_TIMEOUT: Duration = Duration::from_mins(2);
+/// A list whose batch takes longer has most likely lost its connection.
+const BATCH_TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct Audit<'a> {
     pub policy: &'a Policy,
@@ -152,17 +153,14 @@ impl Audit<'_> {
             return Ok(());
         }
 
-        let mut token = None;
-        loop {
-            let page = tokio::time::timeout(PAGE_TIMEOUT, self.lookups.page(kind, self.namespace, depth, token));
-            let page = page.await.map_err(|_| LookupError::Late)??;
-            let objects;
-            (objects, token) = read_page(&page)?;
-            self.inspect(kind, objects, facts, observer, summary).await;
-            if token.is_none() {
-                return Ok(());
-            }
+        let mut listing =
+            Listing::new(self.lookups, Selection { kind, namespace: self.namespace, labels: None, depth });
+        while let Some(batch) =
+            tokio::time::timeout(BATCH_TIMEOUT, listing.next()).await.map_err(|_| LookupError::Late)??
+        {
+            self.inspect(kind, batch.objects()?, facts, observer, summary).await;
         }
+        Ok(())
     }
 
     fn note_owner_kinds(&self, objects: &[Stored<'_>], summary: &mut Summary) {

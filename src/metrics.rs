@@ -24,6 +24,8 @@ pub struct Metrics {
     pub fights_unwatched: IntGaugeVec,
     pub fights_forgotten: IntCounter,
     pub lookups: IntCounterVec,
+    pub lookups_saved: IntCounter,
+    pub workloads_indexed: IntGaugeVec,
     pub events: IntCounterVec,
     pub sync_errors: IntCounterVec,
     pub policy_valid: IntGauge,
@@ -74,6 +76,14 @@ impl Metrics {
                 )?,
             )?,
             lookups: counter("lookups_total", "Live reads for a guard, by result.", &["result"])?,
+            lookups_saved: listed(
+                &registry,
+                IntCounter::new("lookups_saved_total", "Questions that another review's live read has answered.")?,
+            )?,
+            workloads_indexed: by_resource(
+                "workloads_indexed",
+                "1 while a resource's selectors are known from a watch.",
+            )?,
             events: counter("events_total", "Events to be written, by result.", &["result"])?,
             sync_errors: counter("sync_errors_total", "Failures of background work, which is retried.", &["task"])?,
             duration: listed(&registry, HistogramVec::new(duration, &["route"])?)?,

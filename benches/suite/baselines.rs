@@ -1,6 +1,6 @@
 //! Two webhooks that decide nothing, on the same HTTP and TLS stack as the product.
 
-use std::{net::TcpListener, path::Path, process::Command};
+use std::{fs, net::TcpListener, path::Path, process::Command};
 
 use axum::{Router, body::Bytes, extract::DefaultBodyLimit, http::header::CONTENT_TYPE, routing::post};
 use axum_server::{
@@ -12,13 +12,49 @@ use kube::core::{
     admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
 };
 
-use crate::support::Server;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
+
+use crate::support::{Client, ControlPlane, Install, Object, Server, dev_pair, objects::webhook_configuration};
 
 pub const VARIABLE: &str = "FIELDWARDEN_BASELINE";
 
 /// Runs this program again as `floor` or `typed`, with the pair in `folder`.
 pub fn start(mut command: Command, baseline: &str, folder: &Path) -> Server {
     Server::start(command.env(VARIABLE, baseline).current_dir(folder))
+}
+
+pub fn only_in(ns: &Client) -> Value {
+    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": [ns.namespace]}]})
+}
+
+/// Leaves the other namespaces to the baselines.
+pub fn confine_product_to(plane: &ControlPlane, ns: &Client) {
+    let confine = |mut stored: Value| {
+        for hook in stored["webhooks"].as_array_mut().unwrap() {
+            hook["namespaceSelector"] = only_in(ns);
+        }
+        stored
+    };
+    for shell in Install::shells() {
+        plane.admin.edit(&shell, confine).ok();
+    }
+}
+
+/// Starts the floor, and has it called in one namespace. It is reached through the Service, as the product is.
+pub fn register_floor(plane: &ControlPlane, ns: &Client, configurations: &[&str], rules: &Value) -> Server {
+    let folder = dev_pair();
+    let floor = start(Server::command(&std::env::current_exe().unwrap()), "floor", &folder);
+    let service =
+        json!({"name": "fieldwarden", "namespace": "fieldwarden", "port": floor.address.port(), "path": "/mutate"});
+    let client_config =
+        json!({"service": service, "caBundle": STANDARD.encode(fs::read(folder.join("ca.crt")).unwrap())});
+    for kind in configurations {
+        let configuration = webhook_configuration(kind, "floor", &client_config, rules);
+        plane.admin.create(&configuration.with("/webhooks/0/namespaceSelector", only_in(ns))).ok();
+    }
+    plane.settle_webhooks();
+    floor
 }
 
 /// Reads the body and echoes the uid, which comes first.
@@ -47,7 +83,7 @@ pub fn serve(baseline: &str) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     for name in ["webhook", "admin"] {
-        println!("{}", serde_json::json!({"listener": name, "address": listener.local_addr().unwrap()}));
+        println!("{}", json!({"listener": name, "address": listener.local_addr().unwrap()}));
     }
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let tls = RustlsAcceptor::new(RustlsConfig::from_pem_file("tls.crt", "tls.key").await.unwrap())

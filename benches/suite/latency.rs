@@ -1,28 +1,19 @@
 //! The median write through a real API server. Each set-up has a namespace, and writes take them in turn.
 
-use std::{fs, time::Instant};
+use std::time::Instant;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::{
-    baselines,
+    baselines::{self, only_in},
     fixture::{rules, workload},
     median,
-    support::{
-        Client, ControlPlane, Install, Object, Server, dev_pair,
-        objects::{named, webhook_configuration},
-        wait_until,
-    },
+    support::{Client, ControlPlane, Install, Object, objects::named, wait_until},
     target,
 };
 
 const WRITES: usize = 1000;
 const GROUP: &str = "admissionregistration.k8s.io/v1";
-
-fn only_in(ns: &Client) -> Value {
-    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": [ns.namespace]}]})
-}
 
 fn deployment_updates() -> Value {
     json!([{"operations": ["UPDATE"], "apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"]}])
@@ -34,37 +25,13 @@ pub fn run() {
     let [_, floor, vap, guarded] = &arms;
     let server = Install(&plane).complete("");
     plane.stop_controllers();
-    for shell in Install::shells() {
-        plane
-            .admin
-            .edit(&shell, |mut stored| {
-                for hook in stored["webhooks"].as_array_mut().unwrap() {
-                    hook["namespaceSelector"] = only_in(guarded);
-                }
-                stored
-            })
-            .ok();
-    }
+    baselines::confine_product_to(&plane, guarded);
     for ns in &arms {
         ns.as_user("ada", &["team-0"]).by("helm").apply(&workload("web", 1)).ok();
     }
 
-    let folder = dev_pair();
-    let baseline = baselines::start(Server::command(&std::env::current_exe().unwrap()), "floor", &folder);
-    // Reached through the Service, as the product is.
-    let service =
-        json!({"name": "fieldwarden", "namespace": "fieldwarden", "port": baseline.address.port(), "path": "/mutate"});
-    let client_config =
-        json!({"service": service, "caBundle": STANDARD.encode(fs::read(folder.join("ca.crt")).unwrap())});
-    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
-        plane
-            .admin
-            .create(
-                &webhook_configuration(kind, "floor", &client_config, &deployment_updates())
-                    .with("/webhooks/0/namespaceSelector", only_in(floor)),
-            )
-            .ok();
-    }
+    let both = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+    let _floor = baselines::register_floor(&plane, floor, &both, &deployment_updates());
 
     for (name, count) in [("The shipped policy", 0), ("50 protect rules on Deployments", 50)] {
         Install(&plane).set_policy(&server, &rules(count));
@@ -74,10 +41,11 @@ pub fn run() {
         println!(
             "{name}: no webhook {none:.2} ms, two floor webhooks {floor:.2} ms, ValidatingAdmissionPolicy {vap:.2} ms, fieldwarden {guarded:.2} ms"
         );
-        println!(
-            "  {ratio:.3} x two floor webhooks {}",
-            if count == 0 { target(ratio <= 1.05, "1.05") } else { String::new() }
-        );
+        println!("  {ratio:.3} x two floor webhooks {}", target(ratio <= 1.05, "1.05"));
+        if count == 0 {
+            println!("  {:.3} x no webhook {}", guarded / none, target(guarded <= 1.1 * none, "1.1"));
+            println!("  {:.3} x the ValidatingAdmissionPolicy {}", guarded / vap, target(guarded <= vap, "1"));
+        }
     }
 }
 

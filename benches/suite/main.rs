@@ -9,6 +9,8 @@
 )]
 
 mod baselines;
+mod bursts;
+mod crowds;
 mod fights;
 mod fixture;
 mod latency;
@@ -26,10 +28,12 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 8] = [
     ("throughput", throughput::run),
     ("limits", limits::run),
     ("latency", latency::run),
+    ("crowds", crowds::run),
+    ("bursts", bursts::run),
     ("reaction", reaction::run),
     ("memory", memory::run),
     ("plan", plan::run),

@@ -60,7 +60,7 @@ pub fn run() {
         let started = mib(server.process.memory("VmHWM"));
         let audited = server.wait_for_log("audit finished");
         assert!(audited["objects"].as_u64().unwrap() >= workloads as u64, "{audited}");
-        relist(&plane, workloads / 2);
+        relist(&plane, &server, workloads / 2);
         let peak = mib(server.process.memory("VmHWM"));
         println!(
             "{workloads} workloads: {started:.1} MiB after start-up, peak {peak:.1} MiB after an audit and a relist {}",
@@ -87,24 +87,11 @@ pub fn run() {
     );
 }
 
-/// Restarts the API server, which expires every watch, and waits until all HPAs are listed again.
-fn relist(plane: &ControlPlane, autoscalers: usize) {
+/// Restarts the API server, which expires every watch, and waits until all HPAs and workloads are listed again.
+fn relist(plane: &ControlPlane, server: &Server, autoscalers: usize) {
     // Moves the cluster past the version that the watches hold.
     plane.admin.create(&objects::config_map(&crate::support::unique("later"))).ok();
     plane.without_api_server(|| ());
-    wait_until("the relist", || {
-        let metrics = plane.admin.send("GET", "/metrics", "", "").ok();
-        let is_listing = |line: &&str| {
-            ["apiserver_request_total{code=\"200\"", "horizontalpodautoscalers", "verb=\"LIST\""]
-                .iter()
-                .all(|part| line.contains(part))
-        };
-        let pages: usize = metrics
-            .text("")
-            .lines()
-            .filter(is_listing)
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap())
-            .sum();
-        pages >= autoscalers / 250
-    });
+    wait_until("the relist", || plane.lists_of("horizontalpodautoscalers") >= autoscalers / 250);
+    Install::wait_for_index(server);
 }

@@ -32,7 +32,7 @@ pub fn run() {
     ] {
         rows.push((path, fifty.case(path, &reviews.harmless, NOTHING_FOUND), 4.0));
     }
-    rows.push(("patched", fifty.case("/mutate", &reviews.patched, "JSONPatch"), 2.0));
+    rows.push(("patched", fifty.case("/mutate", &reviews.patched, "JSONPatch"), 3.0));
     let denied = rows.len();
     rows.push(("denied", fifty.case("/mutate", &reviews.denied, "protectedKeys/changed"), 2.0));
     rows.push(("1,000 rules", thousand.case("/mutate", &reviews.harmless, NOTHING_FOUND), 0.0));
@@ -48,6 +48,8 @@ pub fn run() {
     for (index, (name, least)) in labels.into_iter().enumerate() {
         let (rate, to_typed, to_floor) = (rounds.rate(index), rounds.ratio(index, TYPED), rounds.ratio(index, FLOOR));
         let verdict = if least > 0.0 { target(to_typed >= least, &format!("{least} x typed")) } else { String::new() };
+        let is_route = name.starts_with('/');
+        let verdict = if is_route { format!("{verdict} {}", target(to_floor >= 0.7, "70%")) } else { verdict };
         println!("{name:26} {rate:7.0}/s {to_typed:6.2} x typed {:4.0}% of floor  {verdict}", to_floor * 100.0);
     }
     for (name, many, few) in [("nothing found", denied + 1, MUTATE), ("denied", denied + 2, denied)] {

@@ -38,6 +38,11 @@ rbac:
   # More that fieldwarden may read, such as the custom kinds that own or scale your objects.
   extraRules: []
 
+# Lets the lookups that a write waits for pass the API server's queue of ordinary requests.
+flowSchema:
+  enabled: true
+  priorityLevel: workload-high
+
 # For control planes that cannot reach pod addresses, such as EKS with a custom CNI.
 hostNetwork:
   enabled: false

@@ -107,7 +107,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let findings = guards::judge(Case { policy: &policy, write: &write, facts: &facts, route: Route::MUTATE });
     let Verdict { response, outcomes } = Verdict::new(&write, findings);
 
-    let questions = facts.take_questions().into_iter().filter(|query| !matches!(query, Query::Autoscalers { .. }));
+    let questions = facts.take_questions().into_keys().filter(|query| !matches!(query, Query::Autoscalers { .. }));
     let mut skipped_lookups: Vec<String> = questions.map(|query| query.to_string()).collect();
     if facts.was_asked_for_an_autoscaler() && !arguments.autoscaled {
         skipped_lookups.push("whether an autoscaler targets it (--autoscaled assumes so)".into());

@@ -77,7 +77,7 @@ impl Session {
         let mut session = Self {
             namespace: (!all_namespaces)
                 .then(|| connection.namespace.clone().unwrap_or_else(|| client.default_namespace().into())),
-            lookups: Lookups::patient(client),
+            lookups: Lookups::new(client),
             caches: Caches::default(),
             policy: Policy::default(),
             policy_source: "the default policy".into(),

@@ -19,10 +19,12 @@ use super::{
 };
 use crate::{
     cluster::{
+        listing::Selection,
         lookups::LookupError,
         writes::{self, Signal},
     },
     fights::{Fight, Over, Party, Tracker},
+    guards::Depth,
     kubernetes::{Kind, Resource},
     text::{printable, printable_json},
 };
@@ -98,7 +100,8 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     });
     let (client, namespace) = (&session.lookups.client, session.namespace.as_deref());
     let watches = kinds.iter().map(|kind| {
-        writes::follow(client, kind, namespace, |signal| watch.borrow_mut().take(kind, kinds.len(), signal))
+        let selection = Selection { kind, namespace, labels: None, depth: Depth::Metadata };
+        writes::follow(client, selection, |signal| watch.borrow_mut().take(kind, kinds.len(), signal))
     });
     let redraw = async {
         while watch.borrow_mut().goes_on(kinds.len()) {
@@ -148,7 +151,7 @@ impl Watch<'_> {
                 }
                 return;
             }
-            Signal::Deleted { uid } => return self.tracker.remove(uid),
+            Signal::Deleted(stored) => return self.tracker.remove(&stored.object.meta_text("uid")),
             Signal::Open => None,
             Signal::Failed(error) => Some(error),
         };

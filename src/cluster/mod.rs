@@ -8,12 +8,14 @@ pub mod dry_run;
 pub mod events;
 mod hooks;
 pub mod installation;
+pub mod listing;
 pub mod lookups;
 pub mod policy_map;
 pub mod schemas;
 pub mod secret;
 mod watch;
 pub mod webhooks;
+pub mod workloads;
 pub mod writes;
 
 use std::{path::Path, time::Duration};

@@ -1,4 +1,4 @@
-//! The metadata of each object of a resource, as it is written. It lists nothing and reads no values.
+//! Each object of a resource, as it is written.
 
 use std::{pin::pin, time::Duration};
 
@@ -10,13 +10,14 @@ use kube::{
 };
 
 use super::{
+    listing::Selection,
     lookups::{LookupError, MAX_OBJECT_BYTES, collection},
     status_of,
     watch::{LIFETIME_SECONDS, backoff},
 };
 use crate::{
+    guards::Depth,
     json::{Json, Reader, text_of},
-    kubernetes::Kind,
     object::{Object, Stored},
 };
 
@@ -27,51 +28,71 @@ pub enum Signal<'s> {
     /// The watch is open, for the first time or again.
     Open,
     Written(&'s Stored<'s>),
-    Deleted {
-        uid: &'s str,
-    },
+    Deleted(&'s Stored<'s>),
     /// It is tried again.
     Failed(LookupError),
 }
 
-/// Never returns.
-pub async fn follow(client: &Client, kind: &Kind, namespace: Option<&str>, tell: impl Fn(Signal<'_>)) {
+/// From now on, and without listing what is there. Never returns.
+pub async fn follow(client: &Client, selection: Selection<'_>, tell: impl Fn(Signal<'_>)) {
+    // The shortest list says where now is. Asking the watch for no initial events takes a feature gate before 1.34.
+    let now = || async {
+        let request = collection(selection.kind, selection.namespace).list_metadata(&ListParams::default().limit(1));
+        let list = client.request_text(request.map_err(kube::Error::BuildRequest)?).await;
+        let list = list.map_err(|error| failure(selection, error))?;
+        Ok(Object::parse(&list).unwrap_or_default().meta_text("resourceVersion").into())
+    };
+    follow_from(client, selection, now, tell).await;
+}
+
+/// `start` gives the version to begin at, and is asked again whenever the watch cannot be resumed. Never returns.
+pub(super) async fn follow_from<F: Future<Output = Result<String, LookupError>>>(
+    client: &Client,
+    selection: Selection<'_>,
+    start: impl Fn() -> F,
+    tell: impl Fn(Signal<'_>),
+) {
     let (mut version, mut waits) = (None, backoff());
     loop {
-        let Err(error) = watch(client, kind, namespace, &mut version, &tell).await else {
+        let attempt = async {
+            if version.is_none() {
+                version = Some(start().await?);
+            }
+            watch(client, selection, &mut version, &tell).await.map_err(|error| failure(selection, error))
+        };
+        let Err(error) = attempt.await else {
             waits.reset();
             continue;
         };
-        let is_refused = matches!(status_of(&error), Some(403 | 404));
-        tell(Signal::Failed(match status_of(&error) {
-            Some(403) => LookupError::Forbidden { verb: "list and watch", resource: kind.resource.clone() },
-            _ => error.into(),
-        }));
-        tokio::time::sleep(waits.next().filter(|_| !is_refused).unwrap_or(RETRY_FORBIDDEN)).await;
+        let wait = waits.next().filter(|_| !matches!(error, LookupError::Forbidden { .. }));
+        tell(Signal::Failed(error));
+        tokio::time::sleep(wait.unwrap_or(RETRY_FORBIDDEN)).await;
     }
 }
 
-/// Until the API server ends it. Where it cannot be resumed, `version` is left empty, and what is missed stays missed.
+fn failure(selection: Selection<'_>, error: kube::Error) -> LookupError {
+    match status_of(&error) {
+        Some(403) => LookupError::Forbidden { verb: "list and watch", resource: selection.kind.resource.clone() },
+        _ => error.into(),
+    }
+}
+
+/// Until the API server ends it. Where it cannot be resumed, `version` is left empty.
 async fn watch(
     client: &Client,
-    kind: &Kind,
-    namespace: Option<&str>,
+    Selection { kind, namespace, labels, depth }: Selection<'_>,
     version: &mut Option<String>,
     tell: &impl Fn(Signal<'_>),
 ) -> kube::Result<()> {
-    let collection = collection(kind, namespace);
-    if version.is_none() {
-        // The shortest list says where now is. Asking the watch for no initial events takes a feature gate before 1.34.
-        let list = client
-            .request_text(collection.list_metadata(&ListParams::default().limit(1)).map_err(kube::Error::BuildRequest)?)
-            .await?;
-        *version = Some(Object::parse(&list).unwrap_or_default().meta_text("resourceVersion").into());
-    }
-    let request = collection
-        .watch_metadata(&WatchParams::default().timeout(LIFETIME_SECONDS), version.as_deref().unwrap_or_default());
+    let (collection, from) = (collection(kind, namespace), version.as_deref().unwrap_or_default());
+    let params =
+        WatchParams { label_selector: labels.map(Into::into), ..WatchParams::default().timeout(LIFETIME_SECONDS) };
+    let request =
+        if depth == Depth::Whole { collection.watch(&params, from) } else { collection.watch_metadata(&params, from) };
     let events = client.request_stream(request.map_err(kube::Error::BuildRequest)?).await;
-    let mut events =
-        pin!(events.inspect_err(|error| drop(version.take_if(|_| status_of(error).is_some_and(|code| code != 429))))?);
+    let mut events = pin!(events.inspect_err(|error| drop(
+        version.take_if(|_| status_of(error).is_some_and(|code| !matches!(code, 403 | 429)))
+    ))?);
     tell(Signal::Open);
     loop {
         let mut line = String::new();
@@ -91,7 +112,7 @@ async fn watch(
             }
         }
         match &*change {
-            "DELETED" => tell(Signal::Deleted { uid: &object.meta_text("uid") }),
+            "DELETED" => tell(Signal::Deleted(&Stored::new(kind, object))),
             "BOOKMARK" => {}
             _ => tell(Signal::Written(&Stored::new(kind, object))),
         }

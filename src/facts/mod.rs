@@ -5,23 +5,29 @@
 
 mod autoscalers;
 mod installation;
-mod objects;
+mod metadata;
+mod workload;
+mod workload_index;
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashMap,
+    collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
+    ops::ControlFlow,
     sync::Arc,
 };
 
 use arc_swap::ArcSwap;
 pub use autoscalers::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target};
 pub use installation::{Installation, Unguarded};
-pub use objects::{Metadata, Workload};
+pub use metadata::Metadata;
+pub use workload::{LabelSet, Token, Workload};
+pub use workload_index::{MAX_WORKLOAD_BYTES, WorkloadIndex};
 
 use crate::{
     kubernetes::{Catalog, Resource},
     object::OwnerRef,
+    policy::{Labels, Mode},
 };
 
 /// What is kept current by watches.
@@ -29,11 +35,16 @@ use crate::{
 pub struct Caches {
     pub catalog: ArcSwap<Catalog>,
     pub autoscalers: Autoscalers,
+    pub workloads: WorkloadIndex,
 }
 
 impl Default for Caches {
     fn default() -> Self {
-        Self { catalog: ArcSwap::from_pointee(Catalog::built_in()), autoscalers: Autoscalers::default() }
+        Self {
+            catalog: ArcSwap::from_pointee(Catalog::built_in()),
+            autoscalers: Autoscalers::default(),
+            workloads: WorkloadIndex::default(),
+        }
     }
 }
 
@@ -57,6 +68,7 @@ impl ObjectKey {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Query {
     Metadata(ObjectKey),
+    Labels(ObjectKey),
     Workload(ObjectKey),
     Workloads { resource: Resource, namespace: String },
     Autoscalers { namespace: String },
@@ -66,6 +78,7 @@ impl fmt::Display for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Metadata(key) => write!(f, "the metadata of {} {:?}", key.kind, key.name),
+            Self::Labels(key) => write!(f, "the labels of {} {:?}", key.kind, key.name),
             Self::Workload(key) => write!(f, "the selector of {} {:?}", key.kind, key.name),
             Self::Workloads { resource, namespace } => write!(f, "the {resource} in namespace {namespace:?}"),
             Self::Autoscalers { namespace } => write!(f, "the autoscalers in namespace {namespace:?}"),
@@ -76,6 +89,7 @@ impl fmt::Display for Query {
 #[derive(Clone, Debug)]
 pub enum Answer {
     Found(Arc<Metadata>),
+    Labels(Arc<Labels>),
     Workloads(Arc<[Workload]>),
     Autoscalers(Arc<Autoscalers>),
     Missing,
@@ -93,24 +107,25 @@ pub struct LookupFailed;
 /// The facts for one review.
 ///
 /// ```text
-/// facts.ask(owner)                    Unknown, and the question is noted
+/// facts.ask(owner, mode)              Unknown, and the question is noted
 /// facts.take_questions()              [owner], which the caller looks up
 /// facts.learn(owner, Missing)
-/// facts.ask(owner)                    Missing
+/// facts.ask(owner, mode)              Missing
 /// ```
 pub struct Facts<'c> {
     pub catalog: Arc<Catalog>,
-    autoscalers: &'c Autoscalers,
+    caches: &'c Caches,
     asked_for_autoscaler: Cell<bool>,
     answers: HashMap<Query, Answer>,
-    asked: RefCell<Vec<Query>>,
+    /// With the strictest mode of the checks that wait for each.
+    asked: RefCell<BTreeMap<Query, Mode>>,
 }
 
 impl<'c> Facts<'c> {
     pub fn new(caches: &'c Caches) -> Self {
         Self {
             catalog: caches.catalog.load_full(),
-            autoscalers: &caches.autoscalers,
+            caches,
             asked_for_autoscaler: Cell::new(false),
             answers: HashMap::new(),
             asked: RefCell::default(),
@@ -119,17 +134,52 @@ impl<'c> Facts<'c> {
 
     pub fn autoscaler_of(&self, target: &Target) -> Option<Autoscaler> {
         self.asked_for_autoscaler.set(true);
-        self.autoscalers.of(target)
+        self.caches.autoscalers.of(target)
     }
 
     /// Asks the API server and not the cache. With no cluster to ask, there is no autoscaler.
-    pub fn live_autoscaler_of(&self, target: &Target) -> Result<Option<Autoscaler>, LookupFailed> {
+    pub fn live_autoscaler_of(&self, target: &Target, mode: Mode) -> Result<Option<Autoscaler>, LookupFailed> {
         let query = Query::Autoscalers { namespace: target.namespace().into() };
         let was_tried = self.answers.contains_key(&query);
-        match self.ask(query) {
+        match self.ask(query, mode) {
             Answer::Autoscalers(listed) => Ok(listed.of(target)),
             _ if was_tried => Err(LookupFailed),
             _ => Ok(None),
+        }
+    }
+
+    /// The names of the workloads in a namespace that pass `test`, and that are known to do so now.
+    pub fn workloads_where(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        mode: Mode,
+        test: impl Fn(&Workload) -> bool,
+    ) -> BTreeSet<String> {
+        /// Bounds the reads for one object. A message names fewer.
+        const MAX_SUSPECTS: usize = 8;
+        let Some(kind) = self.catalog.get(resource) else { return BTreeSet::new() };
+        let passing =
+            |all: &[Workload]| all.iter().filter(|it| test(it)).map(|it| it.name.to_string()).collect::<Vec<_>>();
+        let (mut confirmed, mut unanswered) = (BTreeSet::new(), 0);
+        let confirm = |suspect: &Workload| {
+            if test(suspect) {
+                let (api_version, name) = (kind.api_version(), suspect.name.to_string());
+                let key = ObjectKey { api_version, kind: kind.name.clone(), namespace: namespace.into(), name };
+                match self.ask(Query::Workload(key), mode) {
+                    Answer::Workloads(live) => confirmed.extend(passing(&live)),
+                    Answer::Unknown => unanswered += 1,
+                    _ => {}
+                }
+            }
+            if confirmed.len() + unanswered < MAX_SUSPECTS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        if self.caches.workloads.visit(resource, namespace, confirm) {
+            return confirmed;
+        }
+        match self.ask(Query::Workloads { resource: resource.clone(), namespace: namespace.into() }, mode) {
+            Answer::Workloads(listed) => passing(&listed).into_iter().collect(),
+            _ => BTreeSet::new(),
         }
     }
 
@@ -142,20 +192,18 @@ impl<'c> Facts<'c> {
         self.answers.retain(|query, _| keep(query));
     }
 
-    pub fn ask(&self, query: Query) -> Answer {
+    /// `mode` is that of the check which needs the answer.
+    pub fn ask(&self, query: Query, mode: Mode) -> Answer {
         if let Some(answer) = self.answers.get(&query) {
             return answer.clone();
         }
-        self.asked.borrow_mut().push(query);
+        self.asked.borrow_mut().entry(query).and_modify(|known| *known = mode.max(*known)).or_insert(mode);
         Answer::Unknown
     }
 
     /// The questions that went unanswered since the last call, each once.
-    pub fn take_questions(&mut self) -> Vec<Query> {
-        let mut questions = self.asked.take();
-        questions.sort();
-        questions.dedup();
-        questions
+    pub fn take_questions(&mut self) -> BTreeMap<Query, Mode> {
+        self.asked.take()
     }
 
     pub fn learn(&mut self, query: Query, answer: Answer) {

@@ -173,7 +173,7 @@ impl Row {
             if questions.is_empty() {
                 return result;
             }
-            for query in questions {
+            for query in questions.into_keys() {
                 let answer = self.answer(kind, &query).unwrap_or(Answer::Unknown);
                 facts.learn(query, answer);
             }
@@ -215,11 +215,14 @@ impl Row {
             }
             Query::Metadata(key) if key.kind == "Gadget" => Answer::NotServed,
             Query::Metadata(key) if key.namespace.is_empty() && kind_named(&key.kind)?.namespaced => Answer::Namespaced,
-            Query::Metadata(key) | Query::Workload(key) => {
+            Query::Metadata(key) | Query::Labels(key) | Query::Workload(key) => {
                 match stored(&key.kind)?.iter().find(|(name, _)| *name == key.name) {
                     None => Answer::Missing,
                     Some((_, text)) if matches!(query, Query::Workload(_)) => {
                         Answer::Workloads([workload(&key.kind, text)].into())
+                    }
+                    Some((_, text)) if matches!(query, Query::Labels(_)) => {
+                        Answer::Labels(Arc::new(Object::parse(text).unwrap().labels()))
                     }
                     Some((_, text)) => Answer::Found(Arc::new(Metadata::of(&Object::parse(text).unwrap()))),
                 }

@@ -4,11 +4,13 @@
 //! nesting, and its `RawValue` refuses one reserved map key that any custom resource can hold.
 
 mod differences;
+mod items;
 mod reader;
 
 use std::{borrow::Cow, ops::ControlFlow};
 
 pub use differences::{Level, differences};
+pub use items::ItemSplitter;
 pub use reader::{Reader, SyntaxError};
 use serde::de::DeserializeOwned;
 

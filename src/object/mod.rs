@@ -3,7 +3,7 @@
 mod reference;
 mod subject;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 pub use reference::OwnerRef;
 pub use subject::{Stored, Subject};
@@ -153,6 +153,10 @@ impl<'a> Object<'a> {
 
     pub fn is_terminating(&self) -> bool {
         self.meta("deletionTimestamp").is_some()
+    }
+
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        self.meta("labels").and_then(Json::read).unwrap_or_default()
     }
 
     pub fn annotation(&self, key: &str) -> Option<Cow<'a, str>> {

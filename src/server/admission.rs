@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, atomic::Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use axum::{
@@ -21,12 +21,14 @@ use strum::{IntoStaticStr, VariantArray};
 use super::{
     Shared,
     body::{BodyError, SMALL_BODY},
+    lookups::Review,
     report,
 };
 use crate::{
     change::Write,
-    facts::Facts,
+    facts::{Facts, Workload},
     guards::{self, Case, Route, Verdict},
+    kubernetes::{Subresource, workloads},
     policy::Policy,
 };
 
@@ -110,6 +112,9 @@ impl Endpoint {
             return refuse(Ending::Unavailable, StatusCode::SERVICE_UNAVAILABLE, "there is no valid policy yet");
         };
         let verdict = self.judge(&policy, &write, body, lookup_time).await;
+        if verdict.response.denial.is_none() {
+            work(body, || self.expect_workload(&policy, &write));
+        }
         report::outcomes(&self.shared, &write, &verdict.outcomes);
         let ending = match &verdict.response {
             response if response.denial.is_some() => Ending::Denied,
@@ -123,11 +128,32 @@ impl Endpoint {
         )
     }
 
+    /// The next object of the same file can come before the watch shows this one.
+    fn expect_workload(&self, policy: &Policy, write: &Write<'_>) {
+        let subject = &write.subject;
+        let is_stored = write.is_create() && write.subresource == Subresource::None && !write.dry_run;
+        if is_stored && workloads::includes(&subject.resource) && policy.references.modes.selector_overlap.is_on() {
+            let workload = Workload::of(&subject.kind, &write.new);
+            // Without a name, no live read could confirm it.
+            if workload.competes_for_pods() && !workload.name.is_empty() {
+                self.shared.live.caches.workloads.admit(
+                    &subject.resource,
+                    &subject.namespace,
+                    workload,
+                    Instant::now(),
+                );
+            }
+        }
+    }
+
     async fn judge(&self, policy: &Policy, write: &Write<'_>, body: &[u8], lookup_time: Duration) -> Verdict {
         let mut facts = Facts::new(&self.shared.live.caches);
         let guards = |facts: &Facts<'_>| work(body, || guards::judge(Case { policy, write, facts, route: self.route }));
         let findings = match &self.shared.lookups {
-            Some(lookups) => lookups.settle(&mut facts, lookup_time, guards).await.0,
+            Some(lookups) => {
+                let review = Review { is_create: write.is_create(), body_bytes: body.len(), within: lookup_time };
+                lookups.settle(&mut facts, review, guards).await
+            }
             None => guards(&facts),
         };
         work(body, || Verdict::new(write, findings))

@@ -31,7 +31,7 @@ impl Observer for Tally {
 
 pub async fn repeat(live: &Live, client: Client, interval: Duration) {
     // Its own, so that a review never waits behind it.
-    let lookups = Lookups::patient(client);
+    let lookups = Lookups::new(client);
     let _ = live.changed.subscribe().wait_for(|()| live.missing().is_none()).await;
     loop {
         // What is about to be registered must not be reported as unguarded.

@@ -22,7 +22,7 @@ const SMALL_BUDGET: usize = 8 * MIB;
 /// By then the API server has given up on the call.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// What a request is charged at least, which bounds the number of requests too.
-const MIN_CHARGE: usize = 8 * 1024;
+pub const MIN_CHARGE: usize = 8 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {

@@ -16,11 +16,12 @@ use crate::{
     cluster::{
         discovery,
         events::{Events, Notice},
+        listing::Selection,
         lookups::LookupError,
         writes::{self, Signal},
     },
     fights::{Fight, Tracker},
-    guards::Event,
+    guards::{Depth, Event},
     kubernetes::{Kind, Resource},
     live::Live,
     policy::{Mode, Policy},
@@ -96,7 +97,7 @@ impl Watcher<'_> {
                     self.report(&policy, fight);
                 }
             }
-            Signal::Deleted { uid } => self.tracker().remove(uid),
+            Signal::Deleted(stored) => self.tracker().remove(&stored.object.meta_text("uid")),
             Signal::Failed(error) => {
                 unwatched.set(1);
                 if !matches!(error, LookupError::Forbidden { .. }) {
@@ -107,7 +108,8 @@ impl Watcher<'_> {
                 }
             }
         };
-        writes::follow(&self.client, &kind, None, tell).await;
+        let selection = Selection { kind: &kind, namespace: None, labels: None, depth: Depth::Metadata };
+        writes::follow(&self.client, selection, tell).await;
     }
 
     async fn keep_gauges_current(&self, resources: &[(Resource, Option<Kind>)]) {

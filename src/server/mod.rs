@@ -8,6 +8,7 @@ mod fights;
 mod files;
 mod listen;
 mod logging;
+mod lookups;
 mod report;
 
 use std::{
@@ -29,7 +30,7 @@ use tracing::info;
 
 use crate::{
     NAME,
-    cluster::{self, events::Events, lookups::Lookups},
+    cluster::{self, events::Events},
     facts::AutoscalerKind,
     live::Live,
     metrics::Metrics,
@@ -73,7 +74,7 @@ pub enum Error {
 /// What every request can reach.
 struct Shared {
     live: Arc<Live>,
-    lookups: Option<Lookups>,
+    lookups: Option<lookups::Urgent>,
     events: Option<Events>,
     bodies: body::Budget,
     is_stopping: AtomicBool,
@@ -85,7 +86,7 @@ pub async fn run(settings: Settings, metrics: Metrics, clients: Option<Clients>)
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let live = Arc::new(Live::new(metrics, client.is_some()));
     let (events, write_events) = client.clone().map(|client| Events::new(client, live.metrics.clone())).unzip();
-    let lookups = client.clone().map(|client| Lookups::urgent(client, live.metrics.clone()));
+    let lookups = client.clone().map(|client| lookups::Urgent::new(client, live.metrics.clone()));
     let shared = Arc::new(Shared {
         live: live.clone(),
         lookups,
@@ -150,6 +151,7 @@ fn cluster_tasks<'a>(
         Box::pin(cluster::catalog::watch(live, client.clone(), on_catalog)),
         Box::pin(cluster::autoscalers::watch_hpas(live, client.clone())),
         Box::pin(cluster::autoscalers::watch_scaled_objects(live, client.clone(), keda_changes)),
+        Box::pin(cluster::workloads::watch(live, client.clone())),
         Box::pin(cluster::webhooks::maintain(live, client.clone(), events.clone())),
         Box::pin(fights::watch(live, client.clone(), events.clone())),
         Box::pin(audits::check_resource_names(live, patient.clone())),

@@ -178,7 +178,7 @@ fn the_entry_that_the_server_adds_follows_its_model_and_is_put_back() {
 
     let removal = json!({"name": "handed-back.fieldwarden.io", "$patch": "delete"});
     let without = plane.admin.patch("strategic-merge", &shell, &json!({"webhooks": [removal]})).ok();
-    assert!(!without["webhooks"].to_string().contains("handed-back"));
+    assert!(!without["webhooks"].to_string().contains("handed-back.fieldwarden.io"));
     plane.admin.wait_for(&shell, |stored| stored["webhooks"].as_array().unwrap().contains(&copy));
 
     let removal = json!({"name": "replicas.fieldwarden.io", "$patch": "delete"});

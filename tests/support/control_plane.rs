@@ -129,6 +129,19 @@ impl ControlPlane {
         Process::start(command.args(["--leader-elect=false", "--secure-port=0"]))
     }
 
+    /// The sum of the API server's own series of `name` whose labels have all of `parts`.
+    pub fn metric(&self, name: &str, parts: &[&str]) -> usize {
+        let metrics = self.admin.send("GET", "/metrics", "", "").ok();
+        let series = metrics.text("").lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix('{'));
+        let matching = series.filter(|labels| parts.iter().all(|part| labels.contains(part)));
+        matching.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()
+    }
+
+    /// How many lists of a resource the API server has been asked for.
+    pub fn lists_of(&self, plural: &str) -> usize {
+        self.metric("apiserver_request_total", &["verb=\"LIST\"", &format!(",resource=\"{plural}\"")])
+    }
+
     /// For measurements that the controllers' own writes would disturb.
     pub fn stop_controllers(&mut self) {
         self.others.truncate(1);

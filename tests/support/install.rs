@@ -88,6 +88,11 @@ impl Install<'_> {
         }
     }
 
+    /// Waits until the server knows the selectors of all six kinds of workload.
+    pub fn wait_for_index(server: &Server) {
+        wait_until("the index of selectors", || server.metric("workloads_indexed", &[]) == 6);
+    }
+
     pub fn wait_for_registration(self, server: &Server) {
         wait_until("fieldwarden to register", || server.metric("registered", &[]) == 1);
         self.0.settle_webhooks();

@@ -51,6 +51,17 @@ pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
     eventually(what, || check().then_some(()));
 }
 
+/// What `work` gives for each number below `count`, done by so many threads at once.
+pub fn in_parallel<T: Send>(threads: usize, count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (next, work) = (&std::sync::atomic::AtomicUsize::new(0), &work);
+    let numbers = move || std::iter::repeat_with(|| next.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+    std::thread::scope(|scope| {
+        let worker = move || numbers().take_while(|&number| number < count).map(work).collect::<Vec<_>>();
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    })
+}
+
 /// `prefix` and a number that no other call gets.
 pub fn unique(prefix: &str) -> String {
     static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(1);

@@ -55,6 +55,8 @@ pub fn tls_agent(trusted: &str) -> Agent {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build();
     let config = Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
+    // Clients that write at once share an agent, and each should keep its connection.
+    let config = config.max_idle_connections(512).max_idle_connections_per_host(512);
     config.timeout_global(Some(Duration::from_mins(1))).build().into()
 }
 

@@ -8,6 +8,7 @@ use crate::{
     cli::output::{BAD, PLAIN, Text},
     facts::{Answer, Facts, ObjectKey, Query},
     object::{OwnerRef, Stored},
+    policy::Mode,
 };
 
 /// Keeps a tangle of references from becoming an endless drawing.
@@ -59,7 +60,7 @@ impl Walk<'_> {
         if self.links > MAX_LINKS {
             return link(false, Some("not followed"), Vec::new());
         }
-        match self.facts.ask(Query::Metadata(ObjectKey::of(reference, self.namespace))) {
+        match self.facts.ask(Query::Metadata(ObjectKey::of(reference, self.namespace)), Mode::Audit) {
             Answer::Found(owner) if owner.uid == reference.uid => {
                 self.path.insert(owner.uid.clone());
                 let owners = self.follow(&owner.references);
@@ -70,7 +71,7 @@ impl Walk<'_> {
             Answer::Missing => fault("does not exist here"),
             Answer::NotServed => fault("its kind is not served"),
             Answer::Namespaced => fault("is namespaced, and cannot own a cluster-scoped object"),
-            Answer::Unknown | Answer::Workloads(_) | Answer::Autoscalers(_) => {
+            Answer::Unknown | Answer::Labels(_) | Answer::Workloads(_) | Answer::Autoscalers(_) => {
                 link(false, Some("could not be read"), Vec::new())
             }
         }

@@ -16,7 +16,10 @@ use super::{
     unreadable_owners::Unreadable,
 };
 use crate::{
-    cluster::lookups::{LookupError, read_page},
+    cluster::{
+        listing::{Listing, Selection},
+        lookups::LookupError,
+    },
     facts::Facts,
     guards::{Depth, Inspection, StoredCase, leftovers},
     kubernetes::{Kind, Resource},
@@ -170,18 +173,14 @@ async fn each_object(
         text.iter().flat_map(|text| Object::parse(text)).for_each(|object| take(&Stored::new(kind, object)));
         return Ok(());
     }
-    let mut token = None;
-    loop {
-        let page = session.lookups.page(kind, session.namespace.as_deref(), Depth::Metadata, token).await?;
-        let objects;
-        (objects, token) = read_page(&page)?;
-        for object in objects {
+    let selection = Selection { kind, namespace: session.namespace.as_deref(), labels: None, depth: Depth::Metadata };
+    let mut listing = Listing::new(&session.lookups, selection);
+    while let Some(batch) = listing.next().await? {
+        for object in batch.objects()? {
             take(&Stored::new(kind, object));
         }
-        if token.is_none() {
-            return Ok(());
-        }
     }
+    Ok(())
 }
 
 /// Puts each rule into audit mode, under a name that no other has.

@@ -6,8 +6,7 @@ use super::{
 };
 use crate::{
     change::Write,
-    facts::{Answer, ObjectKey, Query},
-    json::Json,
+    facts::{Answer, LabelSet, ObjectKey, Query, Token},
     kubernetes::workloads,
     object::OwnerRef,
 };
@@ -19,7 +18,8 @@ pub(super) fn judge(checks: &mut Checks<'_, '_>, write: &Write<'_>, old: &[Owner
 
     let fault = if write.old.is_terminating() {
         AdoptionFault::ObjectIsTerminating
-    } else if matches!(checks.look_up(adopter), Answer::Found(owner) if owner.uid == adopter.uid && owner.terminating) {
+    } else if matches!(checks.look_up(adopter, &[Check::BadAdoption]), Answer::Found(owner) if owner.uid == adopter.uid && owner.terminating)
+    {
         AdoptionFault::OwnerIsTerminating
     } else if is_not_selected(checks, adopter) {
         AdoptionFault::NotSelected
@@ -33,10 +33,10 @@ fn is_not_selected(checks: &Checks<'_, '_>, adopter: &OwnerRef) -> bool {
     if !workloads::adopts_by_selector(&adopter.qualified_kind(), &checks.subject.resource) {
         return false;
     }
-    let Answer::Workloads(found) = checks.facts.ask(Query::Workload(ObjectKey::of(adopter, checks.subject.home())))
-    else {
+    let query = Query::Workload(ObjectKey::of(adopter, checks.subject.home()));
+    let Answer::Workloads(found) = checks.facts.ask(query, Check::BadAdoption.mode_in(checks.policy)) else {
         return false;
     };
-    let labels = checks.object.meta("labels").and_then(Json::read).unwrap_or_default();
-    found.iter().any(|workload| workload.uid == adopter.uid && !workload.selects(&labels))
+    let labels = LabelSet::of(checks.object.meta("labels"));
+    found.iter().any(|workload| workload.uid == Token::of(&adopter.uid) && !workload.selects(&labels))
 }

@@ -29,7 +29,7 @@ fn is_same_owner(checks: &Checks<'_, '_>, previous: &OwnerRef, next: &OwnerRef) 
     let has_moved_group = (&previous.kind, &previous.name) == (&next.kind, &next.name);
     previous.uid == next.uid
         && (has_same_name(previous, next)
-            || match checks.look_up(next) {
+            || match checks.look_up(next, &[Check::Takeover, Check::HandOver]) {
                 Answer::Found(owner) => owner.uid == next.uid,
                 Answer::Unknown => has_moved_group,
                 _ => false,
@@ -38,14 +38,15 @@ fn is_same_owner(checks: &Checks<'_, '_>, previous: &OwnerRef, next: &OwnerRef) 
 
 fn replaced(checks: &mut Checks<'_, '_>, write: &Write<'_>, previous: &OwnerRef, next: &OwnerRef) {
     let is_hand_over = is_hand_over(checks, write, previous, next);
-    if !checks.is_on(if is_hand_over { Check::HandOver } else { Check::Takeover })
+    let check = if is_hand_over { Check::HandOver } else { Check::Takeover };
+    if !checks.is_on(check)
         || checks.policy.references.allows_transfer(&write.subject.resource, previous, Some(next), &write.user)
     {
         return;
     }
     // The reference is evidence enough, since the garbage collector soon acts on one whose owner is
     // gone. A lookup can only show that the write is fine.
-    let is_seen_alive = match checks.look_up(previous) {
+    let is_seen_alive = match checks.look_up(previous, &[check]) {
         Answer::Found(owner) if owner.uid == previous.uid && !owner.terminating => true,
         Answer::Unknown if !has_same_name(previous, next) => false,
         _ => return,
@@ -87,7 +88,7 @@ fn dropped_owners(checks: &mut Checks<'_, '_>, write: &Write<'_>, old: &[OwnerRe
 fn leaves_a_living_owner(checks: &Checks<'_, '_>, write: &Write<'_>, dropped: &OwnerRef) -> bool {
     checks.is_on(Check::Release)
         && !checks.policy.references.allows_transfer(&write.subject.resource, dropped, None, &write.user)
-        && matches!(checks.look_up(dropped), Answer::Found(owner) if owner.uid == dropped.uid && !owner.terminating)
+        && matches!(checks.look_up(dropped, &[Check::Release]), Answer::Found(owner) if owner.uid == dropped.uid && !owner.terminating)
 }
 
 /// Two objects cannot have one name, so the first of them is gone.

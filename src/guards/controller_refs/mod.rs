@@ -196,8 +196,10 @@ impl Checks<'_, '_> {
         ));
     }
 
-    fn look_up(&self, reference: &OwnerRef) -> Answer {
-        self.facts.ask(Query::Metadata(ObjectKey::of(reference, self.subject.home())))
+    /// The owner, for the sake of these checks.
+    fn look_up(&self, reference: &OwnerRef, checks: &[Check]) -> Answer {
+        let mode = checks.iter().map(|check| check.mode_in(self.policy)).max().unwrap_or(Mode::Off);
+        self.facts.ask(Query::Metadata(ObjectKey::of(reference, self.subject.home())), mode)
     }
 }
 

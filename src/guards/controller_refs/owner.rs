@@ -7,21 +7,22 @@ use crate::{change::Edit, facts::Answer, fields::Step, guards::Remedy, object::O
 
 /// Bounds the reads of one walk.
 const MAX_ANCESTORS: usize = 16;
+const CHECKS: &[Check] = &[Check::DanglingOwner, Check::Scope, Check::Cycle];
 
 pub(super) fn judge(checks: &mut Checks<'_, '_>, old: &[OwnerRef], new: &[OwnerRef]) {
-    if ![Check::DanglingOwner, Check::Scope, Check::Cycle].into_iter().any(|check| checks.is_on(check)) {
+    if !CHECKS.iter().any(|&check| checks.is_on(check)) {
         return;
     }
     let known: HashSet<_> = old.iter().map(destination).collect();
     let added = new.iter().enumerate().filter(|(_, reference)| !known.contains(&destination(reference)));
     for (index, owner) in added.take(MAX_CHANGED_REFERENCES) {
-        match checks.look_up(owner) {
+        match checks.look_up(owner, CHECKS) {
             Answer::Found(found) if found.uid == owner.uid => cycle(checks, owner),
             Answer::Found(found) => dangling(checks, index, owner, Some(&found.uid)),
             Answer::Missing => dangling(checks, index, owner, None),
             Answer::Namespaced => checks.deny(&Problem::NamespacedOwner { owner }),
             Answer::NotServed => checks.deny(&Problem::UnservedKind { owner }),
-            Answer::Unknown | Answer::Workloads(_) | Answer::Autoscalers(_) => {}
+            Answer::Unknown | Answer::Labels(_) | Answer::Workloads(_) | Answer::Autoscalers(_) => {}
         }
     }
 }
@@ -56,7 +57,7 @@ fn cycle(checks: &mut Checks<'_, '_>, start: &OwnerRef) {
         if last.uid == own_uid {
             return checks.deny(&Problem::Cycle { chain: &chain });
         }
-        let Answer::Found(owner) = checks.look_up(last) else { continue };
+        let Answer::Found(owner) = checks.look_up(last, &[Check::Cycle]) else { continue };
         for next in owner.references.iter().filter(|_| owner.uid == last.uid) {
             if next.uid == own_uid || (seen.len() < MAX_ANCESTORS && seen.insert(next.uid.clone())) {
                 chains.push_back([chain.as_slice(), std::slice::from_ref(next)].concat());

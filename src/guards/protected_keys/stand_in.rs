@@ -40,10 +40,10 @@ pub(super) fn selects(case: Case<'_, '_>, rule: &ProtectRule, labels: &[KeyPlace
         namespace: subject.home().into(),
         name: subject.name.to_string(),
     };
-    match facts.ask(Query::Workload(key)) {
+    match facts.ask(Query::Labels(key), rule.mode) {
         // A Binding's labels are copied to its Pod.
-        Answer::Workloads(found) => {
-            found.iter().any(|it| selector.matches(&it.labels))
+        Answer::Labels(found) => {
+            selector.matches(&found)
                 || (scaled.is_none() && write.new.meta("labels").is_some() && rule.selects(&[&write.new], labels))
         }
         _ => true,

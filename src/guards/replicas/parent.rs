@@ -88,10 +88,12 @@ impl<'c, 'a> CountChange<'c, 'a> {
     }
 
     fn by_applier(&self, applier: &str, cached: Option<Hold>) -> Option<Finding> {
-        let Case { write, facts, .. } = self.case;
+        let Case { policy, write, facts, .. } = self.case;
         // The watch can be behind, and after a hand-back no 409 would catch that mistake.
-        let confirm =
-            || facts.live_autoscaler_of(&held::target(self.kind, &write.subject)).map(|it| it.map(Hold::Autoscaler));
+        let confirm = || {
+            let found = facts.live_autoscaler_of(&held::target(self.kind, &write.subject), policy.replicas.mode)?;
+            Ok(found.map(Hold::Autoscaler))
+        };
         match cached.filter(|hold| self.is_covered_by(hold)).map_or_else(confirm, |hold| Ok(Some(hold))) {
             Ok(Some(hold)) => self.is_covered_by(&hold).then(|| self.held(applier, &hold)),
             _ if self.stopped_declaring(applier) => Some(self.finding(

@@ -35,7 +35,7 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind) -> Option<Finding> {
         namespace: workload.namespace.to_string(),
         name: workload.name.to_string(),
     };
-    let parent = match facts.ask(Query::Metadata(key)) {
+    let parent = match facts.ask(Query::Metadata(key), policy.replicas.mode) {
         Answer::Found(parent) => Some(parent),
         _ => None,
     };

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    planes::{namespace, shared},
+    planes::{exclusive, namespace, shared},
     support::{
-        Object, Tool,
+        Install, Object, Tool, binary,
         objects::{deployment, workload},
+        run,
     },
 };
 
@@ -77,17 +78,23 @@ fn what_is_already_there_blocks_no_edit_and_a_plain_job_overlaps_nothing() {
 }
 
 #[test]
-fn a_rival_is_found_among_workloads_too_large_for_one_page() {
-    let ns = namespace("overlap");
+fn a_rival_is_found_among_large_workloads_and_an_audit_reads_no_page_twice() {
+    let plane = exclusive();
+    let ns = plane.namespace("overlap");
     for index in 0..12 {
-        ns.create(
-            &workload("ReplicaSet", &format!("bulky-{index}")).replicas(0).annotation("bulk", "x".repeat(190_000)),
-        )
-        .clean();
+        let bulky = workload("ReplicaSet", &format!("bulky-{index}")).replicas(0);
+        ns.create(&bulky.annotation("bulk", "x".repeat(190_000))).ok();
     }
-    ns.create(&selecting_web("ReplicaSet", "last")).clean();
-    // On a busy machine, reading so much can miss the deadline.
-    crate::support::wait_until("the overlap", || {
-        ns.dry_run().create(&selecting_web("Deployment", "new")).findings() == [CHECK]
-    });
+    ns.create(&selecting_web("ReplicaSet", "last")).ok();
+    ns.create(&selecting_web("Deployment", "new")).ok();
+
+    let before = plane.lists_of("replicasets");
+    let audit = run(plane.command(binary()).args(["audit", "replicasets", "-n", &ns.namespace]), "");
+    assert!(audit.stdout.contains("/last overlaps with Deployment \"new\""), "{audit:?}");
+    // Once to inspect each, and once for their selectors.
+    assert_eq!(plane.lists_of("replicasets") - before, 2);
+
+    let server = plane.install().complete("");
+    Install::wait_for_index(&server);
+    ns.create(&selecting_web("StatefulSet", "third")).warned(CHECK, &["ReplicaSet \"last\" and Deployment \"new\""]);
 }

@@ -1,0 +1,87 @@
+//! An operator that creates thousands of objects under one owner.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::{
+    baselines, median,
+    support::{
+        Client, ControlPlane, Install, Object, Server, eventually, in_parallel,
+        objects::{controller, pod, secret, workload},
+        unique,
+    },
+    target,
+};
+
+const CREATES: usize = 2000;
+const ROUNDS: usize = 5;
+
+struct Operator {
+    client: Client,
+    owner: Value,
+}
+
+impl Operator {
+    fn in_namespace(ns: &Client) -> Self {
+        let owner = controller(&ns.create(&workload("ReplicaSet", "owner").replicas(0)).ok());
+        // This group decides its queue in the API server.
+        Self { client: ns.as_user("system:serviceaccount:tools:operator", &["system:serviceaccounts"]), owner }
+    }
+
+    /// Creates a second.
+    fn rate(&self, child: fn(&str) -> Value, count: usize) -> f64 {
+        let manifest = || child(&unique("child")).label("app", "owner").owned_by(std::slice::from_ref(&self.owner));
+        let start = Instant::now();
+        in_parallel(16, count, |_| drop(self.client.create(&manifest()).clean()));
+        count as f64 / start.elapsed().as_secs_f64()
+    }
+}
+
+pub fn run() {
+    let mut plane = ControlPlane::start();
+    let [floor, guarded] = ["floor", "fieldwarden"].map(|name| plane.namespace(name));
+    let server = Install(&plane).complete("");
+    plane.stop_controllers();
+    baselines::confine_product_to(&plane, &guarded);
+    let rules =
+        json!([{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets", "pods"]}]);
+    let _floor = baselines::register_floor(&plane, &floor, &["MutatingWebhookConfiguration"], &rules);
+    let [floor, guarded] = [floor, guarded].map(|ns| Operator::in_namespace(&ns));
+
+    for (name, child) in [("Secrets", secret as fn(&str) -> Value), ("Pods", pod)] {
+        let before = server.metric("lookups_total", &[]);
+        let rates = [(); ROUNDS].map(|()| [&floor, &guarded].map(|operator| operator.rate(child, CREATES)));
+        let lookups = (server.metric("lookups_total", &[]) - before) as f64 / ROUNDS as f64;
+        let ratio = median(rates.iter().map(|[floor, guarded]| guarded / floor).collect());
+        println!(
+            "{CREATES} {name} by 16 clients: {lookups:.0} lookups {}, {:.0} a second, {:.0}% of a floor webhook's {}",
+            target(lookups <= CREATES as f64 / 20.0, "one for 20"),
+            median(rates.iter().map(|[_, guarded]| *guarded).collect()),
+            ratio * 100.0,
+            target(ratio >= 0.9, "90%")
+        );
+    }
+    dangling_in_a_flood(&server, &guarded);
+}
+
+fn dangling_in_a_flood(server: &Server, Operator { client, owner }: &Operator) {
+    let before = [server.metric("lookups_total", &[]), server.metric("lookups_total", &["failed"])];
+    let got_in = in_parallel(400, CREATES, |number| {
+        let is_dangling = number % 50 == 25;
+        let owner = if is_dangling { owner.clone().with("/name", unique("absent")) } else { owner.clone() };
+        let child = secret(&unique("child")).owned_by(&[owner]);
+        // The API server turns some away when its queues are full, and a client then tries again.
+        let reply = eventually("a seat", || Some(client.create(&child)).filter(|reply| reply.status != 429));
+        assert!(reply.status == 201 || (is_dangling && reply.message().contains("danglingOwner")), "{reply:?}");
+        is_dangling && reply.status == 201
+    });
+    let got_in = got_in.into_iter().filter(|&got_in| got_in).count();
+    println!(
+        "{CREATES} Secrets by 400 clients: {} lookups, {} failed, {got_in} of {} dangling owners got in {}",
+        server.metric("lookups_total", &[]) - before[0],
+        server.metric("lookups_total", &["failed"]) - before[1],
+        CREATES / 50,
+        target(got_in == 0, "none")
+    );
+}

@@ -1,0 +1,150 @@
+//! Namespaces with thousands of workloads, or with very large ones.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Instant,
+};
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    fixture::workload,
+    median, mib,
+    support::{
+        Client, ControlPlane, Install, Object, Server, Tool, binary, in_parallel,
+        objects::{config_map, controller, deployment, secret},
+        run as run_command, unique,
+    },
+    target,
+};
+
+const OVERLAP: &str = "controllerRefs/selectorOverlap";
+const ROUNDS: usize = 5;
+const CREATES: usize = 60;
+
+pub fn run() {
+    let mut plane = ControlPlane::start();
+    let [crowded, other, bulky, labelled] = ["crowded", "other", "bulky", "labelled"].map(|name| plane.namespace(name));
+    let install = Install(&plane);
+    let server = install.complete("");
+    plane.stop_controllers();
+
+    let mut stored = 0;
+    for size in [1000, 3000] {
+        in_parallel(4, size - stored, |number| {
+            drop(crowded.create(&workload(&format!("old-{}", stored + number), 1)).clean());
+        });
+        stored = size;
+        creates_among(&plane, &server, &crowded, size);
+    }
+    verdicts_beside_a_crowd(&crowded, &other);
+    large_pages(&plane, &bulky);
+    drop(server);
+    audit_of_many_labels(&plane, &labelled);
+}
+
+fn creates_among(plane: &ControlPlane, server: &Server, ns: &Client, size: usize) {
+    let create = |_| {
+        let manifest = workload(&unique("new"), 1);
+        let start = Instant::now();
+        let reply = ns.create(&manifest);
+        let milliseconds = start.elapsed().as_secs_f64() * 1000.0;
+        ns.delete(&reply.clean()).ok();
+        milliseconds
+    };
+    let (mut off, mut on, mut lists) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..ROUNDS {
+        Install(plane).set_policy(server, "mode: off");
+        off.extend((0..CREATES).map(create));
+        Install(plane).set_policy(server, "");
+        Install::wait_for_index(server);
+        let before = plane.metric("apiserver_request_total", &["verb=\"LIST\"", "scope=\"namespace\""]);
+        on.extend((0..CREATES).map(create));
+        lists += plane.metric("apiserver_request_total", &["verb=\"LIST\"", "scope=\"namespace\""]) - before;
+    }
+    let (off, on) = (median(off), median(on));
+    println!(
+        "A create among {size}: {on:.2} ms, {off:.2} ms with the guards off, {:.2} x, {lists} lists {}",
+        on / off,
+        target(on <= 1.5 * off, "1.5 x")
+    );
+
+    let copy_of = |name: &str| deployment(name).with("/metadata/name", unique("copy"));
+    ns.dry_run().create(&copy_of("old-999")).warned(OVERLAP, &["\"old-999\""]);
+    let pair = |name: String| format!("{}\n{}\n", deployment(&name), copy_of(&name));
+    let file: String = (0..50).map(|_| pair(unique("pair"))).collect();
+    let warnings = plane.run(Tool::Kubectl, &format!("create -n {} -f -", ns.namespace), &file).ok().stderr;
+    let found = warnings.matches(OVERLAP).count();
+    println!("  Overlaps within one file: {found} of 50 found {}", target(found == 50, "all"));
+}
+
+/// Every create in the crowd overlaps, so that each needs a lookup that only warns.
+fn verdicts_beside_a_crowd(crowded: &Client, other: &Client) {
+    let scaled = deployment("scaled").replicas(2).annotation("fieldwarden.io/replicas", "hold");
+    other.by("helm").apply(&scaled).ok();
+    let trial = |number: usize| {
+        let [gone, heir] = ["gone", "heir"].map(|name| other.create(&config_map(&unique(name))).ok());
+        let child = other.create(&secret(&unique("child")).owned_by(&[controller(&gone)])).ok();
+        other.delete(&gone).ok();
+        let dangling = other.create(&secret(&unique("dangling")).owned_by(&[controller(&gone)]));
+        let adoption = other.update(&child.owned_by(&[controller(&heir)]));
+        other.by("scaler").scale(&scaled, 3 + i64::from(number.is_multiple_of(2))).ok();
+        let is_handed_back = other.get(&scaled).owners_of(&["spec", "replicas"]) == ["helm"];
+        [dangling.message().contains("danglingOwner"), adoption.status == 200, is_handed_back]
+    };
+    let is_over = AtomicBool::new(false);
+    let crowd = |number: usize| {
+        let mut creates = 0;
+        while !is_over.load(Ordering::Relaxed) && creates < 500 {
+            let copy = workload(&format!("old-{}", number * 50 + creates), 1).with("/metadata/name", unique("copy"));
+            crowded.dry_run().create(&copy).ok();
+            creates += 1;
+        }
+        creates
+    };
+    let (verdicts, creates) = std::thread::scope(|scope| {
+        let crowd = scope.spawn(|| in_parallel(40, 40, crowd));
+        let verdicts: Vec<bool> = (0..30).flat_map(trial).collect();
+        is_over.store(true, Ordering::Relaxed);
+        (verdicts, crowd.join().unwrap().iter().sum::<usize>())
+    });
+    let wrong = verdicts.iter().filter(|is_right| !**is_right).count();
+    println!(
+        "Beside {creates} creates by 40 clients: {wrong} of {} verdicts wrong {}",
+        verdicts.len(),
+        target(wrong == 0, "none")
+    );
+}
+
+fn large_pages(plane: &ControlPlane, ns: &Client) {
+    in_parallel(4, 300, |number| {
+        drop(ns.create(&workload(&format!("bulky-{number}"), 1).annotation("bulk", "x".repeat(16_000))).clean());
+    });
+    let before = plane.lists_of("deployments");
+    run_command(plane.command(binary()).args(["audit", "deployments", "-n", &ns.namespace]), "").ok();
+    let lists = plane.lists_of("deployments") - before;
+    // One walk to inspect them and one for their selectors, of two pages each.
+    println!("An audit of 300 Deployments of 23 KB: {lists} lists {}", target(lists <= 4, "no page read twice"));
+}
+
+fn audit_of_many_labels(plane: &ControlPlane, ns: &Client) {
+    let install = Install(plane);
+    install.remove();
+    let labelled = |number: usize| -> Value {
+        let name = format!("labelled-{number}");
+        let mut labels: Map<_, _> = (0..3000).map(|key| (format!("example.com/key-{key}"), json!(name))).collect();
+        labels.insert("app".into(), json!(name));
+        deployment(&name).with("/metadata/labels", labels.clone()).with("/spec/template/metadata/labels", labels)
+    };
+    in_parallel(2, 160, |number| drop(ns.create(&labelled(number)).ok()));
+    install.apply_manifests();
+    let server = Server::start(&mut install.server_command());
+    let audit = server.wait_for_log("audit finished");
+    Install::wait_for_index(&server);
+    let peak = mib(server.process.memory("VmHWM"));
+    println!(
+        "Start-up with all of those and 160 Deployments of 3,000 labels: peak {peak:.1} MiB, gaps {} {}",
+        audit.text("/gaps"),
+        target(peak <= 64.0, "64 MiB")
+    );
+}
