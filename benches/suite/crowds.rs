@@ -20,7 +20,7 @@ use crate::{
 
 const OVERLAP: &str = "controllerRefs/selectorOverlap";
 const ROUNDS: usize = 5;
-const CREATES: usize = 60;
+const CREATES: usize = 150;
 
 pub fn run() {
     let mut plane = ControlPlane::start();
@@ -44,22 +44,29 @@ pub fn run() {
 }
 
 fn creates_among(plane: &ControlPlane, server: &Server, ns: &Client, size: usize) {
-    let create = |_| {
-        let manifest = workload(&unique("new"), 1);
+    let create = |manifest: &Value| {
         let start = Instant::now();
-        let reply = ns.create(&manifest);
+        let reply = ns.create(manifest);
         let milliseconds = start.elapsed().as_secs_f64() * 1000.0;
-        ns.delete(&reply.clean()).ok();
+        reply.clean();
         milliseconds
+    };
+    let round = || {
+        let manifests: Vec<Value> = (0..CREATES).map(|_| workload(&unique("new"), 1)).collect();
+        let times: Vec<f64> = manifests.iter().map(create).collect();
+        for manifest in &manifests {
+            ns.delete(manifest).ok();
+        }
+        times
     };
     let (mut off, mut on, mut lists) = (Vec::new(), Vec::new(), 0);
     for _ in 0..ROUNDS {
         Install(plane).set_policy(server, "mode: off");
-        off.extend((0..CREATES).map(create));
+        off.extend(round());
         Install(plane).set_policy(server, "");
         Install::wait_for_index(server);
         let before = plane.metric("apiserver_request_total", &["verb=\"LIST\"", "scope=\"namespace\""]);
-        on.extend((0..CREATES).map(create));
+        on.extend(round());
         lists += plane.metric("apiserver_request_total", &["verb=\"LIST\"", "scope=\"namespace\""]) - before;
     }
     let (off, on) = (median(off), median(on));

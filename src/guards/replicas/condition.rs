@@ -17,10 +17,13 @@ const MAX_DEPTH: usize = 8;
 const MAX_TABLE_LENGTH: usize = 40_000;
 /// The table, and the steps that read it.
 pub(super) const MAX_GROWTH: usize = MAX_TABLE_LENGTH + 1000;
+/// Settles most deploys before the slower steps that a custom resource needs.
+const KEEPS_BUILT_IN_COUNT: &str =
+    "request.resource.group == 'apps' && oldObject != null && object.?spec.?replicas == oldObject.?spec.?replicas";
 
 /// An update by a `handBackTo` manager that lowers or drops a count.
 pub(super) fn lowering(rules: &Replicas, catalog: &Catalog) -> String {
-    with_counts(catalog, &is_lowering(rules))
+    format!("!({KEEPS_BUILT_IN_COUNT}) && {}", with_counts(catalog, &is_lowering(rules)))
 }
 
 pub(super) fn any_other(rules: &Replicas, catalog: &Catalog, fails_closed: bool) -> String {
@@ -34,7 +37,8 @@ pub(super) fn any_other(rules: &Replicas, catalog: &Catalog, fails_closed: bool)
         format!("{new} != 'release' && (size(path) == 0 || (counts[1] != null && counts[0] != counts[1]))");
     let on_parent = format!("({mistypes_annotation}) || (oldObject != null && {changes_count})");
     let on_parent = if fails_closed { format!("({on_parent}) && !({})", is_lowering(rules)) } else { on_parent };
-    format!("{SUBRESOURCE} == 'scale' ? {on_scale} : {}", with_counts(catalog, &on_parent))
+    let is_quiet = format!("{KEEPS_BUILT_IN_COUNT} && {new} == {old}");
+    format!("{SUBRESOURCE} == 'scale' ? {on_scale} : !({is_quiet}) && {}", with_counts(catalog, &on_parent))
 }
 
 /// The replicas annotation. An absent one needs no warning, just as `hold` does not.
