@@ -29,6 +29,8 @@ pub struct Audit<'a> {
     pub lookups: &'a Lookups,
     /// All namespaces and the cluster scope, if none.
     pub namespace: Option<&'a str>,
+    /// A label selector, as kubectl takes it.
+    pub labels: Option<&'a str>,
     pub installation: &'a Installation,
     pub inspection: Inspection,
     pub extent: Extent<'a>,
@@ -58,6 +60,8 @@ pub struct Summary {
     pub gaps: BTreeSet<String>,
     /// Resources that the policy names and the cluster does not have.
     pub unserved: Vec<String>,
+    /// Those in which it has read an object that is not being deleted.
+    pub namespaces: BTreeSet<String>,
     /// The `apiVersion` and `kind` of the owners that judged objects name, with the namespaces where they do.
     pub owner_kinds: BTreeMap<(String, String), BTreeSet<String>>,
 }
@@ -143,18 +147,8 @@ impl Audit<'_> {
         observer: &mut impl Observer,
         summary: &mut Summary,
     ) -> Result<(), LookupError> {
-        if let Some(namespace) = self.namespace.filter(|_| !kind.namespaced) {
-            // The only cluster-scoped object that belongs to a namespace.
-            if kind.resource.is("namespaces")
-                && let Some(text) = self.lookups.object(kind, "", namespace, depth).await?
-            {
-                self.inspect(kind, Vec::from_iter(Object::parse(&text)), facts, observer, summary).await;
-            }
-            return Ok(());
-        }
-
         let mut listing =
-            Listing::new(self.lookups, Selection { kind, namespace: self.namespace, labels: None, depth });
+            Listing::new(self.lookups, Selection { kind, namespace: self.namespace, labels: self.labels, depth });
         while let Some(batch) =
             tokio::time::timeout(BATCH_TIMEOUT, listing.next()).await.map_err(|_| LookupError::Late)??
         {
@@ -195,9 +189,14 @@ impl Audit<'_> {
         self.note_owner_kinds(&all, summary);
         // A list is ordered by namespace, so what was learnt of one is of no use after it.
         for group in all.chunk_by(|a, b| a.subject.home() == b.subject.home()) {
-            facts.retain(
-                |query| matches!(query, Query::Workloads { namespace, .. } if namespace == group[0].subject.home()),
-            );
+            let home = group[0].subject.home();
+            if !home.is_empty()
+                && !summary.namespaces.contains(home)
+                && !group.iter().all(|it| it.object.is_terminating())
+            {
+                summary.namespaces.insert(home.into());
+            }
+            facts.retain(|query| matches!(query, Query::Workloads { namespace, .. } if namespace == home));
             let guards = |facts: &Facts<'_>| -> Vec<Vec<Finding>> {
                 group
                     .iter()

@@ -1,5 +1,4 @@
-//! A Kubernetes admission webhook that keeps replica counts, controller references and protected
-//! keys with their owners.
+//! Shows who owns any field of a Kubernetes object, and ends the fights over it as an admission webhook.
 //!
 //! The product is the `fieldwarden` command. This library only offers a way to run it.
 

@@ -12,8 +12,8 @@ use crate::{
     median, mib,
     support::{
         Client, ControlPlane, Install, Object, Server, Tool, binary, in_parallel,
-        objects::{config_map, controller, deployment, secret},
-        run as run_command, unique,
+        objects::{self, config_map, controller, deployment, secret},
+        policy, run as run_command, scratch_dir, unique,
     },
     target,
 };
@@ -127,31 +127,44 @@ fn large_pages(plane: &ControlPlane, ns: &Client) {
     in_parallel(4, 300, |number| {
         drop(ns.create(&workload(&format!("bulky-{number}"), 1).annotation("bulk", "x".repeat(16_000))).clean());
     });
+    // With selectorOverlap on, the command would walk the list a second time for the selectors.
+    let file = scratch_dir().join("policy.yaml");
+    std::fs::write(&file, policy("controllerRefs: {checks: {selectorOverlap: off}}")).unwrap();
     let before = plane.lists_of("deployments");
-    run_command(plane.command(binary()).args(["audit", "deployments", "-n", &ns.namespace]), "").ok();
+    let mut audit = plane.command(binary());
+    run_command(audit.args(["audit", "deployments", "-n", &ns.namespace, "--policy-file"]).arg(file), "").ok();
     let lists = plane.lists_of("deployments") - before;
-    // One walk to inspect them and one for their selectors, of two pages each.
-    println!("An audit of 300 Deployments of 23 KB: {lists} lists {}", target(lists <= 4, "no page read twice"));
+    println!("Listing 300 Deployments of 23 KB: {lists} lists {}", target(lists <= 3, "one for each page of 100"));
 }
 
 fn audit_of_many_labels(plane: &ControlPlane, ns: &Client) {
     let install = Install(plane);
     install.remove();
-    let labelled = |number: usize| -> Value {
-        let name = format!("labelled-{number}");
+    let labelled = |kind: &str, number: usize| -> Value {
+        let name = format!("{}-{number}", kind.to_lowercase());
         let mut labels: Map<_, _> = (0..3000).map(|key| (format!("example.com/key-{key}"), json!(name))).collect();
         labels.insert("app".into(), json!(name));
-        deployment(&name).with("/metadata/labels", labels.clone()).with("/spec/template/metadata/labels", labels)
+        objects::workload(kind, &name)
+            .with("/metadata/labels", labels.clone())
+            .with("/spec/template/metadata/labels", labels)
     };
-    in_parallel(2, 160, |number| drop(ns.create(&labelled(number)).ok()));
-    install.apply_manifests();
-    let server = Server::start(&mut install.server_command());
-    let audit = server.wait_for_log("audit finished");
-    Install::wait_for_index(&server);
-    let peak = mib(server.process.memory("VmHWM"));
-    println!(
-        "Start-up with all of those and 160 Deployments of 3,000 labels: peak {peak:.1} MiB, gaps {} {}",
-        audit.text("/gaps"),
-        target(peak <= 64.0, "64 MiB")
-    );
+    // The second round overfills the index of selectors.
+    for (kinds, what) in [
+        (&["Deployment"][..], "160 Deployments of 3,000 labels"),
+        (&["StatefulSet", "DaemonSet"], "320 more such workloads"),
+    ] {
+        for kind in kinds {
+            in_parallel(2, 160, |number| drop(ns.create(&labelled(kind, number)).ok()));
+        }
+        install.apply_manifests();
+        let server = Server::start(&mut install.server_command());
+        let audit = server.wait_for_log("audit finished");
+        let peak = mib(server.process.memory("VmHWM"));
+        println!(
+            "Start-up with all that and {what}: peak {peak:.1} MiB {}, gaps {}",
+            target(peak <= 64.0, "64 MiB"),
+            audit.text("/gaps")
+        );
+        install.remove();
+    }
 }

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: fieldwarden
-description: An admission webhook that keeps replica counts, controller references and protected keys with their owners
+description: An admission webhook that ends fights over the fields of Kubernetes objects
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -49,6 +49,15 @@ hostNetwork:
   port: 19443
   adminPort: 19080
 
+# These name no user, so that OpenShift can pick one. Elsewhere it is the image's, 65532.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
 nodeSelector: {}
 tolerations: []
 affinity: {}

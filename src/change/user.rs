@@ -42,6 +42,8 @@ impl<'a> User<'a> {
         }
         let account = self.username.strip_prefix(identities::ACCOUNT_PREFIX).and_then(|rest| rest.split_once(':'));
         let name = account.map_or(self.username.as_ref(), |(_, name)| name);
+        let known = managers::SCALER_ACCOUNTS.iter().find(|(known, _)| account.is_some() && *known == name);
+        let name = known.map_or(name, |(_, manager)| manager);
         // The API server refuses what Go calls unprintable, which no letter or digit is.
         let mut name = name.replace(|c: char| !c.is_alphanumeric() && !c.is_ascii_graphic(), "-");
         name.truncate(name.floor_char_boundary(managers::MAX_NAME_LENGTH));

@@ -6,8 +6,10 @@ use serde::Serialize;
 
 use super::{
     Error,
-    output::{BAD, BOLD, NOTABLE, Output, StoredFinding, counted},
-    session::{Connection, Session},
+    connection::Connection,
+    open_reports,
+    output::{BAD, BOLD, NOTABLE, Output, StoredFinding, counted, print},
+    session::Session,
     unreadable_owners,
 };
 use crate::{
@@ -20,7 +22,8 @@ use crate::{
 #[command(after_help = "Examples:
   fieldwarden audit -A
   fieldwarden audit certificates,roles -n shop
-  fieldwarden audit -n shop --policy-file policy.yaml -o json")]
+  fieldwarden audit -n shop --policy-file policy.yaml -o json
+  fieldwarden audit -A -o report | kubectl apply --server-side -f -")]
 pub struct Arguments {
     /// Read only these types, as kubectl takes them
     #[arg(value_name = "TYPE")]
@@ -30,8 +33,17 @@ pub struct Arguments {
     /// Audit every namespace, and cluster-scoped objects
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    #[command(flatten)]
-    output: Output,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// OpenReports objects, for kubectl apply
+    Report,
 }
 
 #[derive(Serialize)]
@@ -47,12 +59,24 @@ struct Report<'s> {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+    if arguments.output == Format::Report && (!arguments.types.is_empty() || arguments.connection.selector.is_some()) {
+        return Err("a report replaces its namespace's last one, so -o report takes neither types nor -l".into());
+    }
     let mut session = Session::open(&arguments.connection, arguments.all_namespaces).await?;
     let kinds = session.kinds(&arguments.types).await?;
     if let Some(kind) =
         kinds.iter().find(|kind| !kind.namespaced && !kind.resource.is("namespaces") && !arguments.all_namespaces)
     {
         return Err(format!("{} are in no namespace; pass -A", kind.resource).into());
+    }
+    if arguments.output == Format::Report {
+        let rows = session.audit(Inspection::Everything, &kinds, |_, object, findings| {
+            findings.iter().map(|finding| open_reports::Row::new(object, finding)).collect::<Vec<_>>()
+        });
+        let rows: Vec<_> = rows.await?.into_iter().flatten().collect();
+        let status = session.exit_code(!rows.is_empty());
+        print(&open_reports::render(rows, &session.summary, session.namespace.as_deref())?)?;
+        return Ok(status);
     }
     let findings = session.audit(Inspection::Everything, &kinds, |_, object, findings| {
         findings.iter().map(|finding| StoredFinding::new(object, finding)).collect::<Vec<_>>()
@@ -68,7 +92,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         unreadable_owners: unreadable_owners::find(&session).await,
     };
 
-    arguments.output.print(&report, |report, text| {
+    Output::as_json(arguments.output == Format::Json).print(&report, |report, text| {
         text.findings(&report.findings);
         text.list("Not read, so not known to be clean", BAD, report.unread);
         text.list("Policy warnings", NOTABLE, &report.policy_warnings);

@@ -35,7 +35,13 @@ pub fn read(path: &Path) -> Result<Vec<Manifest>, Error> {
     Ok(manifests)
 }
 
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+/// Objects that are written inside another file.
+pub fn inline(document: Value) -> Result<Vec<Manifest>, &'static str> {
+    let mut manifests = Vec::new();
+    unwrap_into(&mut manifests, document).map(|()| manifests)
+}
+
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let unreadable = |error| format!("cannot read {}: {error}", folder.display());
     let mut entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(unreadable)?;
     entries.sort_by_key(std::fs::DirEntry::file_name);

@@ -2,9 +2,13 @@
 
 mod audit;
 mod check;
+mod connection;
 mod explain;
 mod input;
+mod label_selector;
 mod manifests;
+mod offline;
+mod open_reports;
 mod output;
 mod plan;
 mod repair;
@@ -12,6 +16,7 @@ mod review;
 mod serve;
 mod session;
 mod suggest;
+mod test;
 mod unreadable_owners;
 mod values;
 mod watch;
@@ -32,6 +37,7 @@ use crate::{policy::Policy, text::printable};
   fieldwarden plan -f web.yaml --manager helm  What would this deploy conflict with, or leave behind?
   fieldwarden watch -A --for 5m                Who is fighting over a field right now?
   fieldwarden check policy.yaml                Is this policy valid?
+  fieldwarden test policy.test.yaml            Does it do what it should?
 
 Exit status: 0 clean, 1 findings or an invalid policy, 2 could not run."
 )]
@@ -44,6 +50,7 @@ struct Arguments {
 enum Command {
     Serve(serve::Arguments),
     Check(check::Arguments),
+    Test(test::Arguments),
     Review(review::Arguments),
     Explain(explain::Arguments),
     Plan(plan::Arguments),
@@ -92,6 +99,7 @@ fn dispatch() -> Result<ExitCode, Error> {
     match Arguments::from_arg_matches(&parser.get_matches())?.command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Test(arguments) => test::run(&arguments),
         Command::Review(arguments) => review::run(&arguments),
         Command::Explain(arguments) => runtime()?.block_on(explain::run(&arguments)),
         Command::Plan(arguments) => runtime()?.block_on(plan::run(&arguments)),

@@ -32,6 +32,11 @@ enum Format {
 }
 
 impl Output {
+    /// For a command with a third format, and so with a flag of its own.
+    pub fn as_json(is_json: bool) -> Self {
+        Self { output: if is_json { Format::Json } else { Format::Text } }
+    }
+
     pub fn is_json(&self) -> bool {
         matches!(self.output, Format::Json)
     }

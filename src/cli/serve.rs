@@ -7,9 +7,9 @@ use tracing_subscriber::prelude::*;
 
 use super::Error;
 use crate::{
-    cluster,
+    cluster::connection,
     metrics::Metrics,
-    server::{self, CertificateFiles, Clients, Log, Settings},
+    server::{self, CertificateFiles, Log, Settings},
 };
 
 /// Run the admission webhook
@@ -112,11 +112,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Error> {
             let clients = if arguments.no_cluster {
                 None
             } else {
-                let config = cluster::locate(arguments.kubeconfig.as_deref(), None).await?;
-                Some(Clients {
-                    watchful: cluster::watchful_client(config.clone())?,
-                    patient: cluster::patient_client(config)?,
-                })
+                Some(connection::locate(arguments.kubeconfig.as_deref(), None).await?.for_server()?)
             };
             server::run(settings, metrics, clients).await?;
             Ok(ExitCode::SUCCESS)

@@ -1,16 +1,19 @@
-//! What the cluster commands share: kubectl's flags, the policy in force and filled caches.
+//! What the cluster commands share: a client, the policy in force and filled caches.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 
-use super::{Error, InvalidPolicy, input, output::show_progress};
+use super::{
+    Error, InvalidPolicy, connection::Connection, input, label_selector::LabelSelector, output::show_progress,
+};
 use crate::{
     NAME,
     audit::{Audit, Extent, Observer, Summary},
     cluster::{
         self, autoscalers, catalog, discovery, installation,
+        listing::Selection,
         lookups::{LookupError, Lookups},
         policy_map,
     },
@@ -20,22 +23,6 @@ use crate::{
     object::Stored,
     policy::Policy,
 };
-
-#[derive(clap::Args)]
-pub struct Connection {
-    /// [default: KUBECONFIG, else ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// [default: the context's]
-    #[arg(short, long, value_name = "NS")]
-    namespace: Option<String>,
-    /// Use this policy and not the cluster's
-    #[arg(long, value_name = "FILE")]
-    policy_file: Option<PathBuf>,
-}
 
 /// The type and the name in `deploy/web`, or in `deploy` and `web`.
 pub fn type_and_name<'t>(first: &'t str, second: Option<&'t str>) -> Result<(&'t str, &'t str), Error> {
@@ -58,6 +45,7 @@ pub struct Session {
     pub installation: Installation,
     /// All of them, if none.
     pub namespace: Option<String>,
+    selector: Option<LabelSelector>,
     /// What could not be read.
     pub summary: Summary,
 }
@@ -69,15 +57,15 @@ impl Session {
             .as_deref()
             .map(|path| input::policy(path).map(|policy| (policy, input::name_of(path))))
             .transpose()?;
-        let config = cluster::locate(connection.kubeconfig.as_deref(), connection.context.as_deref()).await?;
-        let client = cluster::patient_client(config)?;
+        let client = connection.client().await?;
         let installation = installation::read(&client)
             .await
             .map_err(|error| format!("cannot reach the cluster: {}", cluster::describe(&error)))?;
         let mut session = Self {
             namespace: (!all_namespaces)
                 .then(|| connection.namespace.clone().unwrap_or_else(|| client.default_namespace().into())),
-            lookups: Lookups::new(client),
+            selector: connection.selector.clone(),
+            lookups: Lookups::for_command(client),
             caches: Caches::default(),
             policy: Policy::default(),
             policy_source: "the default policy".into(),
@@ -169,6 +157,7 @@ impl Session {
             caches: &self.caches,
             lookups: &self.lookups,
             namespace: self.namespace.as_deref(),
+            labels: self.selector.as_ref().map(|selector| &*selector.text),
             installation: &self.installation,
             inspection,
             extent: match kinds {
@@ -231,6 +220,12 @@ impl Session {
         Ok(kinds)
     }
 
+    /// The objects of a kind that the flags choose.
+    pub fn selection<'s>(&'s self, kind: &'s Kind, depth: Depth) -> Selection<'s> {
+        let labels = self.selector.as_ref().map(|selector| &*selector.text);
+        Selection { kind, namespace: self.namespace.as_deref(), labels, depth }
+    }
+
     /// One object of the session's namespace, as JSON.
     pub async fn object(&self, kind: &Kind, name: &str, depth: Depth) -> Result<String, Error> {
         let namespace = self.namespace.as_deref().unwrap_or_default();
@@ -243,7 +238,8 @@ impl Session {
     pub fn extent(&self) -> String {
         let place =
             self.namespace.as_ref().map_or_else(|| "the cluster".into(), |namespace| format!("namespace {namespace}"));
-        format!("in {place} under {}", self.policy_source)
+        let labels = self.selector.as_ref().map(|selector| format!(" with {}", selector.text)).unwrap_or_default();
+        format!("in {place}{labels} under {}", self.policy_source)
     }
 
     /// Findings come first. Without any, what could not be read keeps the run from counting as clean.

@@ -13,13 +13,14 @@ use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
-    COULD_NOT_RUN, Error, exit_code,
+    COULD_NOT_RUN, Error,
+    connection::Connection,
+    exit_code,
     output::{BAD, BOLD, GOOD, Output, PLAIN, Text, counted, print},
-    session::{Connection, Session},
+    session::Session,
 };
 use crate::{
     cluster::{
-        listing::Selection,
         lookups::LookupError,
         writes::{self, Signal},
     },
@@ -98,10 +99,9 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         failures: BTreeMap::new(),
         drawn: 0,
     });
-    let (client, namespace) = (&session.lookups.client, session.namespace.as_deref());
     let watches = kinds.iter().map(|kind| {
-        let selection = Selection { kind, namespace, labels: None, depth: Depth::Metadata };
-        writes::follow(client, selection, |signal| watch.borrow_mut().take(kind, kinds.len(), signal))
+        let selection = session.selection(kind, Depth::Metadata);
+        writes::follow(&session.lookups.client, selection, |signal| watch.borrow_mut().take(kind, kinds.len(), signal))
     });
     let redraw = async {
         while watch.borrow_mut().goes_on(kinds.len()) {

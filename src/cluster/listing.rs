@@ -13,16 +13,16 @@ use crate::{
     object::Object,
 };
 
-const PAGE_SIZE: u32 = 250;
-/// A batch ends with the object that reaches either limit.
-const BATCH_OBJECTS: usize = 100;
-const BATCH_BYTES: usize = 512 << 10;
+const PAGE_SIZE: u32 = 100;
+/// A batch is a page, unless that is larger than this. The rest of such a page waits for the caller, though for no more than the
+/// API server's minute.
+const BATCH_BYTES: usize = 3 << 20;
 
 /// What to list or to watch.
 #[derive(Clone, Copy)]
 pub struct Selection<'s> {
     pub kind: &'s Kind,
-    /// All of them, if none.
+    /// All of them, if none. Of the cluster-scoped objects, only the Namespace itself belongs to one.
     pub namespace: Option<&'s str>,
     /// A label selector, as kubectl takes it.
     pub labels: Option<&'s str>,
@@ -60,17 +60,28 @@ impl Batch {
 
 impl<'l> Listing<'l> {
     pub fn new(lookups: &'l Lookups, selection: Selection<'l>) -> Self {
-        Self { lookups, selection, page: None, next: Next::Page(None), version: String::new() }
+        let Selection { kind, namespace, .. } = selection;
+        let is_empty = namespace.is_some() && !kind.namespaced && !kind.resource.is("namespaces");
+        let next = if is_empty { Next::End } else { Next::Page(None) };
+        Self { lookups, selection, page: None, next, version: String::new() }
     }
 
     /// Nothing after the last batch.
     pub async fn next(&mut self) -> Result<Option<Batch>, LookupError> {
+        let Selection { kind, namespace, labels, depth } = self.selection;
+        // Whoever may only get their own Namespace may not list it.
+        if let (Some(name), None, Next::Page(_), false) = (namespace, labels, &self.next, kind.namespaced) {
+            self.next = Next::End;
+            return Ok(self.lookups.object(kind, "", name, depth).await?.map(|text| Batch(vec![text])));
+        }
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < BATCH_OBJECTS && bytes < BATCH_BYTES {
+        while bytes < BATCH_BYTES {
             let mut page = match (self.page.take(), &self.next) {
                 (Some(page), _) => page,
-                (None, Next::Page(token)) => Self::open(self.lookups, self.selection, token.clone()).await?,
-                (None, Next::End) => break,
+                (None, Next::Page(token)) if batch.is_empty() => {
+                    Self::open(self.lookups, self.selection, token.clone()).await?
+                }
+                (None, _) => break,
             };
             if let Some(item) = page.next_item().await? {
                 bytes += item.len();
@@ -80,12 +91,15 @@ impl<'l> Listing<'l> {
                 self.close(page)?;
             }
         }
+        // While data keeps coming nothing here waits, and so no deadline would be noticed.
+        tokio::task::yield_now().await;
         Ok((!batch.is_empty()).then_some(Batch(batch)))
     }
 
     async fn open(lookups: &Lookups, selection: Selection<'_>, token: Option<String>) -> Result<Page, LookupError> {
         let Selection { kind, namespace, labels, depth } = selection;
         let params = ListParams {
+            field_selector: namespace.filter(|_| !kind.namespaced).map(|name| format!("metadata.name={name}")),
             continue_token: token,
             limit: Some(PAGE_SIZE),
             label_selector: labels.map(Into::into),

@@ -12,7 +12,7 @@ use kube::{
     Client, Resource as _,
     api::{DynamicObject, GetParams, Request},
 };
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     api_resource, autoscalers, describe,
@@ -20,7 +20,7 @@ use super::{
     status_of,
 };
 use crate::{
-    facts::{Answer, Facts, MAX_WORKLOAD_BYTES, Metadata, ObjectKey, Query, Workload},
+    facts::{Answer, Facts, Metadata, ObjectKey, Query, Workload},
     guards::Depth,
     kubernetes::{Catalog, Kind, Resource, is_spelling_of, split_api_version},
     object::Object,
@@ -64,15 +64,20 @@ type Permission = (&'static str, Resource);
 
 pub struct Lookups {
     pub client: Client,
-    /// A list of workloads can take megabytes.
-    one_list: Semaphore,
+    /// What the selectors of one resource in one namespace may take.
+    max_list_bytes: usize,
     /// When each permission was last refused in a namespace.
     refusals: Mutex<HashMap<Permission, HashMap<String, Instant>>>,
 }
 
 impl Lookups {
-    pub fn new(client: Client) -> Self {
-        Self { client, one_list: Semaphore::new(1), refusals: Mutex::default() }
+    pub fn for_command(client: Client) -> Self {
+        Self { client, max_list_bytes: usize::MAX, refusals: Mutex::default() }
+    }
+
+    /// One object can ask for six lists, and the server has little memory.
+    pub fn for_server(client: Client) -> Self {
+        Self { max_list_bytes: 1 << 20, ..Self::for_command(client) }
     }
 
     /// Runs `guards`, and again with the answers, until they have no questions left. One that fails
@@ -127,13 +132,12 @@ impl Lookups {
     }
 
     async fn workloads(&self, kind: &Kind, namespace: &str) -> Result<Answer, LookupError> {
-        let _permit = self.one_list.acquire().await;
         let selection = Selection { kind, namespace: Some(namespace), labels: None, depth: Depth::Whole };
         let (mut listing, mut workloads, mut bytes) = (Listing::new(self, selection), Vec::new(), 0);
         while let Some(batch) = listing.next().await? {
             let read = batch.objects()?.into_iter().map(|object| Workload::of(&kind.name, &object));
             workloads.extend(read.filter(Workload::competes_for_pods).inspect(|workload| bytes += workload.bytes()));
-            if bytes > MAX_WORKLOAD_BYTES {
+            if bytes > self.max_list_bytes {
                 return Err(LookupError::TooLarge);
             }
         }

@@ -1,6 +1,9 @@
 //! Keeps the index of workloads current, for as long as `selectorOverlap` is on.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Instant,
+};
 
 use kube::Client;
 use tracing::warn;
@@ -19,7 +22,7 @@ use crate::{
 };
 
 pub async fn watch(live: &Live, client: Client) {
-    let (lookups, catalog, resources) = (Lookups::new(client), Catalog::built_in(), workloads::all());
+    let (lookups, catalog, resources) = (Lookups::for_server(client), Catalog::built_in(), workloads::all());
     let is_wanted =
         || live.policy.load().as_ref().is_some_and(|policy| policy.references.modes.selector_overlap.is_on());
     let mut changes = live.changed.subscribe();
@@ -47,7 +50,7 @@ async fn follow(live: &Live, lookups: &Lookups, kind: &Kind) {
     let store = |Stored { subject, object }: &Stored<'_>| {
         if let Some((resource, namespace)) = index.store(resource, &subject.namespace, Workload::of(&kind.name, object))
         {
-            warn!(%resource, namespace, "the index of selectors is full, so each new workload there lists the {resource}");
+            warn!(%resource, namespace, "the index of selectors is full, so new workloads there are compared with a list of the {resource}, if that is small enough");
         }
     };
     let list = || async {
@@ -61,7 +64,10 @@ async fn follow(live: &Live, lookups: &Lookups, kind: &Kind) {
     };
     let is_told = AtomicBool::new(false);
     let tell = |signal: Signal<'_>| match signal {
-        Signal::Open => set_current(true),
+        Signal::Open => {
+            set_current(true);
+            index.expire(Instant::now());
+        }
         Signal::Written(stored) => store(stored),
         Signal::Deleted(Stored { subject, .. }) => index.remove(resource, &subject.namespace, &subject.name),
         Signal::Failed(error) => {

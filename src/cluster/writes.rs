@@ -6,6 +6,7 @@ use futures::{AsyncBufReadExt, AsyncReadExt};
 use kube::{
     Client,
     api::{ListParams, WatchParams},
+    core::Status,
     runtime::utils::Backoff,
 };
 
@@ -23,6 +24,7 @@ use crate::{
 
 /// How long new permissions can take to show.
 const RETRY_FORBIDDEN: Duration = Duration::from_secs(15);
+const EXPIRED: u16 = 410;
 
 pub enum Signal<'s> {
     /// The watch is open, for the first time or again.
@@ -61,7 +63,12 @@ pub(super) async fn follow_from<F: Future<Output = Result<String, LookupError>>>
             watch(client, selection, &mut version, &tell).await.map_err(|error| failure(selection, error))
         };
         let Err(error) = attempt.await else {
-            waits.reset();
+            // Starting anew can mean listing everything, which must not happen in a tight loop.
+            if version.is_none() {
+                tokio::time::sleep(waits.next().unwrap_or(RETRY_FORBIDDEN)).await;
+            } else {
+                waits.reset();
+            }
             continue;
         };
         let wait = waits.next().filter(|_| !matches!(error, LookupError::Forbidden { .. }));
@@ -90,9 +97,8 @@ async fn watch(
     let request =
         if depth == Depth::Whole { collection.watch(&params, from) } else { collection.watch_metadata(&params, from) };
     let events = client.request_stream(request.map_err(kube::Error::BuildRequest)?).await;
-    let mut events = pin!(events.inspect_err(|error| drop(
-        version.take_if(|_| status_of(error).is_some_and(|code| !matches!(code, 403 | 429)))
-    ))?);
+    let mut events =
+        pin!(events.inspect_err(|error| drop(version.take_if(|_| status_of(error).is_some_and(ends_version))))?);
     tell(Signal::Open);
     loop {
         let mut line = String::new();
@@ -104,11 +110,15 @@ async fn watch(
             "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK" => {
                 *version = Some(object.meta_text("resourceVersion").into());
             }
-            // Mostly that the version has expired.
             _ => {
-                *version = None;
-                tokio::time::sleep(Duration::from_millis(200)).await;
-                return Ok(());
+                let status = object.follow(&[]).and_then(Json::read::<Status>).filter(|_| change == "ERROR");
+                // An event that cannot be read would come again.
+                version.take_if(|_| status.as_ref().is_none_or(|status| ends_version(status.code)));
+                return match status {
+                    Some(status) if status.code == EXPIRED => Ok(()),
+                    Some(status) => Err(kube::Error::Api(status.into())),
+                    None => Err(kube::Error::ReadEvents(std::io::Error::other("an event is too large, or broke off"))),
+                };
             }
         }
         match &*change {
@@ -119,6 +129,11 @@ async fn watch(
         // A burst must not keep the server's other background work waiting.
         tokio::task::consume_budget().await;
     }
+}
+
+/// Whether a watch that fails so cannot be resumed. A 504 says that the version is from before a restore of etcd.
+fn ends_version(status: u16) -> bool {
+    matches!(status, 400 | 404 | EXPIRED | 504)
 }
 
 fn read_event(line: &str) -> Option<(String, Object<'_>)> {

@@ -13,7 +13,6 @@ use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
-    ops::ControlFlow,
     sync::Arc,
 };
 
@@ -22,7 +21,7 @@ pub use autoscalers::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target};
 pub use installation::{Installation, Unguarded};
 pub use metadata::Metadata;
 pub use workload::{LabelSet, Token, Workload};
-pub use workload_index::{MAX_WORKLOAD_BYTES, WorkloadIndex};
+pub use workload_index::WorkloadIndex;
 
 use crate::{
     kubernetes::{Catalog, Resource},
@@ -156,31 +155,22 @@ impl<'c> Facts<'c> {
         mode: Mode,
         test: impl Fn(&Workload) -> bool,
     ) -> BTreeSet<String> {
-        /// Bounds the reads for one object. A message names fewer.
-        const MAX_SUSPECTS: usize = 8;
         let Some(kind) = self.catalog.get(resource) else { return BTreeSet::new() };
-        let passing =
-            |all: &[Workload]| all.iter().filter(|it| test(it)).map(|it| it.name.to_string()).collect::<Vec<_>>();
-        let (mut confirmed, mut unanswered) = (BTreeSet::new(), 0);
-        let confirm = |suspect: &Workload| {
-            if test(suspect) {
-                let (api_version, name) = (kind.api_version(), suspect.name.to_string());
-                let key = ObjectKey { api_version, kind: kind.name.clone(), namespace: namespace.into(), name };
-                match self.ask(Query::Workload(key), mode) {
-                    Answer::Workloads(live) => confirmed.extend(passing(&live)),
-                    Answer::Unknown => unanswered += 1,
-                    _ => {}
-                }
-            }
-            if confirmed.len() + unanswered < MAX_SUSPECTS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        let confirmation = |name| {
+            let (api_version, kind) = (kind.api_version(), kind.name.clone());
+            Query::Workload(ObjectKey { api_version, kind, namespace: namespace.into(), name })
         };
-        if self.caches.workloads.visit(resource, namespace, confirm) {
-            return confirmed;
+        let queries = match self.caches.workloads.suspects(resource, namespace, &test) {
+            Some(names) => names.into_iter().map(confirmation).collect(),
+            None => vec![Query::Workloads { resource: resource.clone(), namespace: namespace.into() }],
+        };
+        let mut names = BTreeSet::new();
+        for query in queries {
+            if let Answer::Workloads(live) = self.ask(query, mode) {
+                names.extend(live.iter().filter(|it| test(it)).map(|it| it.name.to_string()));
+            }
         }
-        match self.ask(Query::Workloads { resource: resource.clone(), namespace: namespace.into() }, mode) {
-            Answer::Workloads(listed) => passing(&listed).into_iter().collect(),
-            _ => BTreeSet::new(),
-        }
+        names
     }
 
     pub fn was_asked_for_an_autoscaler(&self) -> bool {

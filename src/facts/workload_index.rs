@@ -1,11 +1,10 @@
 //! The workloads of every namespace, as watches have shown them.
 //!
-//! It only names suspects: a live read confirms each before it becomes a finding. So an entry too
-//! many does no harm, and a create is entered when it is admitted, ahead of the watch.
+//! It only names suspects: a live read confirms each before it becomes a finding. So a create
+//! can be entered when it is admitted, ahead of the watch.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
-    ops::ControlFlow,
     sync::{PoisonError, RwLock, RwLockWriteGuard},
     time::{Duration, Instant},
 };
@@ -13,8 +12,11 @@ use std::{
 use super::Workload;
 use crate::kubernetes::Resource;
 
-/// For the index, and for one list that stands in for it. A usual workload takes 450 bytes.
-pub const MAX_WORKLOAD_BYTES: usize = 12 << 20;
+/// These bound the reads for one resource. A message names fewer.
+const MAX_WATCHED_SUSPECTS: usize = 8;
+const MAX_ADMITTED_SUSPECTS: usize = 4;
+/// A usual workload takes 450 bytes.
+const MAX_WORKLOAD_BYTES: usize = 12 << 20;
 const MAX_ADMITTED_BYTES: usize = 256 << 10;
 /// Longer than a dead watch goes unnoticed.
 const ADMITTED_FOR: Duration = Duration::from_secs(30);
@@ -50,17 +52,24 @@ struct Admitted {
 }
 
 impl WorkloadIndex {
-    /// Shows `visit` each workload until it breaks off. False if the index cannot tell.
-    pub fn visit(&self, resource: &Resource, namespace: &str, visit: impl FnMut(&Workload) -> ControlFlow<()>) -> bool {
+    /// The names of some workloads that pass `test`. Nothing if the index cannot tell.
+    pub fn suspects(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        test: impl Fn(&Workload) -> bool,
+    ) -> Option<Vec<String>> {
         let index = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let empty = Slot::default();
         let slot = index.slots.get(resource).and_then(|namespaces| namespaces.get(namespace)).unwrap_or(&empty);
         if slot.is_given_up || !index.current.contains(resource) {
-            return false;
+            return None;
         }
-        let admitted = index.admitted.iter().filter(|it| *it.namespace == *namespace && it.resource == *resource);
-        let _ = slot.by_name.values().map(AsRef::as_ref).chain(admitted.map(|it| &it.workload)).try_for_each(visit);
-        true
+        let watched = slot.by_name.values().map(AsRef::as_ref).filter(|it| test(it)).take(MAX_WATCHED_SUSPECTS);
+        // The newest first: one that the watch has still not shown was most likely never stored.
+        let admitted = index.admitted.iter().rev().filter(|it| it.is_in(resource, namespace)).map(|it| &it.workload);
+        let admitted = admitted.filter(|it| test(it)).take(MAX_ADMITTED_SUSPECTS);
+        Some(watched.chain(admitted).map(|it| it.name.to_string()).collect())
     }
 
     /// A create that has passed, and that may or may not be stored.
@@ -69,15 +78,21 @@ impl WorkloadIndex {
         admitted.push_back(Admitted { resource: resource.clone(), namespace: namespace.into(), workload, at: now });
         let bytes_of = |it: &Admitted| it.workload.bytes() + it.namespace.len();
         let mut bytes: usize = admitted.iter().map(bytes_of).sum();
-        while let Some(oldest) = admitted.pop_front_if(|it| bytes > MAX_ADMITTED_BYTES || now - it.at > ADMITTED_FOR) {
+        while let Some(oldest) = admitted.pop_front_if(|_| bytes > MAX_ADMITTED_BYTES) {
             bytes -= bytes_of(&oldest);
         }
+    }
+
+    /// Forgets the creates that a watch would have shown by `now`.
+    pub fn expire(&self, now: Instant) {
+        self.write().admitted.retain(|it| now.saturating_duration_since(it.at) <= ADMITTED_FOR);
     }
 
     /// Returns what had to be given up to make room, as a resource and a namespace.
     pub fn store(&self, resource: &Resource, namespace: &str, workload: Workload) -> Option<(Resource, Box<str>)> {
         let mut index = self.write();
         index.remove(resource, namespace, &workload.name);
+        index.admitted.retain(|it| it.workload.name != workload.name || !it.is_in(resource, namespace));
         if !workload.competes_for_pods() {
             return None;
         }
@@ -94,6 +109,10 @@ impl WorkloadIndex {
 
     pub fn remove(&self, resource: &Resource, namespace: &str, name: &str) {
         self.write().remove(resource, namespace, name);
+    }
+
+    pub fn is_current(&self, resource: &Resource) -> bool {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).current.contains(resource)
     }
 
     pub fn set_current(&self, resource: &Resource, is_current: bool) {
@@ -114,6 +133,12 @@ impl WorkloadIndex {
 
     fn write(&self) -> RwLockWriteGuard<'_, Index> {
         self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Admitted {
+    fn is_in(&self, resource: &Resource, namespace: &str) -> bool {
+        *self.namespace == *namespace && self.resource == *resource
     }
 }
 
@@ -162,12 +187,7 @@ mod tests {
     }
 
     fn names(index: &WorkloadIndex, namespace: &str) -> Option<String> {
-        let mut names = String::new();
-        let collect = |workload: &Workload| {
-            names.push_str(&workload.name);
-            ControlFlow::Continue(())
-        };
-        index.visit(&Resource::named("deployments.apps"), namespace, collect).then_some(names)
+        index.suspects(&Resource::named("deployments.apps"), namespace, |_| true).map(|names| names.concat())
     }
 
     #[test]
@@ -196,14 +216,19 @@ mod tests {
     }
 
     #[test]
-    fn an_admitted_create_is_a_suspect_for_a_while() {
+    fn the_newest_admitted_creates_are_suspects_until_the_watch_shows_them_or_should_have() {
         let ((index, resource), start) = (current(), Instant::now());
-        index.admit(&resource, "shop", workload("a", 1), start);
-        index.admit(&resource, "shop", workload("b", 1), start + ADMITTED_FOR);
-        assert_eq!(names(&index, "shop").unwrap(), "ab");
-        index.admit(&resource, "other", workload("c", 1), start + ADMITTED_FOR * 2);
-        assert_eq!(names(&index, "shop").unwrap(), "b");
-        index.admit(&resource, "shop", workload("huge", 50_000), start + ADMITTED_FOR * 2);
+        for name in ["a", "b", "c", "d", "e"] {
+            index.admit(&resource, "shop", workload(name, 1), start);
+        }
+        index.admit(&resource, "shop", workload("f", 1), start + ADMITTED_FOR);
+        assert_eq!([names(&index, "shop").unwrap(), names(&index, "other").unwrap()], ["fedc", ""]);
+        index.store(&resource, "shop", workload("e", 1));
+        index.remove(&resource, "shop", "e");
+        assert_eq!(names(&index, "shop").unwrap(), "fdcb");
+        index.expire(start + ADMITTED_FOR * 2);
+        assert_eq!(names(&index, "shop").unwrap(), "f");
+        index.admit(&resource, "shop", workload("huge", 50_000), start);
         assert_eq!(names(&index, "shop").unwrap(), "");
     }
 }

@@ -62,13 +62,16 @@ impl Fight {
     }
 
     fn for_count(&self, policy: &Policy, scaler: &Party) -> (String, Option<Draft>) {
+        if let Some(setting) = self.parties.iter().find_map(|party| managers::terraform_setting(&party.manager)) {
+            return (format!("No rule ends this. In Terraform, list {setting}."), None);
+        }
         let mut rule = Draft { section: "replicas", members: Vec::new() };
         if let Some(deployer) = self.deployer(policy).filter(|it| !policy.replicas.appliers.matches(&it.manager)) {
             rule = rule.with("extraAppliers", json!(policy.replicas.extra_appliers_with([&*deployer.manager])));
         }
         // An HPA or a ScaledObject gets its workload held by itself.
         let mut words = format!("With this, the count that {} sets is held.", scaler.manager);
-        if ![managers::CONTROLLER_MANAGER, "keda"].contains(&&*scaler.manager) {
+        if ![managers::CONTROLLER_MANAGER, managers::KEDA].contains(&&*scaler.manager) {
             let Subject { resource, namespace, .. } = &self.subject;
             rule = rule.with("hold", policy.replicas.holds_with(resource, namespace));
             words = format!(

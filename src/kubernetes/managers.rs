@@ -12,6 +12,16 @@ pub fn deploy_tools() -> impl Iterator<Item = &'static str> {
     APPLY_UNFORCED.into_iter().chain(APPLY_FORCED).chain(UPDATE)
 }
 
+/// What makes a resource of Terraform's Kubernetes provider leave the count alone. The provider compares
+/// what it sent with what was stored, so holding the count would give it an error or a lasting diff.
+pub fn terraform_setting(manager: &str) -> Option<&'static str> {
+    match manager {
+        "Terraform" => Some(r#""spec.replicas" in computed_fields"#),
+        "HashiCorp" => Some("spec[0].replicas in ignore_changes"),
+        _ => None,
+    }
+}
+
 /// A person at a terminal, who may change a count.
 pub const HAND_EDITS: [&str; 3] = ["kubectl-edit", "kubectl-patch", "kubectl-set"];
 
@@ -51,6 +61,9 @@ pub const ANNOTATE: &str = "kubectl-annotate";
 pub const REPAIR: &str = "fieldwarden-repair";
 /// The manager of every built-in controller.
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+pub const KEDA: &str = "keda";
+/// ServiceAccounts of scalers that name no manager, each with the name that its User-Agent gives it.
+pub const SCALER_ACCOUNTS: [(&str, &str); 1] = [("keda-operator", KEDA)];
 /// The names under which the control plane, which is never judged, owns the keys that it sets or copies.
 pub const CONTROL_PLANE: [&str; 4] = [CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver", "k3s"];
 

@@ -76,9 +76,11 @@ enum Origin {
 impl<'t> Source<'t> {
     pub fn find(file: &'t str) -> Result<Self, Problem> {
         let file = file.trim_start_matches('\u{feff}');
-        let mut documents = read_documents(file)?;
-        let mut wrapped = documents
-            .iter()
+        let documents = read_documents(file)?;
+        // `kubectl get` wraps what it finds in a List.
+        let objects =
+            || documents.iter().flat_map(|document| document.value.listed().unwrap_or(std::slice::from_ref(document)));
+        let mut wrapped = objects()
             .filter(|document| document.value.is_config_map())
             .filter_map(|map| map.value.get("data")?.value.get(CONFIG_MAP_KEY));
         match (wrapped.next(), wrapped.next()) {
@@ -91,13 +93,18 @@ impl<'t> Source<'t> {
                 let tree = read_documents(&text).and_then(only_document).map_err(|problem| origin.place(problem))?;
                 Ok(Self { text: text.into(), tree, origin })
             }
-            (None, _) => match documents.iter().position(|document| document.value.is_config_map()) {
-                Some(index) => Err(at(
-                    documents.swap_remove(index).referenced,
-                    &format!("the ConfigMap has no key `{CONFIG_MAP_KEY}` under `data`"),
-                )),
-                None => Ok(Self { text: file.into(), tree: only_document(documents)?, origin: Origin::Shifted(0, 0) }),
-            },
+            (None, _) => {
+                if let Some(map) = objects().find(|object| object.value.is_config_map()) {
+                    return Err(at(
+                        map.referenced,
+                        &format!("the ConfigMap has no key `{CONFIG_MAP_KEY}` under `data`"),
+                    ));
+                }
+                if let Some(list) = documents.iter().find(|document| document.value.listed().is_some()) {
+                    return Err(at(list.referenced, "the List has no ConfigMap, and so no policy"));
+                }
+                Ok(Self { text: file.into(), tree: only_document(documents)?, origin: Origin::Shifted(0, 0) })
+            }
         }
     }
 
@@ -219,6 +226,14 @@ impl Node {
         match self {
             Self::Map(members) => members.iter().find(|(key, _)| key.value == step).map(|(_, value)| value),
             Self::List(items) => items.get(step.parse::<usize>().ok()?),
+            _ => None,
+        }
+    }
+
+    /// The items, if this is a List.
+    fn listed(&self) -> Option<&[Spanned<Self>]> {
+        match (&self.get("kind")?.value, &self.get("items")?.value) {
+            (Self::Text(kind), Self::List(items)) if kind.ends_with("List") => Some(items),
             _ => None,
         }
     }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     cel,
     guards::{self, Call, Fails, Hook, Interest},
-    kubernetes::{Catalog, Subresource},
+    kubernetes::{Catalog, Resource, Subresource},
     policy::Policy,
 };
 
@@ -36,6 +36,32 @@ pub struct Condition {
     pub name: String,
     /// In CEL.
     pub expression: String,
+}
+
+impl Entry {
+    /// Those that its rules name.
+    pub fn resources(&self) -> BTreeSet<Resource> {
+        let names = |rule: &Value| rule["resources"].as_array().cloned().unwrap_or_default();
+        self.rules.iter().flat_map(|rule| names(rule).into_iter().map(|name| resource_in(rule, &name))).collect()
+    }
+
+    /// The entry with only the rules for these resources.
+    pub fn only_for(&self, resources: &BTreeSet<Resource>) -> Self {
+        let narrowed = |rule: &Value| {
+            let names =
+                rule["resources"].as_array()?.iter().filter(|name| resources.contains(&resource_in(rule, name)));
+            let mut narrowed = rule.clone();
+            narrowed["resources"] = names.cloned().collect();
+            narrowed["resources"].get(0).is_some().then_some(narrowed)
+        };
+        Self { rules: self.rules.iter().filter_map(narrowed).collect(), ..self.clone() }
+    }
+}
+
+/// `name` is one of the rule's `resources`, such as `pods/status`.
+fn resource_in(rule: &Value, name: &Value) -> Resource {
+    let plural = name.as_str().and_then(|name| name.split('/').next());
+    Resource::new(rule["apiGroups"][0].as_str().unwrap_or_default(), plural.unwrap_or_default())
 }
 
 impl Condition {

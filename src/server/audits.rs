@@ -9,7 +9,7 @@ use crate::{
     audit::{Audit, Extent, Observer},
     cluster::{describe, discovery, installation, lookups::Lookups, schemas},
     guards::{Check, Finding, FoundIn, Inspection, hold, replicas},
-    kubernetes::Kind,
+    kubernetes::{Kind, workloads},
     live::{EXPOSED, FIELDS_EXPOSED, Live, Registration},
     object::Stored,
     text::printable,
@@ -17,6 +17,7 @@ use crate::{
 
 const RETRY: Duration = Duration::from_secs(30);
 const WAIT_FOR_REGISTRATION: Duration = Duration::from_secs(5);
+const WAIT_FOR_INDEX: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 struct Tally(HashMap<Check, i64>);
@@ -31,13 +32,14 @@ impl Observer for Tally {
 
 pub async fn repeat(live: &Live, client: Client, interval: Duration) {
     // Its own, so that a review never waits behind it.
-    let lookups = Lookups::new(client);
+    let lookups = Lookups::for_server(client);
     let _ = live.changed.subscribe().wait_for(|()| live.missing().is_none()).await;
     loop {
         // What is about to be registered must not be reported as unguarded.
         let mut registration = live.registration.subscribe();
         let _ = tokio::time::timeout(WAIT_FOR_REGISTRATION, registration.wait_for(|now| *now != Registration::Pending))
             .await;
+        let _ = tokio::time::timeout(WAIT_FOR_INDEX, index_is_filled(live)).await;
         let pause = match once(live, &lookups).await {
             Ok(()) => interval,
             Err(error) => {
@@ -46,6 +48,14 @@ pub async fn repeat(live: &Live, client: Client, interval: Duration) {
             }
         };
         let _ = tokio::time::timeout(pause, live.audit_wanted.notified()).await;
+    }
+}
+
+/// Without the index, an audit would list each namespace's workloads a second time.
+async fn index_is_filled(live: &Live) {
+    let is_wanted = || live.policy.load().as_ref().is_some_and(|it| it.references.modes.selector_overlap.is_on());
+    while is_wanted() && !workloads::all().iter().all(|resource| live.caches.workloads.is_current(resource)) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 
@@ -77,6 +87,7 @@ async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
         caches: &live.caches,
         lookups,
         namespace: None,
+        labels: None,
         installation,
         inspection: Inspection::Everything,
         extent: Extent::Guarded,

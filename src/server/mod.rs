@@ -23,14 +23,13 @@ use std::{
 
 pub use files::CertificateFiles;
 use futures::future::BoxFuture;
-use kube::Client;
 pub use logging::Log;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
 use crate::{
     NAME,
-    cluster::{self, events::Events},
+    cluster::{self, connection::Clients, events::Events},
     facts::AutoscalerKind,
     live::Live,
     metrics::Metrics,
@@ -50,11 +49,6 @@ pub struct Settings {
     /// Zero for no audits.
     pub audit_interval: Duration,
     pub shutdown_delay: Duration,
-}
-
-pub struct Clients {
-    pub watchful: Client,
-    pub patient: Client,
 }
 
 #[derive(Debug, thiserror::Error)]

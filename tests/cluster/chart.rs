@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     planes::{define, shared},
     support::{
-        ControlPlane, Install, Object, ROOT, Tool,
+        ControlPlane, Install, Object, ROOT, Tool, binary,
         objects::{self, config_map, crd},
         run, scratch_dir,
     },
@@ -54,9 +54,46 @@ fn the_schema_refuses_mistakes() {
         ("certificate.source=vault", "source"),
         ("hostNetwork.port=10250", "port"),
         ("policy.mode=on", "mode"),
+        ("policy.replicas.apliers={x}", "apliers"),
+        ("policy.hold[0].name=a", "resources"),
+        ("policy.controllerRefs.checks.takeover=deny", "takeover"),
     ] {
-        render(Tool::Helm4, &["--set", value]).fails_with(named);
+        for helm in [Tool::Helm3, Tool::Helm4] {
+            render(helm, &["--set", value]).fails_with(named);
+        }
     }
+}
+
+#[test]
+fn every_field_of_a_policy_passes_the_schema_and_stays_valid() {
+    let odd = "{mode: off, controllerRefs: {checks: null}, exempt: {namespaces: [2024]}}";
+    for policy in
+        [include_str!("../../examples/policies/every-field.yaml"), include_str!("../upgrade/samples/policy.yaml"), odd]
+    {
+        let values = scratch_dir().join("values.yaml");
+        fs::write(&values, format!("policy:\n  {}\n", policy.replace('\n', "\n  "))).unwrap();
+        for helm in [Tool::Helm3, Tool::Helm4] {
+            let manifests = render(helm, &["--values", values.to_str().unwrap()]).ok().stdout;
+            run(Command::new(binary()).arg("check"), &manifests).ok();
+        }
+    }
+}
+
+#[test]
+fn the_pods_name_no_user_unless_told_to_and_stay_restricted_under_the_values_of_an_older_chart() {
+    let contexts = |settings: &str| {
+        let manifests = render(Tool::Helm4, &["--set", settings]).ok().stdout;
+        let pod = &find(&manifests, "Deployment")["spec"]["template"]["spec"];
+        json!([pod["securityContext"], pod["containers"][0]["securityContext"]])
+    };
+    let shipped = contexts("replicas=2");
+    assert!(shipped[0]["runAsNonRoot"] == true && !shipped.to_string().contains("runAsUser"), "{shipped}");
+    assert_eq!(contexts("podSecurityContext=null,securityContext=null,flowSchema=null"), shipped);
+    assert_eq!(
+        contexts("podSecurityContext.runAsUser=1000,securityContext.runAsGroup=2000"),
+        shipped.with("/0/runAsUser", 1000).with("/1/runAsGroup", 2000)
+    );
+    assert!(include_str!("../../Dockerfile").contains("\nUSER 65532:"), "runAsNonRoot needs a numeric user");
 }
 
 #[test]
@@ -153,4 +190,27 @@ fn both_helms_install_upgrade_and_uninstall() {
         assert!(Install::shells().iter().all(|shell| !plane.admin.exists(shell)));
         ns.create(&config_map("a").label("a", "x")).clean();
     }
+}
+
+#[test]
+fn the_readmes_values_and_kustomization_give_the_image_and_the_policy() {
+    let block = |start: &str| {
+        let rest = include_str!("../../README.md").split_once(&format!("```yaml\n{start}")).unwrap().1;
+        format!("{start}{}", rest.split_once("```").unwrap().0)
+    };
+    let checked = |manifests: &str| run(Command::new(binary()).args(["check", "--strict"]), manifests).ok().stdout;
+    let checkout = scratch_dir();
+    fs::write(checkout.join("values.yaml"), block("policy:")).unwrap();
+    let rendered = render(Tool::Helm4, &["--values", checkout.join("values.yaml").to_str().unwrap()]).ok().stdout;
+    assert!(checked(&rendered).contains("1 protect rule"));
+
+    std::os::unix::fs::symlink(format!("{ROOT}/manifests"), checkout.join("manifests")).unwrap();
+    let own = checkout.join("own");
+    fs::create_dir(&own).unwrap();
+    fs::write(own.join("kustomization.yaml"), block("resources:")).unwrap();
+    fs::copy(format!("{ROOT}/examples/policies/pod-security.yaml"), own.join("policy.yaml")).unwrap();
+    let built = run(Command::new(Tool::Kubectl.path()).arg("kustomize").arg(own), "").ok().stdout;
+    assert!(checked(&built).contains("1 protect rule"));
+    assert_eq!(find(&built, "ConfigMap").name(), "fieldwarden");
+    assert!(find(&built, "Deployment").stored_image().starts_with("example.com/fieldwarden:"));
 }

@@ -14,6 +14,7 @@ mod install;
 mod model;
 mod model_fields;
 mod planes;
+mod platform;
 mod policy;
 mod protected_keys;
 mod registration;

@@ -160,7 +160,7 @@ fn review_takes_an_admission_review_and_says_which_lookups_it_could_not_make() {
 
 #[test]
 fn it_has_examples_completions_a_plugin_name_and_colour_on_request() {
-    for command in ["", "serve", "check", "review", "explain", "audit", "repair", "schema", "completions"] {
+    for command in ["", "serve", "check", "test", "review", "explain", "audit", "repair", "schema", "completions"] {
         assert!(fieldwarden(&format!("{command} --help"), &[], "").ok().stdout.contains("Example"), "{command}");
     }
     for shell in ["bash", "zsh", "fish"] {
@@ -218,4 +218,59 @@ fn review_keeps_a_dropped_count_only_where_the_cluster_would() {
             "{manager}"
         );
     }
+}
+
+#[test]
+fn review_pairs_the_objects_of_a_rendered_chart_with_the_stored_ones() {
+    let stored = |object: Value, namespace: &str| object.with("/metadata/namespace", namespace);
+    let list = |items: &[Value]| json!({"apiVersion": "v1", "kind": "List", "items": items});
+    let gold = config_map("web").label("tier", "gold");
+    let old = list(&[stored(secret("gone"), "shop"), stored(gold.clone(), "shop"), stored(deployment("web"), "shop")]);
+    let chart = [deployment("web").label("tier", "gold"), gold.clone(), secret("new")];
+    let chart =
+        chart.map(|object| format!("---\n# Source: chart\n{}", serde_saphyr::to_string(&object).unwrap())).concat();
+    let review = |old: &Value, more: &str, new: &str| {
+        fieldwarden(
+            &format!("review --policy-file policy.yaml --old old --new - --as ada {more}"),
+            &[("old", old)],
+            new,
+        )
+    };
+
+    let output = review(&old, "-n shop -o json", &chart);
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    let verdicts = report["reviews"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{} {}", it.text("/subject"), it.text("/verdict")));
+    assert_eq!(
+        verdicts.collect::<Vec<_>>(),
+        ["Deployment shop/web denied", "ConfigMap shop/web allowed", "Secret shop/new allowed"]
+    );
+    assert_eq!(
+        (output.code, report.text("/verdict"), &report["dropped"]),
+        (Some(1), "denied", &json!(["Secret \"gone\""]))
+    );
+    assert!(review(&old, "--as-group ops", &chart).ok().stdout.ends_with("3 objects: 3 allowed.\n"));
+
+    let twice = list(&[stored(gold.clone(), "shop"), stored(config_map("web"), "other")]);
+    review(&twice, "", &gold.to_string()).fails_with("has ConfigMap \"web\" more than once");
+    review(&twice, "-n shop", &gold.to_string()).ok();
+    review(&stored(gold.clone(), "staging"), "", &stored(gold, "prod").to_string()).fails_with("differ in namespace");
+    review(&old, "", "---\n").fails_with("<stdin> holds no objects");
+}
+
+#[test]
+fn check_finds_the_policy_in_a_list() {
+    let list = |items: &[Value]| {
+        serde_saphyr::to_string(&json!({"apiVersion": "v1", "kind": "List", "items": items})).unwrap()
+    };
+    let with = |body: &str| {
+        list(&[config_map("kube-root-ca.crt"), config_map("fieldwarden").with("/data/policy.yaml", policy(body))])
+    };
+    assert!(fieldwarden("check", &[], &with(RULES)).ok().stdout.contains("1 protect rule"));
+    let mistaken = fieldwarden("check", &[], &with("replicas:\n  apliers: []\n")).stdout;
+    assert!(mistaken.lines().nth(1).unwrap().ends_with("apliers: []"), "{mistaken}");
+    assert!(fieldwarden("check", &[], &list(&[])).stdout.contains("the List has no ConfigMap"));
 }

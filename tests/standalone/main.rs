@@ -3,8 +3,12 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
 mod bad_input;
+mod chart_schema;
 mod commands;
 mod harness;
+mod patience;
+mod policy_tests;
+mod release;
 mod serve;
 #[path = "../support/mod.rs"]
 mod support;

@@ -8,7 +8,7 @@ use std::{
     sync::Mutex,
 };
 
-use rcgen::{KeyPair, generate_simple_self_signed};
+use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair, generate_simple_self_signed};
 use serde_json::json;
 
 use super::{
@@ -21,7 +21,8 @@ pub const WRITERS: &str = "test:writers";
 pub struct ControlPlane {
     pub admin: Client,
     pub kubeconfig: PathBuf,
-    folder: PathBuf,
+    /// Has `client-ca.crt` and `client-ca.key`, with which to sign a client certificate.
+    pub folder: PathBuf,
     pub address: SocketAddr,
     scheduler_token: String,
     api_server_arguments: Vec<String>,
@@ -32,8 +33,7 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub fn start() -> Self {
-        let [etcd, api_server, controller_manager] =
-            [Tool::Etcd, Tool::ApiServer, Tool::ControllerManager].map(Tool::path);
+        let [etcd, controller_manager] = [Tool::Etcd, Tool::ControllerManager].map(Tool::path);
         let folder = scratch_dir();
         let file = |name: &str, content: &str| {
             fs::write(folder.join(name), content).unwrap();
@@ -42,6 +42,11 @@ impl ControlPlane {
         let serving = generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let (certificate, key) =
             (file("api.crt", &serving.cert.pem()), file("api.key", &serving.signing_key.serialize_pem()));
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let authority_key = KeyPair::generate().unwrap();
+        file("client-ca.key", &authority_key.serialize_pem());
+        let client_ca = file("client-ca.crt", &authority.self_signed(&authority_key).unwrap().pem());
         let signer = KeyPair::generate().unwrap();
         let (public_key, private_key) =
             (file("sa.pub", &signer.public_key_pem()), file("sa.key", &signer.serialize_pem()));
@@ -69,6 +74,7 @@ impl ControlPlane {
             format!("--tls-cert-file={certificate}"),
             format!("--tls-private-key-file={key}"),
             format!("--token-auth-file={tokens}"),
+            format!("--client-ca-file={client_ca}"),
             format!("--service-account-key-file={public_key}"),
             format!("--service-account-signing-key-file={private_key}"),
             "--service-account-issuer=https://127.0.0.1".into(),
@@ -84,7 +90,7 @@ impl ControlPlane {
         let mut plane = Self {
             admin: Client::new(tls_agent(&serving.cert.pem()), &url, &admin_token),
             kubeconfig: PathBuf::new(),
-            api_server: Mutex::new(Process::start(Command::new(api_server).args(&api_server_arguments))),
+            api_server: Mutex::new(start_api_server(&api_server_arguments)),
             api_server_arguments,
             folder,
             address: ([127, 0, 0, 1], port).into(),
@@ -151,8 +157,7 @@ impl ControlPlane {
     pub fn without_api_server(&self, meanwhile: impl FnOnce()) {
         self.api_server.lock().unwrap().kill();
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
-        *self.api_server.lock().unwrap() =
-            Process::start(Command::new(Tool::ApiServer.path()).args(&self.api_server_arguments));
+        *self.api_server.lock().unwrap() = start_api_server(&self.api_server_arguments);
         self.wait_for_api_server();
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     }
@@ -227,6 +232,12 @@ impl ControlPlane {
             self.admin.delete(&barrier).ok();
         }
     }
+}
+
+fn start_api_server(arguments: &[String]) -> Process {
+    // Collecting garbage is much of what the tests wait for. The benchmarks keep the usual setting.
+    let thrift = cfg!(debug_assertions).then_some(("GOGC", "300"));
+    Process::start(Command::new(Tool::ApiServer.path()).args(arguments).envs(thrift))
 }
 
 fn random_token() -> String {

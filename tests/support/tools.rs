@@ -12,6 +12,8 @@ use std::{
 
 /// Chooses the Kubernetes version, which is then installed whatever else is on the machine.
 const VERSION_VARIABLE: &str = "FIELDWARDEN_TEST_KUBERNETES";
+/// The folder in which a package keeps its provider.
+const MIRROR: &str = "plugins";
 const KUBERNETES: &str = "1.34.3";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,6 +25,12 @@ pub enum Tool {
     Kubectl,
     Helm3,
     Helm4,
+    Tofu,
+    /// For these two, the path is that of a filesystem mirror.
+    KubernetesProvider,
+    HelmProvider,
+    Ansible,
+    Actionlint,
 }
 
 impl Tool {
@@ -43,12 +51,19 @@ impl Tool {
             Self::Kubectl => ("kubectl", "kubernetes-client", kubernetes()),
             Self::Helm3 => ("helm", "kubernetes-helm", "3.19.0".into()),
             Self::Helm4 => ("helm", "kubernetes-helm", "4.0.5".into()),
+            Self::Tofu => ("tofu", "opentofu", "1.11.5".into()),
+            Self::KubernetesProvider => (MIRROR, "terraform-provider-kubernetes", "3.1.0".into()),
+            Self::HelmProvider => (MIRROR, "terraform-provider-helm", "3.1.2".into()),
+            Self::Ansible => ("ansible-playbook", "ansible", "13.4.0".into()),
+            Self::Actionlint => ("actionlint", "actionlint", "1.7.12".into()),
         }
     }
 
     fn on_this_machine(self) -> Option<PathBuf> {
-        if chosen_version().is_some()
-            && matches!(self, Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubectl)
+        // Another Ansible may lack the Kubernetes client.
+        if self == Self::Ansible
+            || chosen_version().is_some()
+                && matches!(self, Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubectl)
         {
             return None;
         }
@@ -77,7 +92,7 @@ impl Tool {
         if !complete.exists() {
             let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().flat_map(on_path).next() else {
                 panic!(
-                    "{program} is needed. Install micromamba, mamba or conda, and it is fetched for you; or put {program} \
+                    "{package} is needed. Install micromamba, mamba or conda, and it is fetched for you; or put {program} \
                      {version} on PATH or in the folder that KUBEBUILDER_ASSETS names."
                 );
             };
@@ -89,10 +104,11 @@ impl Tool {
             command
                 .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
                 .arg(&prefix);
-            super::run(command.arg(format!("{package}={version}")), "").ok();
+            command.arg(format!("{package}={version}")).args((self == Self::Ansible).then_some("python-kubernetes"));
+            super::run(&mut command, "").ok();
             File::create(complete).unwrap();
         }
-        prefix.join("bin").join(program)
+        if program == MIRROR { prefix.join(MIRROR) } else { prefix.join("bin").join(program) }
     }
 }
 

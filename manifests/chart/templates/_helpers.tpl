@@ -13,6 +13,12 @@ metadata:
     {{- include "fieldwarden.label" . | nindent 4 }}
 {{- end }}
 
+{{/* The default security contexts again, because `helm upgrade --reuse-values` from a chart without them has none. */}}
+{{- define "fieldwarden.restricted" -}}
+pod: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+container: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+{{- end }}
+
 {{- define "fieldwarden.subjects" -}}
 subjects:
   - kind: ServiceAccount

@@ -2,6 +2,7 @@
 {{- $port := ternary $host.port 10250 $host.enabled }}
 {{- $adminPort := ternary $host.adminPort 8080 $host.enabled }}
 {{- $certificate := .Values.certificate }}
+{{- $restricted := include "fieldwarden.restricted" . | fromYaml }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "fieldwarden.metadata" (dict "name" "fieldwarden" "release" .Release) }}
@@ -34,10 +35,7 @@ spec:
       hostNetwork: true
       {{- end }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- toYaml (.Values.podSecurityContext | default $restricted.pod) | nindent 8 }}
       containers:
         - name: fieldwarden
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
@@ -71,9 +69,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- toYaml (.Values.securityContext | default $restricted.container) | nindent 12 }}
           {{- if ne $certificate.source "self" }}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}

@@ -1,4 +1,4 @@
-{{- if .Values.flowSchema.enabled }}
+{{- if (.Values.flowSchema).enabled }}
 # Without this, a lookup queues behind the very writes that are waiting for it. Lists and watches
 # that nobody waits for keep their usual, lower priority.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -13,12 +13,14 @@ use rules::{HeldField, ProtectedKey, Rules};
 use serde::Serialize;
 
 use super::{
-    COULD_NOT_RUN, Error, exit_code,
-    output::{BAD, BOLD, Output, PLAIN, StoredFinding, Text},
-    session::{Connection, Session, type_and_name},
+    COULD_NOT_RUN, Error, FINDINGS,
+    connection::Connection,
+    output::{BAD, BOLD, Output, PLAIN, StoredFinding, Text, print},
+    session::{Session, type_and_name},
     values::parse_path,
 };
 use crate::{
+    cluster::listing::{Listing, Selection},
     facts::Facts,
     fields::PathPattern,
     guards::{self, Depth, Inspection, StoredCase},
@@ -36,7 +38,7 @@ const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
   fieldwarden explain deploy/web --field 'spec.template.spec.containers[*].image'
   fieldwarden explain namespace shop -o json")]
 pub struct Arguments {
-    /// A type as kubectl takes it, then a slash and a name
+    /// A type as kubectl takes it, then a slash and a name; with -l, only the type
     #[arg(value_name = "TYPE/NAME")]
     object: String,
     /// The name, if it is not after a slash
@@ -69,16 +71,45 @@ struct Report<'s> {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
-    let (type_name, name) = type_and_name(&arguments.object, arguments.name.as_deref())?;
+    let is_one = arguments.connection.selector.is_none() || arguments.name.is_some() || arguments.object.contains('/');
+    let named = is_one.then(|| type_and_name(&arguments.object, arguments.name.as_deref())).transpose()?;
+    if is_one {
+        arguments.connection.require_no_selector()?;
+    }
     let session = Session::open(&arguments.connection, false).await?;
-    let kind = session.kind(type_name).await?;
-    let wants_fields = arguments.fields || arguments.field.is_some() || arguments.output.is_json();
+    let kind = session.kind(named.map_or(&arguments.object, |(type_name, _)| type_name)).await?;
     // A Secret's data is only fetched if its keys are needed.
     let has_rule = session.policy.named_fields.iter().any(|field| field.resources.contains(&kind.resource));
-    let depth = if kind.resource.is("secrets") && !has_rule && !wants_fields { Depth::Metadata } else { Depth::Whole };
-    let text = session.object(&kind, name, depth).await?;
-    let stored = &Stored::new(&kind, Object::parse(&text)?);
-    let unknown = Unknown::of(&session, &kind);
+    let needs_content = !kind.resource.is("secrets") || has_rule || arguments.wants_fields();
+    let depth = if needs_content { Depth::Whole } else { Depth::Metadata };
+    if let Some((_, name)) = named {
+        let text = session.object(&kind, name, depth).await?;
+        return Ok(explain_one(arguments, &session, &kind, Object::parse(&text)?).await?.into());
+    }
+    let selection = session.selection(&kind, depth);
+    let selection = Selection { namespace: selection.namespace.filter(|_| kind.namespaced), ..selection };
+    let (mut listing, mut worst) = (Listing::new(&session.lookups, selection), None);
+    while let Some(batch) = listing.next().await? {
+        for object in batch.objects()? {
+            if worst.is_some() && !arguments.output.is_json() {
+                print("---\n")?;
+            }
+            worst = worst.max(Some(explain_one(arguments, &session, &kind, object).await?));
+        }
+    }
+    Ok(worst.ok_or_else(|| format!("there are no {} {}", kind.resource, session.extent()))?.into())
+}
+
+impl Arguments {
+    fn wants_fields(&self) -> bool {
+        self.fields || self.field.is_some() || self.output.is_json()
+    }
+}
+
+/// Prints the report, and returns the exit status.
+async fn explain_one(arguments: &Arguments, session: &Session, kind: &Kind, object: Object<'_>) -> Result<u8, Error> {
+    let stored = &Stored::new(kind, object);
+    let unknown = Unknown::of(session, kind);
 
     let explain = |facts: &Facts<'_>| {
         let (policy, installation) = (&session.policy, &session.installation);
@@ -88,7 +119,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         Report {
             object: stored.subject.to_string(),
             managers: managers::summarize(&stored.object),
-            fields: if wants_fields {
+            fields: if arguments.wants_fields() {
                 blame::fields(stored, &Rules::of(case), arguments.field.as_ref())
             } else {
                 Vec::new()
@@ -104,7 +135,12 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     };
     let (report, errors) = session.lookups.settle(&mut Facts::new(&session.caches), LOOKUP_DEADLINE, explain).await;
     if let Some(pattern) = arguments.field.as_ref().filter(|_| report.fields.is_empty()) {
-        return Err(format!("{} has no field {pattern}; --fields shows those that it has", report.object).into());
+        let complaint = format!("{} has no field {pattern}; --fields shows those that it has", report.object);
+        if arguments.connection.selector.is_none() {
+            return Err(complaint.into());
+        }
+        arguments.output.print(&report, |_, text| text.line(PLAIN, complaint))?;
+        return Ok(0);
     }
     let unread = session.summary.gaps.iter().cloned().chain(errors.iter().map(ToString::to_string)).collect();
     let report = Report { unread: &unread, ..report };
@@ -115,17 +151,22 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         if arguments.field.is_none() {
             return describe_report(report, text);
         }
+        if arguments.connection.selector.is_some() {
+            text.line(BOLD, &report.object);
+        }
         blame::list(text, &report.fields);
         text.list("Not known", BAD, unknown.cause().map(|cause| format!("Which rules cover it, because {cause}.")));
     })?;
     // The YAML rests on the object alone.
     if arguments.fields && !arguments.output.is_json() {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(0);
     }
     Ok(if unknown.cause().is_some() {
-        COULD_NOT_RUN.into()
+        COULD_NOT_RUN
+    } else if arguments.field.is_none() && !report.findings.is_empty() {
+        FINDINGS
     } else {
-        exit_code(arguments.field.is_none() && !report.findings.is_empty())
+        0
     })
 }
 

@@ -20,9 +20,12 @@ use futures::StreamExt;
 use report::{Action, Report};
 
 use super::{
-    COULD_NOT_RUN, Error, exit_code, manifests,
+    COULD_NOT_RUN, Error,
+    connection::Connection,
+    exit_code,
+    manifests::{self, Manifest},
     output::{Output, show_progress},
-    session::{Connection, Session},
+    session::Session,
 };
 use crate::kubernetes::managers::MAX_NAME_LENGTH;
 
@@ -63,9 +66,17 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     if input.is_empty() {
         return Err("the input has no objects".into());
     }
+    let is_chosen = |manifest: &&Manifest| {
+        let labels = || serde_json::from_value(manifest.0["metadata"]["labels"].clone()).unwrap_or_default();
+        arguments.connection.selector.as_ref().is_none_or(|selector| selector.matches(&labels()))
+    };
+    let chosen: Vec<&Manifest> = input.iter().filter(is_chosen).collect();
+    if chosen.is_empty() {
+        return Err("no object of the input has those labels".into());
+    }
     let session = Session::open(&arguments.connection, false).await?;
     let mut kinds = BTreeMap::new();
-    for manifest in &input {
+    for manifest in &chosen {
         if let Entry::Vacant(slot) = kinds.entry(manifest.text("/apiVersion")) {
             let served = session.lookups.kinds_in(slot.key()).await;
             slot.insert(served.map_err(|error| error.to_string()));
@@ -73,11 +84,11 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     }
 
     let planner = Planner { session: &session, manager, force: *force, input: &input };
-    let plans = futures::stream::iter(&input).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
+    let plans = futures::stream::iter(&chosen).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
     let (mut plans, mut objects) = (plans.buffered(AT_ONCE), Vec::new());
     while let Some(plan) = plans.next().await {
         objects.push(plan);
-        show_progress(&format!("{} of {} objects planned", objects.len(), input.len()));
+        show_progress(&format!("{} of {} objects planned", objects.len(), chosen.len()));
     }
     show_progress("");
 

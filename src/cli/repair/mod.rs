@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::{
     COULD_NOT_RUN, Error,
+    connection::Connection,
     output::{BAD, BOLD, GOOD, NOTABLE, Output, PLAIN, StoredFinding, Text, counted},
-    session::{Connection, Session, type_and_name},
+    session::{Session, type_and_name},
     values::parse_path,
 };
 use crate::{
@@ -92,6 +93,9 @@ struct Report<'s> {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+    if arguments.object.is_some() {
+        arguments.connection.require_no_selector()?;
+    }
     let mut session = Session::open(&arguments.connection, arguments.all_namespaces).await?;
     if session.is_policy_guessed {
         return Err(

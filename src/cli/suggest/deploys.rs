@@ -49,7 +49,8 @@ impl Survey {
         let scaled =
             Count::of(case).filter(|count| matches!(count.hold, Some(Hold::Autoscaler(_))) && deployer.is_none());
         for Entry { manager, .. } in scaled.iter().flat_map(Count::deployers) {
-            if is_a_program(manager) && policy.stray(manager, "").is_none() {
+            let can_be_held = managers::terraform_setting(&manager.name).is_none();
+            if can_be_held && is_a_program(manager) && policy.stray(manager, "").is_none() {
                 self.appliers.entry(manager.name.to_string()).or_default().add(stored);
             }
         }

@@ -11,19 +11,17 @@ use serde_json::json;
 
 use super::{
     Error,
+    connection::Connection,
     output::{Output, counted, print, print_json, show_progress},
-    session::{Connection, Session},
+    session::Session,
     unreadable_owners::Unreadable,
 };
 use crate::{
-    cluster::{
-        listing::{Listing, Selection},
-        lookups::LookupError,
-    },
+    cluster::{listing::Listing, lookups::LookupError},
     facts::Facts,
     guards::{Depth, Inspection, StoredCase, leftovers},
     kubernetes::{Kind, Resource},
-    object::{Object, Stored},
+    object::Stored,
     policy::{
         Policy,
         extend::{self, Addition},
@@ -164,17 +162,7 @@ async fn each_object(
             take(StoredCase { policy, stored, facts, installation, inspection: Inspection::Everything });
         }
     };
-    if let Some(namespace) = session.namespace.as_ref().filter(|_| !kind.namespaced) {
-        let text = if kind.resource.is("namespaces") {
-            session.lookups.object(kind, "", namespace, Depth::Metadata).await?
-        } else {
-            None
-        };
-        text.iter().flat_map(|text| Object::parse(text)).for_each(|object| take(&Stored::new(kind, object)));
-        return Ok(());
-    }
-    let selection = Selection { kind, namespace: session.namespace.as_deref(), labels: None, depth: Depth::Metadata };
-    let mut listing = Listing::new(&session.lookups, selection);
+    let mut listing = Listing::new(&session.lookups, session.selection(kind, Depth::Metadata));
     while let Some(batch) = listing.next().await? {
         for object in batch.objects()? {
             take(&Stored::new(kind, object));

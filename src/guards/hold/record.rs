@@ -142,6 +142,10 @@ impl Record {
         if self.around(&held.path).is_some_and(|known| known.path != held.path) || !held.is_sound() {
             return false;
         }
+        let alone = Self { version: VERSION, uid: String::new(), fields: vec![held.clone()] };
+        if alone.to_text().is_none_or(|text| Self::parse(&text) != Ok(alone)) {
+            return false;
+        }
         let mut next = self.clone();
         next.fields.retain(|known| !known.path.is_within(&held.path));
         next.fields.insert(next.fields.partition_point(|known| known.path < held.path), held);
@@ -151,7 +155,7 @@ impl Record {
             let longest = Some(digest::ANY.to_owned());
             (held.value, held.displaced, held.handed_back, held.applied) = (longest.clone(), longest, true, true);
         }
-        let fits = grown.to_text().is_some_and(|text| text.len() <= room && Self::parse(&text).as_ref() == Ok(&grown));
+        let fits = grown.to_text().is_some_and(|text| text.len() <= room);
         if fits {
             *self = next;
         }

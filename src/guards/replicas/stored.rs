@@ -87,8 +87,10 @@ impl<'c, 'a> Count<'c, 'a> {
         let is_overlooked =
             |entry: &&Entry<'_>| self.may_apply_unforced(entry) && !policy.replicas.hands_back_to(&entry.manager.name);
         for applier in stored.object.entries().iter().filter(is_overlooked) {
-            findings
-                .push(conflict(&[applier], Cure::List { lines: policy.replicas.lines_to_add(&applier.manager.name) }));
+            let name = &applier.manager.name;
+            let in_terraform = managers::terraform_setting(name).map(|setting| Cure::InTerraform { setting });
+            let cure = in_terraform.unwrap_or_else(|| Cure::List { lines: policy.replicas.lines_to_add(name) });
+            findings.push(conflict(&[applier], cure));
         }
         findings
     }
@@ -129,6 +131,10 @@ impl<'c, 'a> Count<'c, 'a> {
     /// A held count that an applier owns while nothing holds it: no 409 stops its next deploy.
     pub(super) fn exposure(&self) -> Option<Finding> {
         let hold = self.hold.as_ref().filter(|hold| self.may_have_been_handed_back(hold))?;
+        // An applier that sent the live count only shares it with the scaler, and still gets the 409.
+        if self.owners.iter().any(|owner| owner.manager.subresource == Subresource::Scale.name()) {
+            return None;
+        }
         let is_unforced = |owner: &Entry<'_>| self.unforced.iter().any(|applier| applier.manager.is(&owner.manager));
         let mut appliers = self.owners.iter().filter(|owner| is_unforced(owner) || self.may_apply_unforced(owner));
         let (applier, cause) = appliers.find_map(|owner| Some((*owner, self.why_unprotected(owner)?)))?;

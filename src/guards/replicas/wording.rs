@@ -4,8 +4,9 @@ use std::fmt;
 
 use super::{Check, Hold};
 use crate::{
-    facts::{Metadata, Unguarded},
+    facts::{AutoscalerKind, Metadata, Unguarded},
     guards::{self, Violation, Words},
+    kubernetes::managers,
     object::Subject,
     text::summarize,
 };
@@ -77,6 +78,9 @@ pub(super) enum Cure {
     List {
         lines: String,
     },
+    InTerraform {
+        setting: &'static str,
+    },
     NotHeld,
     SeveralAppliers,
 }
@@ -109,7 +113,7 @@ impl Violation for Problem<'_> {
         match self {
             Self::Held { applier, hold, counts } => Words::new(
                 format!("{subject} {hold}, but {applier} changes {counts}."),
-                format!("To set it, use kubectl scale or annotate {ANNOTATION}=release."),
+                format!("To set it, {} or annotate {ANNOTATION}=release.", way_to_scale(hold, *counts)),
             )
             .mended(format!("The count is held at {}.", counts.live)),
             Self::Kept { applier, counts } => Words::new(
@@ -125,12 +129,13 @@ impl Violation for Problem<'_> {
             ),
             Self::UnlistedManager { manager, username, hold, counts, lines_to_add } => {
                 let writer = manager.map_or_else(|| (*username).into(), |name| format!("manager {name:?}"));
-                let advice = lines_to_add.as_ref().map_or_else(
-                    || "The new count is stored.".into(),
-                    |lines| {
+                let advice = match (manager.and_then(managers::terraform_setting), lines_to_add) {
+                    (Some(setting), _) => Cure::InTerraform { setting }.to_string(),
+                    (None, Some(lines)) => {
                         format!("If it is a deploy tool that should leave the count alone, set {lines} under replicas.")
-                    },
-                );
+                    }
+                    (None, None) => "The new count is stored.".into(),
+                };
                 Words::new(format!("{subject} {hold}, and {writer} changed {counts}."), advice)
             }
             Self::UnknownAnnotation { value } => Words::new(
@@ -176,6 +181,16 @@ impl Violation for Problem<'_> {
     }
 }
 
+/// An autoscaler would soon undo a `kubectl scale`.
+fn way_to_scale(hold: &Hold, Counts { live, wanted }: Counts) -> String {
+    let Hold::Autoscaler(autoscaler) = hold else { return "use kubectl scale".into() };
+    let [least, most] = match autoscaler.kind {
+        AutoscalerKind::HorizontalPodAutoscaler => ["minReplicas", "maxReplicas"],
+        AutoscalerKind::ScaledObject => ["minReplicaCount", "maxReplicaCount"],
+    };
+    if wanted > Some(live) { format!("raise {least}") } else { format!("change {least} or {most}") }
+}
+
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.wanted {
@@ -197,6 +212,7 @@ impl fmt::Display for Cure {
             Self::List { lines } => {
                 write!(f, "Set {lines} under replicas in the policy, and then run fieldwarden repair.")
             }
+            Self::InTerraform { setting } => write!(f, "To leave the count alone, list {setting} in Terraform."),
             Self::NotHeld => f.write_str("It is not held, so force that apply, or drop replicas from the manifest."),
             Self::SeveralAppliers => {
                 f.write_str("It cannot be told which of them declares it: force that one's next apply.")

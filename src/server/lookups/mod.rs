@@ -43,6 +43,8 @@ pub struct Urgent {
     /// Apart from the others, because a deploy fails if its count cannot be confirmed.
     confirming: Sharing<Read>,
     advisory: Sharing<Read>,
+    /// Apart too, because a list can take as long as hundreds of reads.
+    listing: Sharing<Read>,
     advisory_bytes: Semaphore,
     recent: Recent,
     metrics: Arc<Metrics>,
@@ -66,10 +68,11 @@ pub struct Review {
 impl Urgent {
     pub fn new(client: Client, metrics: Arc<Metrics>) -> Self {
         Self {
-            lookups: Arc::new(Lookups::new(client)),
+            lookups: Arc::new(Lookups::for_server(client)),
             enforcing: Sharing::new(32),
             confirming: Sharing::new(16),
             advisory: Sharing::new(8),
+            listing: Sharing::new(3),
             advisory_bytes: Semaphore::new(ADVISORY_BYTES as usize),
             recent: Recent::default(),
             metrics,
@@ -91,38 +94,44 @@ impl Urgent {
         loop {
             let findings = guards(facts);
             let mut questions = facts.take_questions();
-            if questions.is_empty() && (findings.is_empty() || recalled.is_empty()) {
-                return findings;
-            }
-            if questions.is_empty() {
+            if !findings.is_empty() && !recalled.is_empty() {
                 // Memory may acquit, but a finding needs a live read.
                 facts.retain(|query| !recalled.contains(query));
                 (may_recall, recalled) = (false, Vec::new());
                 continue;
             }
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + review.within);
+            if questions.is_empty() {
+                return findings;
+            }
+            let deadline = deadline.get_or_insert_with(|| Instant::now() + review.within);
             if may_recall && self.recall(facts, &questions, &mut recalled) {
                 continue;
             }
-            let is_enforced = questions.values().any(|mode| *mode == Mode::Enforce);
-            questions.retain(|_, mode| *mode == Mode::Enforce || !is_enforced);
-            let is_verdict_waiting = findings.iter().any(|finding| finding.mode == Mode::Enforce);
             // Boxed, so that the many reviews without a lookup do not carry its state.
-            if is_enforced {
-                Box::pin(self.read_all(facts, questions, deadline)).await;
-            } else {
-                let deadline = if is_verdict_waiting { deadline.min(Instant::now() + ADVISORY_WAIT) } else { deadline };
-                let charge = u32::try_from(review.body_bytes.max(MIN_CHARGE)).unwrap_or(u32::MAX).min(ADVISORY_BYTES);
-                match self.advisory_bytes.try_acquire_many(charge) {
-                    Ok(_charge) => Box::pin(self.read_all(facts, questions, deadline)).await,
-                    Err(_) => {
-                        for query in questions.into_keys() {
-                            self.learn(facts, query, Err(LookupError::Crowded));
-                        }
-                    }
-                }
+            if questions.values().any(|mode| *mode == Mode::Enforce) {
+                questions.retain(|_, mode| *mode == Mode::Enforce);
+                Box::pin(self.read_all(facts, questions, *deadline)).await;
+                continue;
             }
+            if findings.iter().any(|finding| finding.mode == Mode::Enforce) {
+                *deadline = (Instant::now() + ADVISORY_WAIT).min(*deadline);
+            }
+            Box::pin(self.read_advisory(facts, questions, review, *deadline)).await;
         }
+    }
+
+    async fn read_advisory(
+        &self,
+        facts: &mut Facts<'_>,
+        questions: BTreeMap<Query, Mode>,
+        review: Review,
+        deadline: Instant,
+    ) {
+        let charge = u32::try_from(review.body_bytes.max(MIN_CHARGE)).unwrap_or(u32::MAX).min(ADVISORY_BYTES);
+        let Ok(_charge) = self.advisory_bytes.try_acquire_many(charge) else {
+            return questions.into_keys().for_each(|query| self.learn(facts, query, Err(LookupError::Crowded)));
+        };
+        self.read_all(facts, questions, deadline).await;
     }
 
     /// Whether any of the questions got an answer.
@@ -153,6 +162,7 @@ impl Urgent {
             return Err(LookupError::Late);
         }
         let lane = match query {
+            Query::Workloads { .. } => &self.listing,
             _ if mode != Mode::Enforce => &self.advisory,
             Query::Autoscalers { .. } => &self.confirming,
             _ => &self.enforcing,

@@ -1,11 +1,14 @@
 //! The commands that read a cluster, and what their tests share.
 
 mod audit;
+mod connection;
 mod explain;
 mod fields;
+mod flags;
 mod plan;
 mod plan_model;
 mod repair;
+mod reports;
 
 use serde_json::{Value, json};
 

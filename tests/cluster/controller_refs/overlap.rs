@@ -78,12 +78,12 @@ fn what_is_already_there_blocks_no_edit_and_a_plain_job_overlaps_nothing() {
 }
 
 #[test]
-fn a_rival_is_found_among_large_workloads_and_an_audit_reads_no_page_twice() {
+fn a_rival_is_found_among_large_workloads_and_their_page_is_not_asked_for_again() {
     let plane = exclusive();
     let ns = plane.namespace("overlap");
-    for index in 0..12 {
+    for index in 0..14 {
         let bulky = workload("ReplicaSet", &format!("bulky-{index}")).replicas(0);
-        ns.create(&bulky.annotation("bulk", "x".repeat(190_000))).ok();
+        ns.create(&bulky.annotation("bulk", "x".repeat(250_000))).ok();
     }
     ns.create(&selecting_web("ReplicaSet", "last")).ok();
     ns.create(&selecting_web("Deployment", "new")).ok();

@@ -1,3 +1,4 @@
+mod advice;
 mod custom;
 mod exposure;
 mod holds;

@@ -81,7 +81,7 @@ fn a_scaler_that_nobody_would_record_is_recorded() {
     let ns = namespace("record");
     let named_scaler = ns.by("oncall");
     let anonymous = ns.as_account("keda/keda-operator").by_agent("client/v1");
-    for (name, scaler, owner) in [("a", named_scaler, "oncall"), ("b", anonymous, "keda-operator")] {
+    for (name, scaler, owner) in [("a", named_scaler, "oncall"), ("b", anonymous, "keda")] {
         let web = deployment(name);
         ns.by("helm").apply(&web).clean();
 

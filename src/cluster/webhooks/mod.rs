@@ -5,23 +5,26 @@
 //! only when its own idea changes or someone else has tampered; what a sibling wrote is left alone
 //! unless it has stood for [`PATIENCE`].
 
+mod part;
+mod target;
+
 use std::{pin::pin, sync::atomic::Ordering, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use kube::{
-    Api, Client, Resource,
-    api::{ApiResource, DynamicObject, Patch, PatchParams},
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject},
 };
-use serde_json::{Value, json};
+use part::{Part, named};
+use target::{Run, Salvage, Target, hooks_in, is_refusal, shorten};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{
     describe,
     events::{Events, Notice},
-    hooks::{self, Part},
     status_of,
     watch::follow_one,
 };
@@ -30,7 +33,7 @@ use crate::{
     guards::{Event, Phase},
     live::{Live, Registration},
     registration::{self, Entry},
-    text::printable,
+    text::{printable, summarize},
 };
 
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -103,6 +106,7 @@ struct Shell {
     resource: ApiResource,
     phase: Phase,
     stored: Option<DynamicObject>,
+    written_version: Option<String>,
     owes_write: bool,
     differs_since: Option<Instant>,
     refusal: Option<Refusal>,
@@ -110,6 +114,10 @@ struct Shell {
 
 struct Refusal {
     cause: String,
+    /// What is in force meanwhile, in words.
+    outcome: String,
+    /// Whether all that can be registered is. Otherwise a passing fault may have been in the way.
+    is_final: bool,
     at: Instant,
 }
 
@@ -120,6 +128,7 @@ impl Shell {
             resource,
             phase,
             stored: None,
+            written_version: None,
             owes_write: true,
             differs_since: None,
             refusal: None,
@@ -142,9 +151,9 @@ impl Shell {
             parts.iter().filter_map(|part| difference(stored, &parts, part)).collect();
         // An entry that we added goes with its model, by no longer being applied.
         let is_orphan =
-            |name: &str| hooks::named(hooks_in(stored), name).is_some() && parts.iter().all(|part| part.name != name);
+            |name: &str| named(hooks_in(stored), name).is_some() && parts.iter().all(|part| part.name != name);
         differences.extend(wanted.entries.iter().any(|entry| is_orphan(entry.hook.entry)).then_some(Difference::Other));
-        if differences.is_empty() {
+        if differences.is_empty() || (self.is_as_written() && !self.owes_write && self.refusal.is_none()) {
             (self.owes_write, self.differs_since, self.refusal) = (false, None, None);
             return;
         }
@@ -156,42 +165,68 @@ impl Shell {
             return;
         }
 
-        let applied = json!({
-            "apiVersion": self.resource.api_version,
-            "kind": self.resource.kind,
-            "metadata": {"name": NAME, "uid": stored.metadata.uid, "resourceVersion": stored.metadata.resource_version},
-            "webhooks": parts.iter().map(Part::to_json).collect::<Vec<_>>(),
-        });
         let action = format!("update {} {NAME}", self.resource.kind);
-        match self.api.patch(NAME, &PatchParams::apply(NAME).force(), &Patch::Apply(applied)).await {
+        let target = Target { api: &self.api, resource: &self.resource, stored };
+        match target.apply(&parts, Run::Real).await {
             Ok(stored) => {
                 info!("{} {NAME} is registered", self.resource.kind);
                 // Someone who keeps undoing our writes must not set off a tight loop.
                 if !self.owes_write {
                     tokio::time::sleep(HEALING_PAUSE).await;
                 }
-                (self.stored, self.owes_write, self.differs_since, self.refusal) = (Some(stored), false, None, None);
+                self.keep(stored);
+                (self.owes_write, self.differs_since, self.refusal) = (false, None, None);
             }
             // The watch is about to bring the newer version.
             Err(error) if status_of(&error) == Some(409) => {}
-            Err(error) if is_refusal(&error) => {
-                let cause = shorten(&describe(&error));
-                if self.refusal.as_ref().is_some_and(|refusal| refusal.cause == cause) {
-                    live.metrics.sync_errors.with_label_values(&["registration"]).inc();
-                } else {
-                    live.sync_failed("registration", &action, &cause);
-                }
-                events.post(Notice {
-                    object: stored.object_ref(&self.resource),
-                    event: Event::Warning("RegistrationRefused"),
-                    message: printable(&format!(
-                        "The policy is not registered, so the previous rules stay in force: {cause}"
-                    )),
-                });
-                self.refusal = Some(Refusal { cause, at: Instant::now() });
-            }
+            Err(error) if is_refusal(&error) => self.refused(live, events, wanted, shorten(&describe(&error))).await,
             Err(error) => live.sync_failed("registration", &action, &shorten(&describe(&error))),
         }
+    }
+
+    fn keep(&mut self, written: DynamicObject) {
+        self.written_version = written.resource_version();
+        self.stored = Some(written);
+    }
+
+    /// Whether it is as our last write left it. A platform can rewrite that write, and would do so again.
+    fn is_as_written(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.resource_version() == self.written_version)
+    }
+
+    /// Registers what can be, and reports the rest.
+    async fn refused(&mut self, live: &Live, events: &Events, wanted: &Wanted, cause: String) {
+        let Some(stored) = &self.stored else { return };
+        let (object, target) =
+            (stored.object_ref(&self.resource), Target { api: &self.api, resource: &self.resource, stored });
+        let known = self.refusal.take().filter(|known| known.cause == cause);
+        let mut outcome = known.as_ref().map(|known| known.outcome.clone());
+        let mut is_final = known.as_ref().is_some_and(|known| known.is_final);
+        if !is_final || !self.is_as_written() {
+            let entries: Vec<&Entry> = wanted.entries.iter().filter(|entry| entry.hook.phase == self.phase).collect();
+            let Salvage { stored, left_out } = target.salvage(&entries, wanted.ca_bundle.as_deref()).await;
+            is_final = left_out.is_some();
+            outcome = Some(match left_out {
+                Some(resources) => format!("The policy is registered, but not for {}", summarize(resources)),
+                None => "The policy is not registered, so the previous rules stay in force".into(),
+            });
+            if let Some(stored) = stored {
+                self.keep(stored);
+            }
+        }
+        let outcome = outcome.unwrap_or_default();
+        if known.is_some_and(|known| known.outcome == outcome) {
+            live.metrics.sync_errors.with_label_values(&["registration"]).inc();
+        } else {
+            live.sync_failed(
+                "registration",
+                &format!("update {} {NAME}", self.resource.kind),
+                &format!("{cause}. {outcome}."),
+            );
+        }
+        let message = printable(&format!("{outcome}: {cause}"));
+        events.post(Notice { object, event: Event::Warning("RegistrationRefused"), message });
+        self.refusal = Some(Refusal { cause, outcome, is_final, at: Instant::now() });
     }
 }
 
@@ -203,7 +238,7 @@ enum Difference {
 }
 
 fn difference(stored: &DynamicObject, all: &[Part], part: &Part) -> Option<Difference> {
-    let Some(hook) = hooks::named(hooks_in(stored), part.name) else {
+    let Some(hook) = named(hooks_in(stored), part.name) else {
         // An older replica drops the entry that the server adds, and then registers its model differently too.
         let model = all.iter().find(|other| Some(other.name) == part.modelled_on);
         return model.and_then(|model| difference(stored, all, model)).or(Some(Difference::Other));
@@ -217,42 +252,4 @@ fn difference(stored: &DynamicObject, all: &[Part], part: &Part) -> Option<Diffe
     let is_still_ours =
         ours.and_then(|entry| entry.fields_v1.as_ref()).is_some_and(|fields| part.is_owned_in(&fields.0, hook));
     (!part.has_own_settings(hook)).then_some(if is_still_ours { Difference::Sibling } else { Difference::Other })
-}
-
-fn hooks_in(configuration: &DynamicObject) -> &[Value] {
-    configuration.data["webhooks"].as_array().map_or(&[], Vec::as_slice)
-}
-
-/// An answer that the same request would get again. etcd's refusal of a large object is a 500.
-fn is_refusal(error: &kube::Error) -> bool {
-    matches!(status_of(error), Some(400 | 403 | 413 | 422 | 500))
-}
-
-/// The API server quotes a whole expression before it says what is wrong with it.
-fn shorten(message: &str) -> String {
-    const MAX_QUOTED: usize = 80;
-    const MAX_BYTES: usize = 400;
-    let first_line = message.lines().next().unwrap_or_default().replace("\\\"", "'");
-    let is_long_quotation = |index: usize, piece: &str| index % 2 == 1 && piece.len() > MAX_QUOTED;
-    let pieces = first_line
-        .split('"')
-        .enumerate()
-        .map(|(index, piece)| if is_long_quotation(index, piece) { "..." } else { piece });
-    let mut short = pieces.collect::<Vec<_>>().join("\"");
-    short.truncate(short.floor_char_boundary(MAX_BYTES));
-    short
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_refusal_keeps_its_cause_and_loses_the_expression() {
-        let expression = "'a \\\"b\\\"' && ".repeat(9000);
-        let message = format!(
-            "X \"fieldwarden\" is invalid: Invalid value: \"{expression}\": compilation failed\n | {expression}"
-        );
-        assert_eq!(shorten(&message), "X \"fieldwarden\" is invalid: Invalid value: \"...\": compilation failed");
-    }
 }

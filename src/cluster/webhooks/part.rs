@@ -49,6 +49,14 @@ impl Part {
         Some(Self { name, own, inherited, modelled_on })
     }
 
+    /// With the rules and conditions that the stored `hook` has, so that only the CA and the settings change.
+    pub fn with_rules_of(mut self, hook: &Value) -> Self {
+        let conditions: Vec<Value> = conditions_in(hook).iter().filter(|it| is_ours(it)).cloned().collect();
+        let kept = json!({"rules": rules_in(hook), "matchConditions": (!conditions.is_empty()).then_some(conditions)});
+        json_patch::merge(&mut self.own, &kept);
+        self
+    }
+
     pub fn to_json(&self) -> Value {
         let mut hook = Value::Object(self.inherited.clone().unwrap_or_default());
         json_patch::merge(&mut hook, &self.own);

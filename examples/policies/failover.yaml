@@ -1,0 +1,8 @@
+# See docs/hold.md#a-service-after-a-failover
+apiVersion: fieldwarden.io/v1
+kind: Policy
+hold:
+  - name: failover
+    resources: [services]
+    fields: [spec.selector.role]
+    for: [{managers: [failover-agent]}]

@@ -1,0 +1,8 @@
+# See docs/hold.md#a-grown-volume
+apiVersion: fieldwarden.io/v1
+kind: Policy
+hold:
+  - name: grown-volumes
+    resources: [persistentvolumeclaims]
+    fields: [spec.resources.requests.storage]
+    for: [{managers: [volume-autoscaler]}]

@@ -1,0 +1,9 @@
+# See docs/protected-keys.md#pod-security-labels
+apiVersion: fieldwarden.io/v1
+kind: Policy
+protect:
+  - name: pod-security
+    resources: [namespaces]
+    labels: ["pod-security.kubernetes.io/*"]
+    owners:
+      - groups: [platform-admins]

@@ -1,0 +1,62 @@
+//! kubectl's flags, which all cluster commands take.
+
+use std::{io::Write, path::PathBuf, time::Duration};
+
+use kube::Client;
+
+use super::{Error, label_selector::LabelSelector, output::show_progress};
+use crate::{cluster::connection::locate, text::printable};
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// [default: KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// [default: the context's]
+    #[arg(short, long, value_name = "NS")]
+    pub namespace: Option<String>,
+    /// Only objects with these labels, such as app=web,tier!=db
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub selector: Option<LabelSelector>,
+    /// Impersonate this user
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// Impersonate this group too; can be repeated
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+    /// How long to wait for each answer of the API server; 0 for ever
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = parse_timeout)]
+    request_timeout: Duration,
+    /// Use this policy and not the cluster's
+    #[arg(long, value_name = "FILE")]
+    pub policy_file: Option<PathBuf>,
+}
+
+/// A bare number is seconds, as for kubectl.
+fn parse_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}
+
+impl Connection {
+    pub async fn client(&self) -> Result<Client, Error> {
+        let mut location = locate(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        if self.user.is_some() {
+            let identity = &mut location.config.auth_info;
+            identity.impersonate.clone_from(&self.user);
+            identity.impersonate_groups = Some(self.groups.clone());
+        }
+        let tell = |news: &str| {
+            show_progress("");
+            let _ = writeln!(std::io::stderr(), "{}", printable(news));
+        };
+        Ok(location.for_command(Some(self.request_timeout).filter(|timeout| !timeout.is_zero()), tell)?)
+    }
+
+    /// Refuses `-l` beside an object's name, as kubectl does.
+    pub fn require_no_selector(&self) -> Result<(), Error> {
+        self.selector.as_ref().map_or(Ok(()), |_| Err("name one object or pass -l, but not both".into()))
+    }
+}

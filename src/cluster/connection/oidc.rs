@@ -1,0 +1,180 @@
+//! `auth-provider: oidc`, which kubectl refreshes by itself.
+//!
+//! kube can too, but it ignores the provider's CA, needs a client secret, and does not save the new
+//! refresh token. Most providers take each one only once, so kubectl would be logged out.
+
+use std::{collections::HashMap, fs, io::Write, path::PathBuf, sync::Arc, time::Duration};
+
+use axum::http::{
+    HeaderValue, Request, Uri,
+    header::{AUTHORIZATION, CONTENT_TYPE},
+};
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
+use http_body_util::BodyExt;
+use k8s_openapi::jiff::Timestamp;
+use kube::{Config, client::Body};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tower::BoxError;
+
+use super::{
+    Location,
+    transport::{Transport, data_or_file},
+};
+use crate::{cluster::describe, json::quote};
+
+const ID_TOKEN: &str = "id-token";
+const REFRESH_TOKEN: &str = "refresh-token";
+/// A token must outlast the request that carries it.
+const MARGIN_SECONDS: f64 = 10.0;
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Oidc {
+    /// The provider's `config` in the kubeconfig.
+    settings: Mutex<Settings>,
+    files: Vec<PathBuf>,
+    tell: fn(&str),
+}
+
+struct Settings(HashMap<String, String>);
+
+impl Oidc {
+    /// Takes the provider out of `location`, so that kube leaves it to us.
+    pub fn of(location: &mut Location, tell: fn(&str)) -> Option<Arc<Self>> {
+        let provider = location.config.auth_info.auth_provider.take_if(|provider| provider.name == "oidc")?;
+        Some(Arc::new(Self { settings: Mutex::new(Settings(provider.config)), files: location.files.clone(), tell }))
+    }
+
+    pub async fn authorization(&self) -> Result<HeaderValue, BoxError> {
+        let mut settings = self.settings.lock().await;
+        if !settings.get(ID_TOKEN).is_some_and(is_unexpired) {
+            let granted = settings.refresh().await.map_err(|cause| {
+                format!("the kubeconfig's OIDC token has expired, and refreshing it failed, so log in again: {cause}")
+            })?;
+            for (name, new) in granted {
+                let old = settings.0.insert(name.into(), new.clone()).filter(|old| !old.is_empty() && *old != new);
+                if let Some(Err(error)) = old.map(|old| self.save(name, &old, &new)) {
+                    (self.tell)(&format!("The new OIDC {name} is not saved, so kubectl may need a new login: {error}"));
+                }
+            }
+        }
+        let mut header = HeaderValue::try_from(format!("Bearer {}", settings.get(ID_TOKEN).unwrap_or_default()))?;
+        header.set_sensitive(true);
+        Ok(header)
+    }
+
+    fn save(&self, name: &str, old: &str, new: &str) -> Result<(), BoxError> {
+        let mut is_found = false;
+        for path in &self.files {
+            let before = fs::read_to_string(path)?;
+            let after = with_value_replaced(&before, name, old, new);
+            if after != before {
+                // In place, as kubectl does, so that the file keeps its owner, its links and its mount.
+                let mut file = fs::OpenOptions::new().write(true).open(path)?;
+                file.write_all(after.as_bytes())?;
+                file.set_len(after.len() as u64)?;
+                is_found = true;
+            }
+        }
+        if is_found { Ok(()) } else { Err("the old one is not in the kubeconfig as it was read".into()) }
+    }
+}
+
+impl Settings {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The new tokens, under the kubeconfig's names for them.
+    async fn refresh(&self) -> Result<Vec<(&'static str, String)>, BoxError> {
+        let need = |name| self.get(name).ok_or_else(|| format!("it has no {name}"));
+        let (refresh_token, client_id, issuer) = (need(REFRESH_TOKEN)?, need("client-id")?, need("idp-issuer-url")?);
+        let discovery = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+        let discovered = self.ask(Request::get(discovery).body(String::new())?).await?;
+        let endpoint = discovered["token_endpoint"].as_str().ok_or("the provider names no token_endpoint")?;
+
+        let encode =
+            |pairs: &[(&str, &str)]| form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let grant = [("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
+        let post = || Request::post(endpoint).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let secret = self.get("client-secret");
+        let escaped = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let basic = STANDARD.encode(format!("{}:{}", escaped(client_id), escaped(secret.unwrap_or_default())));
+        // Providers differ in where they take the client's name and secret, and kubectl tries both in this order.
+        let in_header = post().header(AUTHORIZATION, format!("Basic {basic}")).body(encode(&grant))?;
+        let client = [("client_id", client_id)].into_iter().chain(secret.map(|secret| ("client_secret", secret)));
+        let in_body = post().body(encode(&grant.into_iter().chain(client).collect::<Vec<_>>()))?;
+        let granted = match self.ask(in_header).await {
+            Ok(granted) => granted,
+            Err(_) => self.ask(in_body).await?,
+        };
+        let id_token = granted["id_token"].as_str().ok_or("the provider gave no id_token")?;
+        let rotated =
+            granted["refresh_token"].as_str().filter(|it| !it.is_empty()).map(|it| (REFRESH_TOKEN, it.into()));
+        Ok([(ID_TOKEN, id_token.into())].into_iter().chain(rotated).collect())
+    }
+
+    async fn ask(&self, request: Request<String>) -> Result<Value, BoxError> {
+        let (mut head, body) = request.into_parts();
+        let mut origin = head.uri.clone().into_parts();
+        head.uri = origin.path_and_query.replace("/".parse()?).map(Uri::from).unwrap_or_default();
+        let mut config = Config::new(Uri::from_parts(origin)?);
+        let trusted = data_or_file(self.get("idp-certificate-authority-data"), self.get("idp-certificate-authority"));
+        config.root_cert =
+            trusted.map(|pem| CertificateDer::pem_slice_iter(&pem).flatten().map(|it| it.to_vec()).collect());
+        let client = Transport { config: &config, proxy_url: None, max_silence: Some(PROVIDER_TIMEOUT) }.client()?;
+        let reply = client.send(Request::from_parts(head, Body::from(body.into_bytes()))).await;
+        let (head, body) = reply.map_err(|error| describe(&error))?.into_parts();
+        let answer: Value = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+        if head.status.is_success() {
+            return Ok(answer);
+        }
+        Err(format!("the provider answered {} {}", head.status, answer["error"].as_str().unwrap_or_default())
+            .trim_end()
+            .into())
+    }
+}
+
+/// What is no JWT is left for the API server to judge.
+fn is_unexpired(token: &str) -> bool {
+    let claims = token.split('.').nth(1).and_then(|claims| URL_SAFE_NO_PAD.decode(claims.trim_end_matches('=')).ok());
+    let expiry = claims.and_then(|claims| serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64());
+    expiry.is_none_or(|expiry| Timestamp::now().as_duration().as_secs_f64() + MARGIN_SECONDS < expiry)
+}
+
+/// A YAML or JSON text in which `name` has the value `new` wherever it had `old`. Every other byte stays.
+fn with_value_replaced(text: &str, name: &str, old: &str, new: &str) -> String {
+    let mut result = text.to_owned();
+    for (at, _) in text.rmatch_indices(old) {
+        let (before, after) = (&text[..at], &text[at + old.len()..]);
+        let is_quoted = ['"', '\''].into_iter().any(|mark| before.ends_with(mark) && after.starts_with(mark));
+        let is_whole = is_quoted || after.chars().next().is_none_or(|c| c.is_whitespace() || ",}".contains(c));
+        if is_whole && before.trim_end_matches(|c: char| c.is_whitespace() || "\"':".contains(c)).ends_with(name) {
+            let marks = usize::from(is_quoted);
+            result.replace_range(at - marks..at + old.len() + marks, &quote(new));
+        }
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_token_changes_however_it_was_quoted() {
+        let replaced = |text: &str| with_value_replaced(text, REFRESH_TOKEN, "old", "v1: \"new\"");
+        for (old, around) in [
+            ("old", "refresh-token: ? # old\nname: old\n"),
+            ("'old'", "{refresh-token: ?}"),
+            ("\"old\"", "\"refresh-token\":?,"),
+        ] {
+            assert_eq!(replaced(&around.replace('?', old)), around.replace('?', r#""v1: \"new\"""#));
+        }
+        assert_eq!(replaced("refresh-token: older"), "refresh-token: older");
+    }
+}
