@@ -1,7 +1,8 @@
 //! Patterns, in which `*` stands for any text and `?` for one character.
 
-use std::{collections::HashMap, fmt};
+use std::fmt;
 
+use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;

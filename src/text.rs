@@ -2,6 +2,10 @@
 
 use std::borrow::Cow;
 
+/// Like `""`, but in mapped memory. With AVX-512, glibc's `memcmp` takes many times as long on the
+/// dangling pointer of an empty string, so this is for those that every review compares.
+pub const EMPTY: &str = " ".split_at(0).0;
+
 /// Whether a character can move a cursor, reorder a line or hide in one.
 fn is_deceptive(character: char) -> bool {
     character.is_control()
@@ -11,7 +15,8 @@ fn is_deceptive(character: char) -> bool {
 
 /// `text` with each deceptive character spelled out.
 pub fn printable(text: &str) -> String {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+    // Unlike `all`, a fold is vectorised.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
         return text.into();
     }
     let mut out = String::with_capacity(text.len());

@@ -33,7 +33,7 @@ impl Shift<'_, '_> {
 
 /// The wanted shifts at and under `root`: first the gains, then the losses.
 pub fn shifts<'w, 'a>(write: &'w Write<'a>, root: &Path, is_wanted: impl Fn(&Path) -> bool) -> Vec<Shift<'w, 'a>> {
-    if write.old.meta("managedFields") == write.new.meta("managedFields") {
+    if write.old.meta("managedFields") == write.new.meta("managedFields") || !write.may_shift_owners_within(root) {
         return Vec::new();
     }
     let mut shifts = only_in(&write.new, &write.old, root, &is_wanted, Direction::Gain);

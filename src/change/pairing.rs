@@ -83,9 +83,14 @@ pub fn item_steps<'a>(object: &Object<'a>) -> impl Fn(&Path, &[Json<'a>]) -> Vec
 
 /// The item that `step` names in the list that `reader` is at, with its members. It reads the list once.
 pub(super) fn find<'a>(mut reader: Reader<'a>, step: &Step) -> Option<(Item<'a>, Vec<Member<'a>>)> {
+    const USUAL_MEMBERS: usize = 16;
     let (mut found, mut index) = (None, 0);
+    let mut members: Vec<Member<'a>> = Vec::with_capacity(USUAL_MEMBERS);
     let read_item = |reader: &mut Reader<'a>| {
-        let mut members: Vec<Member<'a>> = Vec::new();
+        if found.is_some() {
+            return reader.skip();
+        }
+        members.clear();
         let (_, value) =
             reader.spanned(|it| it.object(|key, it| it.value().map(|value| members.push((key, value)))))?;
         let member = |name: &str| members.iter().find(|(key, _)| key == name).and_then(|(_, it)| it.non_null());
@@ -96,20 +101,19 @@ pub(super) fn find<'a>(mut reader: Reader<'a>, step: &Step) -> Option<(Item<'a>,
             (None, text) => text == Some(""),
         };
         let is_wanted = match step {
-            _ if found.is_some() => false,
             Step::Key(fields) => fields.iter().all(has),
             Step::Value(wanted) => Literal::of(value) == *wanted,
             Step::Index(wanted) => index == *wanted,
             Step::Field(_) => false,
         };
         if is_wanted {
-            found = Some((Item { index, value }, members));
+            found = Some(Item { index, value });
         }
         index += 1;
         Ok(())
     };
     reader.array(read_item).ok()?;
-    found
+    Some((found?, members))
 }
 
 /// Like [`differing`], for a list without a key of which a pattern selects items by their content.
@@ -178,7 +182,7 @@ impl Identity {
         // A client can put any key into the entries, so one counts only if it fits the items.
         match compared.first_item(path) {
             Some(Step::Key(fields)) if fields.iter().any(|(name, _)| all_have(name)) => {
-                Self::Fields(fields.into_iter().map(|(name, _)| name).collect())
+                Self::Fields(fields.iter().map(|(name, _)| name.clone()).collect())
             }
             Some(Step::Value(_)) if !items.clone().any(|item| item.is_object()) => Self::Value,
             _ if items.all(|item| name_of(*item).is_some()) => Self::Name,

@@ -1,8 +1,8 @@
 //! Turns the edits that findings ask for into one JSON patch.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use json_patch::jsonptr::{PointerBuf, Token};
+use json_patch::jsonptr::Token;
 
 use crate::{
     fields::{Ledger, Manager, Path, Step},
@@ -55,7 +55,7 @@ impl Edit {
 
 /// The operations that make `edits` to `new`, each as JSON text. `old` is what is stored now.
 pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_>, old: &Object<'_>) -> Vec<String> {
-    let mut patch = Patch { object: new, ensured: HashSet::new(), operations: Vec::new() };
+    let mut patch = Patch { object: new, ensured: BTreeSet::new(), operations: Vec::new() };
     let mut ledger = None;
     let mut lists: BTreeMap<Path, ItemEdits<'_>> = BTreeMap::new();
     for edit in without_overlaps(edits.into_iter().collect()) {
@@ -113,7 +113,7 @@ struct ItemEdits<'e> {
 struct Patch<'o, 'a> {
     object: &'o Object<'a>,
     /// The maps and lists that are known to exist.
-    ensured: HashSet<Path>,
+    ensured: BTreeSet<Path>,
     operations: Vec<String>,
 }
 
@@ -160,9 +160,14 @@ impl<'a> Patch<'_, 'a> {
 
 /// A quoted JSON pointer.
 fn spell(pointer: &Path) -> String {
-    let tokens = pointer.steps().iter().map(|step| match step {
-        Step::Index(index) => Token::from(*index),
-        _ => Token::new(step.name().unwrap_or_default()),
-    });
-    quote(PointerBuf::from_tokens(tokens).as_str())
+    let mut text = String::with_capacity(16 * pointer.steps().len());
+    for step in pointer.steps() {
+        let token = if let Step::Index(index) = step {
+            Token::from(*index)
+        } else {
+            Token::new(step.name().unwrap_or_default())
+        };
+        text.extend(["/", token.encoded()]);
+    }
+    quote(&text)
 }

@@ -73,12 +73,23 @@ impl Write<'_> {
 
     /// False only if every manager owns just what it did.
     pub fn may_shift_owners(&self) -> bool {
+        self.may_shift_owners_within(&Path::default())
+    }
+
+    /// The same, for the fields at and under `root`.
+    pub fn may_shift_owners_within(&self, root: &Path) -> bool {
         let (old, new) = (self.old.entries(), self.new.entries());
-        let is_kept =
-            |entry: &Entry<'_>| old.iter().any(|it| it.manager.is(&entry.manager) && it.fields == entry.fields);
+        let is_kept = |entry: &Entry<'_>| old.iter().any(|it| it.manager.is(&entry.manager) && it.repeats(entry, root));
+        let is_dropped =
+            |entry: &Entry<'_>| !new.iter().any(|it| it.manager.is(&entry.manager)) && entry.set().reaches(root);
+        let has_twins =
+            |all: &[Entry<'_>]| (1..all.len()).any(|at| all[..at].iter().any(|it| it.manager.is(&all[at].manager)));
         // Comparing each with each is only quick for a few.
-        let has_twins = || (1..new.len()).any(|at| new[..at].iter().any(|it| it.manager.is(&new[at].manager)));
-        old.len() != new.len() || new.len() > managers::MAX_UPDATE_ENTRIES || !new.iter().all(is_kept) || has_twins()
+        old.len().max(new.len()) > managers::MAX_UPDATE_ENTRIES
+            || !new.iter().all(is_kept)
+            || old.iter().any(is_dropped)
+            || has_twins(old)
+            || has_twins(new)
     }
 
     /// The writer's `Apply` entry, if this is a server-side apply that declares anything. An update that

@@ -24,8 +24,8 @@ pub async fn server_may(
             groups: Some(groups.into()),
             resource_attributes: Some(ResourceAttributes {
                 verb: Some(verb.into()),
-                group: Some(resource.group.clone()),
-                resource: Some(resource.plural.clone()),
+                group: Some(resource.group.to_string()),
+                resource: Some(resource.plural.to_string()),
                 namespace: namespace.cloned(),
                 ..ResourceAttributes::default()
             }),

@@ -3,16 +3,26 @@
 use std::{borrow::Cow, fmt};
 
 use super::{FieldSet, Path};
-use crate::json::{Json, Reader, SyntaxError, text_of};
+use crate::{
+    json::{Json, Reader, SyntaxError},
+    text::EMPTY,
+};
 
 /// Whose entry it is, and when it last changed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Manager<'a> {
     pub name: Cow<'a, str>,
     pub operation: Cow<'a, str>,
     pub api_version: Cow<'a, str>,
     pub subresource: Cow<'a, str>,
     pub time: Cow<'a, str>,
+}
+
+impl Default for Manager<'_> {
+    fn default() -> Self {
+        let [name, operation, api_version, subresource, time] = [EMPTY; 5].map(Cow::Borrowed);
+        Self { name, operation, api_version, subresource, time }
+    }
 }
 
 impl Manager<'_> {
@@ -38,7 +48,7 @@ impl Manager<'_> {
 
     /// What the API server tells entries apart by. An applier has one entry for all versions.
     pub fn identity(&self) -> [&str; 4] {
-        [&self.name, &self.operation, &self.subresource, if self.is_apply() { "" } else { &self.api_version }]
+        [&self.name, &self.operation, &self.subresource, if self.is_apply() { EMPTY } else { &self.api_version }]
     }
 
     pub fn is(&self, other: &Manager<'_>) -> bool {
@@ -46,7 +56,10 @@ impl Manager<'_> {
     }
 
     pub fn to_static(&self) -> Manager<'static> {
-        let own = |text: &str| Cow::Owned(text.to_owned());
+        let own = |text: &str| {
+            let usual = [EMPTY, "Apply", "Update"].into_iter().find(|usual| *usual == text);
+            usual.map_or_else(|| Cow::Owned(text.to_owned()), Cow::Borrowed)
+        };
         Manager {
             name: own(&self.name),
             operation: own(&self.operation),
@@ -73,35 +86,47 @@ impl fmt::Display for Manager<'_> {
 pub struct Entry<'a> {
     pub manager: Manager<'a>,
     pub fields: Option<Json<'a>>,
+    /// The text that it was read from.
+    whole: Option<Json<'a>>,
 }
 
 impl<'a> Entry<'a> {
+    pub fn new(manager: Manager<'a>, fields: Option<Json<'a>>) -> Self {
+        Self { manager, fields, whole: None }
+    }
+
     /// Reads a managedFields list, faster if it repeats `similar` entries. What the API server could
     /// not decode is left out, since one such entry would make it discard a whole edited list.
     pub fn read_all(reader: &mut Reader<'a>, similar: &[Self]) -> Result<Vec<Self>, SyntaxError> {
         // More would make a forged list of thousands cost their square.
         const MAX_SIMILAR: usize = 8;
+        let similar = &similar[..similar.len().min(MAX_SIMILAR)];
         let mut entries = Vec::new();
         reader.array(|reader| {
-            let mut entry = Self { manager: Manager::default(), fields: None };
-            reader.object(|key, reader| {
-                let likely = similar.iter().take(if key == "fieldsV1" { MAX_SIMILAR } else { 0 });
-                let value = reader.value_like(likely.filter_map(|entry| entry.fields))?.non_null();
-                match &*key {
-                    "manager" => entry.manager.name = text_of(value),
-                    "operation" => entry.manager.operation = text_of(value),
-                    "apiVersion" => entry.manager.api_version = text_of(value),
-                    "subresource" => entry.manager.subresource = text_of(value),
-                    "time" => entry.manager.time = text_of(value),
-                    "fieldsV1" => entry.fields = value,
-                    _ => {}
-                }
-                Ok(())
-            })?;
+            let repeated = similar.iter().find(|entry| entry.whole.is_some_and(|whole| reader.skip_if(whole))).cloned();
+            let entry = repeated.map_or_else(|| Self::read(reader, similar), Ok)?;
             entries.extend(matches!(&*entry.manager.operation, "Apply" | "Update").then_some(entry));
             Ok(())
         })?;
         Ok(entries)
+    }
+
+    fn read(reader: &mut Reader<'a>, similar: &[Self]) -> Result<Self, SyntaxError> {
+        let (mut manager, mut fields) = (Manager::default(), None);
+        let read_member = |key: Cow<'_, str>, reader: &mut Reader<'a>| {
+            match &*key {
+                "manager" => manager.name = reader.text()?,
+                "operation" => manager.operation = reader.text()?,
+                "apiVersion" => manager.api_version = reader.text()?,
+                "subresource" => manager.subresource = reader.text()?,
+                "time" => manager.time = reader.text()?,
+                "fieldsV1" => fields = reader.value_like(similar.iter().filter_map(|it| it.fields))?.non_null(),
+                _ => reader.skip()?,
+            }
+            Ok(())
+        };
+        let (_, whole) = reader.spanned(|reader| reader.object(read_member))?;
+        Ok(Self { manager, fields, whole: Some(whole) })
     }
 
     pub fn set(&self) -> FieldSet<'a> {
@@ -112,10 +137,43 @@ impl<'a> Entry<'a> {
         self.set().contains(path)
     }
 
+    /// True only if each field that it owns is at or under one of the `roots`, or on the way to one.
+    pub fn keeps_within(&self, roots: &[&Path]) -> bool {
+        self.fields.is_none_or(|set| leads_only_to(&mut Reader::of(set), roots, 0))
+    }
+
+    /// Whether both have the same text at and under `root`. Equal sets can differ in their text.
+    pub fn repeats(&self, other: &Entry<'_>, root: &Path) -> bool {
+        self.fields == other.fields || self.set().has_same_text(&other.set(), root)
+    }
+
     /// The keys that this entry owns in the map at `path`.
     pub fn keys_in(&self, map: &Path) -> Vec<Path> {
         let mut paths = self.set().within(map).paths();
         paths.retain(|path| path.is_key_of(map));
         paths
     }
+}
+
+/// Whether the next node, which the `roots` pass at `depth`, has children and all of them follow one.
+fn leads_only_to(reader: &mut Reader<'_>, roots: &[&Path], depth: usize) -> bool {
+    let (mut has_children, mut follows) = (false, true);
+    let read = reader.object(|key, reader| {
+        if key == "." || !follows {
+            return reader.skip();
+        }
+        has_children = true;
+        let is_next = |root: &&Path| root.steps().get(depth).is_some_and(|step| step.is_spelled(&key));
+        let next: Vec<&Path> = roots.iter().copied().filter(is_next).collect();
+        if next.iter().any(|root| root.steps().len() == depth + 1) {
+            return reader.skip();
+        }
+        follows = !next.is_empty();
+        if follows {
+            follows = leads_only_to(reader, &next, depth + 1);
+            return Ok(());
+        }
+        reader.skip()
+    });
+    read.is_ok() && has_children && follows
 }

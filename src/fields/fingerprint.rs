@@ -34,7 +34,7 @@ impl<'a> Entry<'a> {
     /// Shows `found` each item that the entry owns, and each field that has none under it.
     pub fn for_each_fingerprint(&self, mut found: impl FnMut(Fingerprint, Spelling<'_, 'a>)) {
         // The text has been read once already.
-        let _ = self.fields.map(|set| Reader::whole(set.raw(), |reader| visit(reader, 0, &mut Vec::new(), &mut found)));
+        let _ = self.fields.map(|set| visit(&mut Reader::of(set), 0, &mut Vec::new(), &mut found));
     }
 }
 

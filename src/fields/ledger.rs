@@ -1,6 +1,6 @@
 //! Edits to a whole managedFields list.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{Entry, FieldSet, Manager, Path};
 use crate::json::{Json, push_quoted};
@@ -15,13 +15,16 @@ use crate::json::{Json, push_quoted};
 pub struct Ledger<'a> {
     drafts: Vec<Draft<'a>>,
     /// The positions in `drafts` of each identity, which a no-op scale can leave twice.
-    positions: HashMap<String, Vec<usize>>,
+    positions: BTreeMap<String, Vec<usize>>,
     changed: bool,
 }
 
+#[derive(Clone)]
 struct Draft<'a> {
     manager: Manager<'a>,
     fields: FieldSet<'a>,
+    /// A first removal that has not been made in `fields`, and the text without it. Most edits are just one.
+    cut: Option<(Path, String)>,
     lost_fields: bool,
     /// Of the field set's text as it came.
     size: usize,
@@ -29,7 +32,7 @@ struct Draft<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(entries: &[Entry<'a>]) -> Self {
-        let mut ledger = Self { drafts: Vec::new(), positions: HashMap::new(), changed: false };
+        let mut ledger = Self { drafts: Vec::new(), positions: BTreeMap::new(), changed: false };
         for entry in entries {
             ledger.add(&entry.manager, entry.fields);
         }
@@ -39,7 +42,13 @@ impl<'a> Ledger<'a> {
     fn add(&mut self, manager: &Manager<'a>, fields: Option<Json<'a>>) -> usize {
         self.positions.entry(key(manager)).or_default().push(self.drafts.len());
         let size = fields.map_or(0, |fields| fields.raw().len());
-        self.drafts.push(Draft { size, manager: manager.clone(), fields: FieldSet::read(fields), lost_fields: false });
+        self.drafts.push(Draft {
+            size,
+            manager: manager.clone(),
+            fields: FieldSet::read(fields),
+            cut: None,
+            lost_fields: false,
+        });
         self.drafts.len() - 1
     }
 
@@ -47,13 +56,13 @@ impl<'a> Ledger<'a> {
         // Of two entries with one identity, the API server keeps the last.
         let last = self.positions.get(&key(manager)).and_then(|positions| positions.last().copied());
         let index = last.unwrap_or_else(|| self.add(manager, None));
-        self.changed |= self.drafts[index].fields.insert(field);
+        self.changed |= self.drafts[index].settled().insert(field);
     }
 
     pub fn revoke(&mut self, manager: &Manager<'_>, field: &Path) {
         for &index in self.positions.get(&key(manager)).into_iter().flatten() {
             let draft = &mut self.drafts[index];
-            let removed = draft.fields.remove(field);
+            let removed = draft.remove(field);
             draft.lost_fields |= removed;
             self.changed |= removed;
         }
@@ -66,33 +75,34 @@ impl<'a> Ledger<'a> {
     /// other gets the server's own order.
     pub fn finish(mut self, stored: &[Entry<'a>]) -> Option<String> {
         self.drafts.retain(|draft| !(draft.lost_fields && draft.fields.is_empty()));
-        let mut rows: Vec<(Manager<'_>, String)> = self.drafts.iter().map(Draft::to_row).collect();
-        match self.positions_in(stored, &rows) {
+        let texts: Vec<Cow<'_, str>> = self.drafts.iter().map(Draft::text).collect();
+        let mut rows: Vec<Row<'_>> = self.drafts.iter().zip(&texts).map(|(draft, text)| draft.row(text)).collect();
+        match self.positions_in(stored, &texts) {
             Some(positions) => {
                 let is_redated = |(draft, &at): (&Draft<'_>, &usize)| draft.manager.time != stored[at].manager.time;
                 self.changed |= !positions.is_sorted() || self.drafts.iter().zip(&positions).any(is_redated);
                 for (draft, at) in self.drafts.iter().zip(positions) {
-                    let manager = Manager { time: stored[at].manager.time.to_string().into(), ..draft.manager.clone() };
-                    rows[at] = (manager, stored[at].fields.map_or("{}", Json::raw).into());
+                    let Entry { manager, fields, .. } = &stored[at];
+                    rows[at] = Row { time: &manager.time, ..draft.row(fields.map_or("{}", Json::raw)) };
                 }
             }
-            None => rows.sort_by(|(a, _), (b, _)| server_order(a).cmp(&server_order(b))),
+            None => rows.sort_by_key(Row::server_order),
         }
         self.changed.then(|| render(&rows))
     }
 
     /// Where each draft is in the `stored` list, if the two lists say the same.
-    fn positions_in(&self, stored: &[Entry<'a>], rows: &[(Manager<'_>, String)]) -> Option<Vec<usize>> {
-        if rows.len() != stored.len() {
+    fn positions_in(&self, stored: &[Entry<'a>], texts: &[Cow<'_, str>]) -> Option<Vec<usize>> {
+        if texts.len() != stored.len() {
             return None;
         }
-        let mut unused: HashMap<_, _> =
+        let mut unused: BTreeMap<_, _> =
             stored.iter().enumerate().map(|(at, entry)| (entry.manager.identity(), at)).collect();
         let mut positions = Vec::new();
-        for (draft, (_, text)) in self.drafts.iter().zip(rows) {
+        for (draft, text) in self.drafts.iter().zip(texts) {
             let at = unused.remove(&draft.manager.identity())?;
             // A custom resource's sets are stored sorted as text, so equal sets can differ in their bytes.
-            if stored[at].fields.map(Json::raw) != Some(text) && stored[at].set() != draft.fields {
+            if stored[at].fields.map(Json::raw) != Some(text) && stored[at].set() != *draft.clone().settled() {
                 return None;
             }
             positions.push(at);
@@ -102,10 +112,52 @@ impl<'a> Ledger<'a> {
 }
 
 impl<'a> Draft<'a> {
-    fn to_row(&self) -> (Manager<'a>, String) {
-        let mut fields = String::with_capacity(self.size);
-        self.fields.write(&mut fields);
-        (self.manager.clone(), fields)
+    fn settled(&mut self) -> &mut FieldSet<'a> {
+        if let Some((path, _)) = self.cut.take() {
+            self.fields.remove(&path);
+        }
+        &mut self.fields
+    }
+
+    /// Says whether there was anything at or under `field`.
+    fn remove(&mut self, field: &Path) -> bool {
+        if self.cut.is_none()
+            && let Some(text) = self.fields.text_without(field)
+        {
+            self.cut = Some((field.clone(), text));
+            return true;
+        }
+        self.settled().remove(field)
+    }
+
+    fn text(&self) -> Cow<'_, str> {
+        if let Some((_, text)) = &self.cut {
+            return text.into();
+        }
+        let write = || {
+            let mut text = String::with_capacity(self.size);
+            self.fields.write(&mut text);
+            text.into()
+        };
+        self.fields.unread().map_or_else(write, Cow::Borrowed)
+    }
+
+    fn row<'r>(&'r self, fields: &'r str) -> Row<'r> {
+        Row { manager: &self.manager, time: &self.manager.time, fields }
+    }
+}
+
+/// An entry as it will be written.
+struct Row<'r> {
+    manager: &'r Manager<'r>,
+    time: &'r str,
+    fields: &'r str,
+}
+
+impl<'r> Row<'r> {
+    fn server_order(&self) -> [&'r str; 5] {
+        let manager = self.manager;
+        [&manager.operation, self.time, &manager.name, &manager.api_version, &manager.subresource]
     }
 }
 
@@ -113,20 +165,16 @@ fn key(manager: &Manager<'_>) -> String {
     manager.identity().join("\0")
 }
 
-fn server_order<'m>(manager: &'m Manager<'_>) -> [&'m str; 5] {
-    [&manager.operation, &manager.time, &manager.name, &manager.api_version, &manager.subresource]
-}
-
-fn render(rows: &[(Manager<'_>, String)]) -> String {
+fn render(rows: &[Row<'_>]) -> String {
     const HEADER_BYTES: usize = 200;
-    let mut list = String::with_capacity(rows.iter().map(|(_, fields)| HEADER_BYTES + fields.len()).sum());
+    let mut list = String::with_capacity(rows.iter().map(|row| HEADER_BYTES + row.fields.len()).sum());
     list.push('[');
-    for (index, (manager, fields)) in rows.iter().enumerate() {
+    for (index, &Row { manager, time, fields }) in rows.iter().enumerate() {
         let header = [
-            ("manager", &manager.name),
+            ("manager", &*manager.name),
             ("operation", &manager.operation),
             ("apiVersion", &manager.api_version),
-            ("time", &manager.time),
+            ("time", time),
             ("subresource", &manager.subresource),
         ];
         list.extend([if index > 0 { "," } else { "" }, r#"{"fieldsType":"FieldsV1","fieldsV1":"#, fields]);

@@ -1,6 +1,6 @@
 //! Many patterns merged into one tree, which rules out all of them in one descent.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{PathPattern, pattern::Part};
 use crate::{glob::Pattern, json::Level};

@@ -1,20 +1,21 @@
 //! The way from an object's root to one field.
 
-use std::{borrow::Cow, fmt};
+use std::{fmt, sync::Arc};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::Value;
 
 use super::Literal;
-use crate::json::{Json, Position, quote};
+use crate::json::{Json, Position, push_quoted, quote, split_plain};
 
-/// One step of a path. Steps sort as the API server sorts them in a field set.
+/// One step of a path, which is cheap to clone. Steps sort as the API server sorts them in a field set.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Step {
     /// A member of a map: `.replicas`.
-    Field(Cow<'static, str>),
+    Field(CompactString),
     /// The item of a list that has these fields, which are sorted by name: `[name="app"]`.
-    Key(Vec<(String, Literal)>),
+    Key(Arc<[(String, Literal)]>),
     /// The item of a set that is this value: `[="example.com/keep"]`.
     Value(Literal),
     /// The item at this position: `[0]`.
@@ -23,13 +24,13 @@ pub enum Step {
 
 impl Step {
     pub fn field(name: &str) -> Self {
-        Self::Field(name.to_owned().into())
+        Self::Field(name.into())
     }
 
     pub fn key(fields: impl IntoIterator<Item = (String, Literal)>) -> Self {
         let mut fields: Vec<_> = fields.into_iter().collect();
         fields.sort();
-        Self::Key(fields)
+        Self::Key(fields.into())
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -38,56 +39,74 @@ impl Step {
 
     /// Reads a step as FieldsV1 spells it: `f:spec`, `k:{"name":"app"}`, `v:"a"` or `i:0`.
     pub(super) fn from_fields_v1(text: &str) -> Option<Self> {
-        match text.split_once(':')? {
-            ("f", name) => Some(Self::field(name)),
-            ("k", json) => match Literal::parse(json)? {
-                Literal::Map(fields) => Some(Self::Key(fields)),
+        match text.split_at_checked(2)? {
+            ("f:", name) => Some(Self::field(name)),
+            ("k:", _) if let Some((name, value)) = simple_key(text) => {
+                Some(Self::Key([(name.into(), Literal::Text(value.into()))].into()))
+            }
+            ("k:", json) => match Literal::parse(json)? {
+                Literal::Map(fields) => Some(Self::Key(fields.into())),
                 _ => None,
             },
-            ("v", json) => Literal::parse(json).map(Self::Value),
-            ("i", number) => number.parse().ok().map(Self::Index),
+            ("v:", json) => Literal::parse(json).map(Self::Value),
+            ("i:", number) => number.parse().ok().map(Self::Index),
             _ => None,
         }
     }
 
-    pub(super) fn to_fields_v1(&self) -> String {
+    /// Appends the step as a quoted key of FieldsV1.
+    pub(super) fn write_fields_v1(&self, out: &mut String) {
         // The API server's encoder escapes these, and it compares sets as bytes.
+        const ESCAPED: [char; 5] = ['<', '>', '&', '\u{2028}', '\u{2029}'];
         let json = |literal: &Literal| {
-            let escaped = ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter();
-            escaped.fold(literal.to_string(), |json, each| json.replace(each, &format!("\\u{:04x}", u32::from(each))))
+            let escape = |json: String, each| json.replace(each, &format!("\\u{:04x}", u32::from(each)));
+            ESCAPED.into_iter().fold(literal.to_string(), escape)
         };
+        let is_plain = |text: &str| split_plain(text).1.is_empty();
         match self {
-            Self::Field(name) => ["f:", name].concat(),
-            Self::Key(fields) => format!("k:{}", json(&Literal::Map(fields.clone()))),
-            Self::Value(value) => format!("v:{}", json(value)),
-            Self::Index(index) => format!("i:{index}"),
+            Self::Field(name) if is_plain(name) => out.extend(["\"f:", name, "\""]),
+            Self::Field(name) => push_quoted(out, &["f:", name].concat()),
+            Self::Key(fields) => match &**fields {
+                [(name, Literal::Text(text))]
+                    if [name, text].iter().all(|it| is_plain(it) && !it.contains(ESCAPED)) =>
+                {
+                    out.extend([r#""k:{\""#, name, r#"\":\""#, text, r#"\"}""#]);
+                }
+                _ => push_quoted(out, &format!("k:{}", json(&Literal::Map(fields.to_vec())))),
+            },
+            Self::Value(value) => push_quoted(out, &format!("v:{}", json(value))),
+            Self::Index(index) => push_quoted(out, &format!("i:{index}")),
         }
     }
 
     pub(super) fn is_spelled(&self, fields_v1: &str) -> bool {
         match self {
             Self::Field(name) => fields_v1.strip_prefix("f:") == Some(name),
-            Self::Key(fields) if let Some(is_match) = spells_simple_key(fields_v1, fields) => is_match,
+            Self::Key(fields) if let Some((name, value)) = simple_key(fields_v1) => {
+                matches!(&**fields, [(key, Literal::Text(text))] if key == name && text == value)
+            }
             _ => Self::from_fields_v1(fields_v1).as_ref() == Some(self),
         }
     }
 }
 
 /// Saves parsing the usual `k:{"name":"app"}`. Nothing if the text is not of that form.
-fn spells_simple_key(fields_v1: &str, fields: &[(String, Literal)]) -> Option<bool> {
-    let (name, value) = fields_v1.strip_prefix(r#"k:{""#)?.strip_suffix(r#""}"#)?.split_once(r#"":""#)?;
-    let is_plain = |text: &str| text.bytes().all(|byte| !matches!(byte, b'"' | b'\\' | ..b' '));
-    (is_plain(name) && is_plain(value))
-        .then(|| matches!(fields, [(key, Literal::Text(text))] if key == name && text == value))
+fn simple_key(fields_v1: &str) -> Option<(&str, &str)> {
+    let (name, rest) = split_plain(fields_v1.strip_prefix(r#"k:{""#)?);
+    let (value, rest) = split_plain(rest.strip_prefix(r#"":""#)?);
+    (rest == r#""}"#).then_some((name, value))
 }
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Field(name) => write!(f, ".{name}"),
+            Self::Field(name) => f.write_str(".").and_then(|()| f.write_str(name)),
             Self::Key(fields) => {
-                let fields: Vec<String> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
-                write!(f, "[{}]", fields.join(","))
+                f.write_str("[")?;
+                for (index, (name, value)) in fields.iter().enumerate() {
+                    write!(f, "{}{name}={value}", if index > 0 { "," } else { "" })?;
+                }
+                f.write_str("]")
             }
             Self::Value(value) => write!(f, "[={value}]"),
             Self::Index(index) => write!(f, "[{index}]"),
@@ -106,7 +125,7 @@ pub struct Path(Vec<Step>);
 
 impl Path {
     pub fn of(names: &[&'static str]) -> Self {
-        names.iter().map(|&name| Step::Field(name.into())).collect()
+        names.iter().map(|&name| Step::Field(CompactString::const_new(name))).collect()
     }
 
     pub fn steps(&self) -> &[Step] {

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{Path, Step};
-use crate::json::{Json, Position, Reader, SyntaxError, push_quoted};
+use crate::json::{Json, Position, Reader, SyntaxError};
 
 const SELF: &str = ".";
 /// A custom resource can nest thousands of levels, which would overflow the stack. Below this
@@ -81,6 +81,14 @@ impl<'a> FieldSet<'a> {
         self.0.find(path.steps()).is_some()
     }
 
+    /// Whether neither reaches `path`, or both were read from the same text there.
+    pub(super) fn has_same_text(&self, other: &FieldSet<'_>, path: &Path) -> bool {
+        match (self.0.find(path.steps()), other.0.find(path.steps())) {
+            (Some(ours), Some(theirs)) => ours.is_same_text(&theirs),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        }
+    }
+
     /// The members, in the API server's order.
     pub fn paths(&self) -> Vec<Path> {
         self.paths_where(|_| true)
@@ -143,6 +151,26 @@ impl<'a> FieldSet<'a> {
         self.0.remove(path.steps())
     }
 
+    /// The text that it was read from, unless it has been opened since.
+    pub(super) fn unread(&self) -> Option<&'a str> {
+        if let Node::Unread(json) = self.0 { Some(json.raw()) } else { None }
+    }
+
+    /// What [`Self::remove`] would leave, where that only takes cutting one member out of the unread text.
+    pub(super) fn text_without(&self, path: &Path) -> Option<String> {
+        let (Node::Unread(whole), Node::Unread(node)) = (&self.0, self.0.find(path.steps())?) else { return None };
+        let (before, after) = whole.around(node)?;
+        let mut key = String::new();
+        path.steps().last()?.write_fields_v1(&mut key);
+        let before = before.strip_suffix(':')?.strip_suffix(&key)?;
+        // Without another member, the node above would change too.
+        match (before.strip_suffix(','), after.strip_prefix(',')) {
+            (_, Some(after)) => Some([before, after].concat()),
+            (Some(before), None) if !before.ends_with(r#"".":{}"#) => Some([before, after].concat()),
+            _ => None,
+        }
+    }
+
     /// Appends the set as FieldsV1, in the API server's order. It recognises a write that changes
     /// nothing by comparing these bytes.
     pub fn write(&self, out: &mut String) {
@@ -199,15 +227,13 @@ impl<'a> Node<'a> {
     fn branch(&self) -> Cow<'_, Branch<'a>> {
         match self {
             Self::Open(branch) => Cow::Borrowed(branch),
-            Self::Unread(json) => {
-                Cow::Owned(Reader::whole(json.raw(), |reader| Branch::read(reader, &[])).unwrap_or_default())
-            }
+            Self::Unread(json) => Cow::Owned(Branch::read(&mut Reader::of(*json), &[]).unwrap_or_default()),
         }
     }
 
     fn open_along(&mut self, steps: &[Step]) {
         if let Self::Unread(json) = *self {
-            *self = Self::Open(Reader::whole(json.raw(), |reader| Branch::read(reader, steps)).unwrap_or_default());
+            *self = Self::Open(Branch::read(&mut Reader::of(json), steps).unwrap_or_default());
         }
     }
 
@@ -253,8 +279,8 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn is_same_text(&self, other: &Self) -> bool {
-        matches!((self, other), (Self::Unread(a), Self::Unread(b)) if a == b)
+    fn is_same_text(&self, other: &Node<'_>) -> bool {
+        matches!((self, other), (Self::Unread(a), Node::Unread(b)) if a == b)
     }
 
     fn union(&self, other: &Self, depth: usize) -> Self {
@@ -311,7 +337,7 @@ impl<'a> Node<'a> {
         out.push_str(if needs_marker { r#"{".":{},"# } else { "{" });
         for (index, (step, child)) in branch.children.iter().enumerate() {
             out.push_str(if index > 0 { "," } else { "" });
-            push_quoted(out, &step.to_fields_v1());
+            step.write_fields_v1(out);
             out.push(':');
             child.write(out);
         }

@@ -173,6 +173,24 @@ proptest! {
     }
 
     #[test]
+    fn the_shortcuts_on_text_agree_with_the_parsed_set(members in paths(), roots in paths()) {
+        let json = text(&set_of(&members));
+        for path in members.iter().chain(&roots).flat_map(Path::and_above) {
+            let mut set = read(&json);
+            if let Some(cut) = set.text_without(&path) {
+                prop_assert!(set.remove(&path));
+                prop_assert_eq!(cut, text(&set));
+            }
+        }
+        let entry = Entry::new(Manager::default(), Json::parse(&json).ok());
+        let leaves = entry.set().leaves();
+        for roots in [Vec::from_iter(&roots), leaves.iter().collect(), leaves.iter().skip(1).chain(&roots).collect()] {
+            let is_covered = |leaf: &Path| roots.iter().any(|root| leaf.is_within(root));
+            prop_assert_eq!(entry.keeps_within(&roots), !leaves.is_empty() && leaves.iter().all(is_covered));
+        }
+    }
+
+    #[test]
     fn a_printed_path_selects_that_path_and_what_is_under_it(path in path(), other in path()) {
         let path: Path = [Step::field("spec")].into_iter().chain(path.steps().to_vec()).collect();
         let other: Path = [Step::field("spec")].into_iter().chain(other.steps().to_vec()).collect();

@@ -1,6 +1,6 @@
 //! Roughly where two JSON texts differ, in one pass that ends at the last difference.
 
-use super::{Json, reader::skip_string};
+use super::{Json, tokens::skip_string};
 
 /// One level of the way to a place. A key is as it is written, with any escapes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,7 +20,7 @@ impl ItemSplitter {
         while let Some(&byte) = bytes.get(at) {
             let was_in_item = self.is_in_item();
             let plain =
-                if self.is_in_string && !self.is_escaped { super::reader::skip_plain_text(bytes, at) } else { at };
+                if self.is_in_string && !self.is_escaped { super::tokens::skip_plain_text(bytes, at) } else { at };
             let end = plain.max(at + 1);
             if plain == at {
                 self.step(byte);

@@ -3,16 +3,21 @@
 //! Users' objects do not go through `serde_json`. Its `Value` copies everything and refuses deep
 //! nesting, and its `RawValue` refuses one reserved map key that any custom resource can hold.
 
+mod blocks;
 mod differences;
 mod items;
 mod reader;
+mod tokens;
 
 use std::{borrow::Cow, ops::ControlFlow};
 
 pub use differences::{Level, differences};
 pub use items::ItemSplitter;
-pub use reader::{Reader, SyntaxError};
+pub use reader::Reader;
 use serde::de::DeserializeOwned;
+pub use tokens::SyntaxError;
+
+use crate::text::EMPTY;
 
 /// Valid JSON text. Reading it as a type that it is not gives nothing, never an error.
 ///
@@ -58,20 +63,27 @@ impl<'a> Json<'a> {
 
     pub fn text(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') { self.read::<String>().map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
+        let is_plain = tokens::skip_plain_text(self.0.as_bytes(), 1) > inner.len();
+        if is_plain { Some(inner.into()) } else { unescape_quotes(inner).or_else(|| self.read()).map(Cow::Owned) }
+    }
+
+    /// The text before and after `part`, which was found in this one.
+    pub fn around(self, part: Self) -> Option<(&'a str, &'a str)> {
+        let start = part.0.as_ptr().addr().checked_sub(self.0.as_ptr().addr())?;
+        Some((self.0.get(..start)?, self.0.get(start + part.0.len()..)?))
     }
 
     // The text has been read once already, so the walks below cannot fail.
 
     pub fn items(self) -> Vec<Self> {
         let mut items = Vec::new();
-        let _ = Reader::new(self.0).array(|reader| reader.value().map(|item| items.push(item)));
+        let _ = Reader::of(self).array(|reader| reader.value().map(|item| items.push(item)));
         items
     }
 
     pub fn members(self) -> Vec<(Cow<'a, str>, Self)> {
         let mut members = Vec::new();
-        let _ = Reader::new(self.0).object(|key, reader| reader.value().map(|value| members.push((key, value))));
+        let _ = Reader::of(self).object(|key, reader| reader.value().map(|value| members.push((key, value))));
         members
     }
 
@@ -96,7 +108,7 @@ impl<'a> Json<'a> {
 
     /// A reader whose next value is the one that [`Self::descend`] would give.
     pub fn reader_at<S>(self, steps: &[S], is_wanted: impl Fn(&S, Position<'_>) -> bool) -> Option<Reader<'a>> {
-        let mut reader = Reader::new(self.0);
+        let mut reader = Reader::of(self);
         for step in steps {
             if reader.seek(|position| is_wanted(step, position)).ok()? == ControlFlow::Continue(()) {
                 return None;
@@ -106,9 +118,28 @@ impl<'a> Json<'a> {
     }
 }
 
+/// Nothing if it has other escapes. The keys of field sets and our own record have only these.
+fn unescape_quotes(escaped: &str) -> Option<String> {
+    let (mut text, mut start, mut at) = (String::with_capacity(escaped.len()), 0, 0);
+    loop {
+        at = tokens::skip_plain_text(escaped.as_bytes(), at);
+        text.push_str(escaped.get(start..at)?);
+        match escaped.as_bytes().get(at..)? {
+            [] => return Some(text),
+            [b'\\', b'"', ..] => (start, at) = (at + 1, at + 2),
+            _ => return None,
+        }
+    }
+}
+
 /// The string in an optional value, or the empty string.
 pub fn text_of(json: Option<Json<'_>>) -> Cow<'_, str> {
-    json.and_then(Json::text).unwrap_or_default()
+    json.and_then(Json::text).unwrap_or(Cow::Borrowed(EMPTY))
+}
+
+/// Splits `text` before the first character that a JSON string would escape.
+pub fn split_plain(text: &str) -> (&str, &str) {
+    text.split_at(tokens::skip_plain_text(text.as_bytes(), 0))
 }
 
 /// `text` as a JSON string literal.
@@ -118,10 +149,20 @@ pub fn quote(text: &str) -> String {
     literal
 }
 
-pub fn push_quoted(out: &mut String, text: &str) {
-    if reader::skip_plain_text(text.as_bytes(), 0) == text.len() {
-        out.extend(["\"", text, "\""]);
-    } else {
-        out.push_str(&serde_json::to_string(text).unwrap_or_default());
+/// Messages are mostly plain text, which this passes over much faster than `serde_json` does.
+pub fn push_quoted(out: &mut String, mut text: &str) {
+    out.reserve(text.len() + 2);
+    out.push('"');
+    loop {
+        let (plain, rest) = split_plain(text);
+        out.push_str(plain);
+        text = match rest.split_at_checked(1) {
+            None => return out.push('"'),
+            Some((special @ ("\"" | "\\"), rest)) => {
+                out.extend(["\\", special]);
+                rest
+            }
+            Some(_) => return out.push_str(serde_json::to_string(rest).unwrap_or_default().get(1..).unwrap_or("\"")),
+        };
     }
 }

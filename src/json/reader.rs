@@ -4,23 +4,21 @@
 
 use std::{borrow::Cow, ops::ControlFlow};
 
-use super::{Json, Position};
+use super::{
+    Json, Position, blocks,
+    tokens::{Result, error, expect, skip_key, skip_scalar, skip_space, skip_string},
+};
+
+use crate::text::EMPTY;
 
 /// The API server stores up to 10,000 levels, and a review adds a few.
 const MAX_DEPTH: usize = 12_000;
 
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("{fault} at byte {at}")]
-pub struct SyntaxError {
-    fault: &'static str,
-    at: usize,
-}
-
-type Result<T> = std::result::Result<T, SyntaxError>;
-
 pub struct Reader<'a> {
     text: &'a str,
     at: usize,
+    /// Whether the text has been checked before.
+    is_valid: bool,
 }
 
 /// The objects and arrays that are open, as one bit each. The innermost 64 need no allocation.
@@ -56,16 +54,17 @@ impl Open {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
-        Self { text, at: 0 }
+    /// It cannot meet a fault.
+    pub fn of(json: Json<'a>) -> Self {
+        Self { text: json.0, at: 0, is_valid: true }
     }
 
     /// What `read` makes of a text that must hold one value and nothing else.
     pub fn whole<T>(text: &'a str, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut reader = Self::new(text);
+        let mut reader = Self { text, at: 0, is_valid: false };
         let result = read(&mut reader)?;
         let end = skip_space(text.as_bytes(), reader.at);
-        if end == text.len() { Ok(result) } else { Err(SyntaxError { fault: "more text follows the value", at: end }) }
+        if end == text.len() { Ok(result) } else { Err(error(text.as_bytes(), end, "more text follows the value")) }
     }
 
     /// Passes over the next value.
@@ -78,18 +77,26 @@ impl<'a> Reader<'a> {
         self.value().map(Json::non_null)
     }
 
+    /// The next value if it is a string, or else the empty one.
+    pub fn text(&mut self) -> Result<Cow<'a, str>> {
+        if self.peek() != Some(b'"') {
+            return self.skip().map(|()| EMPTY.into());
+        }
+        self.string()
+    }
+
+    /// Passes over `json` if that is the next value and an object, which unlike a number cannot go on
+    /// after its last byte.
+    pub fn skip_if(&mut self, json: Json<'_>) -> bool {
+        let is_next = json.is_object() && self.text.get(self.at..).is_some_and(|rest| rest.starts_with(json.0));
+        self.at += if is_next { json.0.len() } else { 0 };
+        is_next
+    }
+
     /// Like [`Self::value`]. If the value is one of `likely`, comparing it is all it takes: much of a
     /// review's old object repeats its new one.
     pub fn value_like(&mut self, likely: impl IntoIterator<Item = Json<'a>>) -> Result<Json<'a>> {
-        let rest = self.text.get(self.at..).unwrap_or_default();
-        // Unlike a number, an object cannot go on after its last byte.
-        match likely.into_iter().find(|json| json.is_object() && rest.starts_with(json.0)) {
-            Some(repeated) => {
-                self.at += repeated.0.len();
-                Ok(repeated)
-            }
-            None => self.value(),
-        }
+        likely.into_iter().find(|&json| self.skip_if(json)).map_or_else(|| self.value(), Ok)
     }
 
     /// What `read` makes of the next value, and that value's text.
@@ -126,7 +133,24 @@ impl<'a> Reader<'a> {
         Ok(end.unwrap_or(ControlFlow::Continue(())))
     }
 
+    #[inline]
     pub fn skip(&mut self) -> Result<()> {
+        let bytes = self.text.as_bytes();
+        self.at = match bytes.get(self.at..).unwrap_or_default() {
+            [b'"', ..] => skip_string(bytes, self.at + 1)?.0,
+            [b'{', b'}', ..] | [b'[', b']', ..] => self.at + 2,
+            [b'{' | b'[', ..] if let Some(end) = self.end_by_blocks() => end,
+            _ => return self.skip_token_by_token(),
+        };
+        Ok(())
+    }
+
+    fn end_by_blocks(&self) -> Option<usize> {
+        let end_of = if self.is_valid { blocks::end_of_valid } else { blocks::end_of };
+        end_of(self.text.as_bytes(), self.at)
+    }
+
+    fn skip_token_by_token(&mut self) -> Result<()> {
         let (bytes, mut open) = (self.text.as_bytes(), Open::default());
         let mut at = self.at;
         loop {
@@ -137,7 +161,7 @@ impl<'a> Reader<'a> {
                     at = skip_space(bytes, at + 1);
                     if bytes.get(at) != Some(&closing(bracket)) {
                         if open.depth == MAX_DEPTH {
-                            return Err(SyntaxError { fault: "it is nested more than 12,000 levels deep", at });
+                            return Err(error(bytes, at, "it is nested more than 12,000 levels deep"));
                         }
                         open.push(bracket);
                         at = if bracket == b'{' { skip_key(bytes, at)? } else { at };
@@ -164,6 +188,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         self.at = skip_space(self.text.as_bytes(), self.at);
         self.text.as_bytes().get(self.at).copied()
@@ -191,116 +216,28 @@ impl<'a> Reader<'a> {
         Ok(Some(ControlFlow::Continue(())))
     }
 
+    #[inline(always)]
     fn key(&mut self) -> Result<Cow<'a, str>> {
-        let bytes = self.text.as_bytes();
-        let start = expect(bytes, self.at, b'"', "expected a key")?;
-        let (end, has_escapes) = skip_string(bytes, start)?;
-        self.at = expect(bytes, end, b':', "expected a colon")?;
+        let key = self.string()?;
+        self.at = expect(self.text.as_bytes(), self.at, b':', "expected a colon")?;
+        Ok(key)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<Cow<'a, str>> {
+        let start = expect(self.text.as_bytes(), self.at, b'"', "expected a key")?;
+        let (end, has_escapes) = skip_string(self.text.as_bytes(), start)?;
+        self.at = end;
         let slice = |range| self.text.get(range).unwrap_or_default();
-        let unescaped = has_escapes.then(|| Json(slice(start - 1..end)).text()).flatten();
-        Ok(unescaped.unwrap_or_else(|| slice(start..end - 1).into()))
+        if has_escapes && let Some(unescaped) = Json(slice(start - 1..end)).text() {
+            return Ok(unescaped);
+        }
+        Ok(slice(start..end - 1).into())
     }
 }
 
 fn closing(bracket: u8) -> u8 {
     if bracket == b'{' { b'}' } else { b']' }
-}
-
-#[cold]
-fn error(bytes: &[u8], at: usize, fault: &'static str) -> SyntaxError {
-    SyntaxError { fault: if at < bytes.len() { fault } else { "it ends too early" }, at: at.min(bytes.len()) }
-}
-
-#[inline(always)]
-fn skip_space(bytes: &[u8], mut at: usize) -> usize {
-    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\n' | b'\r' | b'\t')) {
-        at += 1;
-    }
-    at
-}
-
-#[inline(always)]
-fn expect(bytes: &[u8], at: usize, byte: u8, fault: &'static str) -> Result<usize> {
-    // The API server sends no white space, so it is only looked for second.
-    let at = if bytes.get(at) == Some(&byte) { return Ok(at + 1) } else { skip_space(bytes, at) };
-    if bytes.get(at) == Some(&byte) { Ok(at + 1) } else { Err(error(bytes, at, fault)) }
-}
-
-#[inline(always)]
-fn skip_key(bytes: &[u8], at: usize) -> Result<usize> {
-    let (end, _) = skip_string(bytes, expect(bytes, at, b'"', "expected a key")?)?;
-    expect(bytes, end, b':', "expected a colon")
-}
-
-/// From after the opening quote to after the closing one. Also says whether there were escapes.
-#[inline(always)]
-pub(super) fn skip_string(bytes: &[u8], at: usize) -> Result<(usize, bool)> {
-    let at = skip_plain_text(bytes, at);
-    if bytes.get(at) == Some(&b'"') {
-        Ok((at + 1, false))
-    } else {
-        skip_escaped_string(bytes, at).map(|end| (end, true))
-    }
-}
-
-#[inline(never)]
-fn skip_escaped_string(bytes: &[u8], mut at: usize) -> Result<usize> {
-    loop {
-        at += match bytes.get(at..).unwrap_or_default() {
-            [b'"', ..] => return Ok(at + 1),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', rest @ ..]
-                if rest.get(..4).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)) =>
-            {
-                6
-            }
-            _ => return Err(error(bytes, at, "a string has a control character or a bad escape")),
-        };
-        at = skip_plain_text(bytes, at);
-    }
-}
-
-/// Up to the next quote, backslash or control character. Most of a review is strings, so this
-/// looks at eight bytes at a time.
-#[inline(always)]
-pub(super) fn skip_plain_text(bytes: &[u8], mut at: usize) -> usize {
-    const EACH_BYTE: u64 = u64::MAX / 255;
-    // Sets the top bit of the first byte that is below `limit`, and of none before it.
-    let below = |word: u64, limit: u64| word.wrapping_sub(EACH_BYTE * limit) & !word & (EACH_BYTE << 7);
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        let equal_to = |byte: u8| below(word ^ (EACH_BYTE * u64::from(byte)), 1);
-        let special = below(word, 0x20) | equal_to(b'"') | equal_to(b'\\');
-        if special != 0 {
-            return at + special.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    while bytes.get(at).is_some_and(|&byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
-        at += 1;
-    }
-    at
-}
-
-fn skip_scalar(bytes: &[u8], start: usize) -> Result<usize> {
-    let rest = bytes.get(start..).unwrap_or_default();
-    if let Some(word) = ["null", "true", "false"].into_iter().find(|word| rest.starts_with(word.as_bytes())) {
-        return Ok(start + word.len());
-    }
-    let is_at = |at: usize, any_of: &[u8]| bytes.get(at).is_some_and(|byte| any_of.contains(byte));
-    let digits = |at: usize| match bytes.iter().skip(at).take_while(|byte| byte.is_ascii_digit()).count() {
-        0 => Err(error(bytes, at, "expected a value")),
-        count => Ok(at + count),
-    };
-    let mut at = start + usize::from(is_at(start, b"-"));
-    at = if is_at(at, b"0") { at + 1 } else { digits(at)? };
-    if is_at(at, b".") {
-        at = digits(at + 1)?;
-    }
-    if is_at(at, b"eE") {
-        at = digits(at + 1 + usize::from(is_at(at + 1, b"+-")))?;
-    }
-    Ok(at)
 }
 
 #[cfg(test)]

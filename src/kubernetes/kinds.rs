@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use compact_str::CompactString;
+
 use crate::fields::Path;
 
 /// A resource as kubectl spells it: `pods`, `deployments.apps`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resource {
-    pub group: String,
-    pub plural: String,
+    pub group: CompactString,
+    pub plural: CompactString,
 }
 
 impl Resource {

@@ -32,26 +32,33 @@ pub struct HoldRule {
 pub struct HoldIndex {
     pub outline: Outline,
     managers: PatternIndex,
-    has_identities: bool,
+    /// The positions of the rules that know a setter by its identity.
+    with_identities: Vec<usize>,
 }
 
 impl HoldIndex {
     pub(super) fn by_resource(rules: &[HoldRule]) -> BTreeMap<Resource, Self> {
         let mut indexes: BTreeMap<Resource, Self> = BTreeMap::new();
-        for (rule, resource) in rules.iter().flat_map(|rule| rule.resources.iter().map(move |it| (rule, it))) {
-            let index = indexes.entry(resource.clone()).or_default();
-            rule.fields.iter().for_each(|pattern| index.outline.add(pattern));
-            for setter in &rule.setters {
-                index.has_identities |= setter.identities.is_some();
-                setter.managers.iter().flat_map(Patterns::iter).for_each(|pattern| index.managers.insert(pattern, 0));
+        for (position, rule) in rules.iter().enumerate() {
+            for resource in &rule.resources {
+                let index = indexes.entry(resource.clone()).or_default();
+                rule.fields.iter().for_each(|pattern| index.outline.add(pattern));
+                index.with_identities.extend(rule.setters.iter().any(|it| it.identities.is_some()).then_some(position));
+                for pattern in rule.setters.iter().flat_map(|it| &it.managers).flat_map(Patterns::iter) {
+                    index.managers.insert(pattern, position);
+                }
             }
         }
         indexes
     }
 
-    /// False only if no setter goes by this name, and none by its identity.
-    pub fn may_have_setter(&self, manager: &str) -> bool {
-        self.has_identities || !self.managers.matching(manager).is_empty()
+    /// The positions of the rules whose setter may write under one of these names, in order.
+    pub fn rules_for<'n>(&self, managers: impl IntoIterator<Item = &'n str>) -> Vec<usize> {
+        let mut rules = self.with_identities.clone();
+        rules.extend(managers.into_iter().flat_map(|name| self.managers.matching(name)));
+        rules.sort_unstable();
+        rules.dedup();
+        rules
     }
 }
 

@@ -81,7 +81,7 @@ pub fn field_set(input: &[u8]) {
     let Ok(set) = serde_json::from_str::<Value>(set).map(|set| set.to_string()) else { return };
     let field = path.split(' ').take(16).map(Step::field).collect::<Path>();
     let manager = Manager::scaler("m".into(), "v1".into());
-    let entries = [Entry { manager: manager.clone(), fields: Some(Json::parse(&set).unwrap()) }];
+    let entries = [Entry::new(manager.clone(), Some(Json::parse(&set).unwrap()))];
 
     for grant in [true, false] {
         let mut ledger = Ledger::new(&entries);

@@ -115,7 +115,7 @@ fn rules<'c>(calls: impl Iterator<Item = &'c Call>) -> Vec<Value> {
         let names = subresources
             .iter()
             .map(|sub| format!("{}/{}", resource.plural, sub.name()))
-            .chain([resource.plural.clone()]);
+            .chain([resource.plural.to_string()]);
         grouped.entry((operations.iter().map(Into::into).collect(), &resource.group)).or_default().extend(names);
     }
     let rule = |((operations, group), resources)| json!({"operations": operations, "apiGroups": [group], "apiVersions": ["*"], "resources": resources, "scope": "*"});

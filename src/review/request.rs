@@ -13,7 +13,7 @@ pub enum ParseError {
     #[error("the body is empty")]
     Empty,
     #[error("the body is not UTF-8: {0}")]
-    Encoding(#[from] std::str::Utf8Error),
+    Encoding(#[from] simdutf8::compat::Utf8Error),
     #[error("the body is not valid JSON: {0}")]
     Syntax(#[from] SyntaxError),
     #[error("the body is not an AdmissionReview: {0}")]
@@ -128,7 +128,7 @@ impl<'a> Write<'a> {
             return Err(ParseError::Empty);
         }
         let mut review = Review::default();
-        Reader::whole(std::str::from_utf8(body)?, |reader| review.read(reader))?;
+        Reader::whole(simdutf8::compat::from_utf8(body)?, |reader| review.read(reader))?;
         review.into_write().map_err(ParseError::Shape)
     }
 }

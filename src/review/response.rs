@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{Engine, engine};
 
 use crate::json::{push_quoted, quote};
 
@@ -32,7 +32,8 @@ pub struct Response {
 
 impl Response {
     pub fn patch_text(&self) -> Option<String> {
-        (!self.patch.is_empty()).then(|| ["[", &self.patch.join(","), "]"].concat())
+        let pieces = self.patch.iter().enumerate().flat_map(|(at, it)| [if at == 0 { "[" } else { "," }, it]);
+        (!self.patch.is_empty()).then(|| pieces.chain(["]"]).collect::<Vec<_>>().concat())
     }
 
     /// Written by hand, so that kilobytes of base64 are not copied and searched for what to escape.
@@ -56,20 +57,34 @@ impl Response {
         }
         if let Some(patch) = self.patch_text() {
             json.push_str(r#","patchType":"JSONPatch","patch":""#);
-            STANDARD.encode_string(patch, &mut json);
+            push_base64(&mut json, &patch);
             json.push('"');
         }
-        // Strings always serialise.
-        if !self.warnings.is_empty() {
-            json.extend([r#","warnings":"#, &serde_json::to_string(&fit_warnings(&self.warnings)).unwrap_or_default()]);
+        let warnings = fit_warnings(&self.warnings);
+        for (at, warning) in warnings.iter().enumerate() {
+            json.push_str(if at == 0 { r#","warnings":["# } else { "," });
+            push_quoted(&mut json, warning);
         }
-        if !self.audit_annotations.is_empty() {
-            json.extend([
-                r#","auditAnnotations":"#,
-                &serde_json::to_string(&self.audit_annotations).unwrap_or_default(),
-            ]);
+        json.extend((!warnings.is_empty()).then_some(']'));
+        for (at, (key, note)) in self.audit_annotations.iter().enumerate() {
+            json.push_str(if at == 0 { r#","auditAnnotations":{"# } else { "," });
+            push_quoted(&mut json, key);
+            json.push(':');
+            push_quoted(&mut json, note);
         }
+        json.extend((!self.audit_annotations.is_empty()).then_some('}'));
         json + "}}"
+    }
+}
+
+fn push_base64(out: &mut String, text: &str) {
+    cfg_select! {
+        any(target_arch = "x86_64", target_arch = "aarch64") => {
+            static VECTORISED: std::sync::LazyLock<engine::Simd> =
+                std::sync::LazyLock::new(|| engine::Simd::standard(engine::general_purpose::PAD));
+            VECTORISED.encode_string(text, out);
+        }
+        _ => engine::general_purpose::STANDARD.encode_string(text, out),
     }
 }
 

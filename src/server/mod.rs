@@ -6,6 +6,7 @@ mod audits;
 mod body;
 mod fights;
 mod files;
+pub mod json_lines;
 mod listen;
 mod logging;
 mod lookups;

@@ -42,7 +42,8 @@ impl Writer<'_> {
         default_count(&mut new, self.manager, old);
         let (group, version) = split_api_version(new["apiVersion"].as_str().unwrap_or_default());
         let kind = new["kind"].as_str().unwrap_or_default();
-        let plural = self.resource.map_or_else(|| usual_plural(kind), |resource| Resource::named(resource).plural);
+        let plural =
+            self.resource.map_or_else(|| usual_plural(kind), |resource| Resource::named(resource).plural.into());
         let is_namespaced = Catalog::built_in().find(group, kind).map(|kind| kind.namespaced);
         let given = new["metadata"]["namespace"].as_str().or(self.namespace);
         let namespace =

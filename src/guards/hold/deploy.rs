@@ -49,7 +49,8 @@ pub(super) fn judge<'c>(judgement: &mut Judgement<'c>, recorded: Vec<Tracked<'c>
 fn of_unrecorded_fields<'c>(judgement: &Judgement<'c>) -> Vec<Undone<'c>> {
     let write = judgement.case.write;
     // Looking for changes costs more than seeing that the record has all that a setter owns.
-    let owns_more = |entry: &Entry<'_>| entry.set().leaves().iter().any(|path| judgement.record.around(path).is_none());
+    let recorded: Vec<&Path> = judgement.record.fields().iter().map(|held| &held.path).collect();
+    let owns_more = |entry: &Entry<'_>| !entry.keeps_within(&recorded);
     let has_setter =
         |rule: &HoldRule| write.old.entries().iter().any(|it| rule.lists_setter(&it.manager.name) && owns_more(it));
     let (changes, _) = judgement.changes(|rule| has_setter(rule) && judgement.writer.role(rule) == Role::Deployer);

@@ -1,6 +1,6 @@
 //! What the record keeps in place of a value.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt::Write as _};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use aws_lc_rs::digest::{Context, SHA256};
 
@@ -68,10 +68,11 @@ fn hash(tag: u8, pieces: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         context.update(&(piece.as_ref().len() as u64).to_be_bytes());
         context.update(piece.as_ref().as_bytes());
     }
-    context.finish().as_ref().iter().take(BYTES).fold(String::with_capacity(2 * BYTES), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    let digest = context.finish();
+    let digits = digest.as_ref().iter().take(BYTES).flat_map(|byte| [byte >> 4, byte & 15]);
+    let mut hex = String::with_capacity(2 * BYTES);
+    hex.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
+    hex
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use crate::{
     guards::{Case, Finding, Parties, Remedy},
     json::Json,
     kubernetes::{Subresource, server_set},
-    policy::HoldRule,
+    policy::{HoldIndex, HoldRule},
 };
 
 /// More than a record has room for. It bounds the work on one write.
@@ -51,23 +51,14 @@ pub(super) struct Selected<'c> {
 }
 
 impl<'c> Judgement<'c> {
-    /// `rules` are those of the resource and the namespace.
-    pub fn run(case: Case<'c, 'c>, rules: &[&'c HoldRule]) -> Vec<Finding> {
+    /// `strictest` is the first of the rules for the resource and the namespace.
+    pub fn run(case: Case<'c, 'c>, index: &HoldIndex, strictest: &HoldRule) -> Vec<Finding> {
         let write = case.write;
         let [stored_json, sent_json] = [&write.old, &write.new].map(record::json_in);
         let stored_text = stored_json.and_then(Json::text);
         let sent_text = if sent_json == stored_json { stored_text.clone() } else { sent_json.and_then(Json::text) };
         let stored = Record::of(&write.old, stored_text.as_deref());
-        let objects = write.objects();
-        let mut names = writer::names_in(write);
-        names.extend(stored.iter().flat_map(Record::fields).map(|held| held.by.as_str()));
-        // Of many rules, most are for setters that have nothing to do with this object.
-        let is_migrated = case.policy.migrations_of(&write.subject.resource).next().is_some();
-        let is_relevant = |rule: &&HoldRule| {
-            is_migrated || names.iter().any(|name| rule.may_be_setter(name)) || rule.is_setter(None, &write.user)
-        };
-        let selected: Vec<&HoldRule> =
-            rules.iter().copied().filter(is_relevant).filter(|rule| rule.selects(&objects)).collect();
+        let selected = relevant_rules(case, index, stored.as_ref().ok());
         let mut judgement = Self {
             case,
             writer: Writer::new(case.policy, write, manager_of(write, &selected)),
@@ -76,7 +67,7 @@ impl<'c> Judgement<'c> {
             notes: Notes::default(),
         };
         let is_plain_update = !write.is_create() && write.subresource == Subresource::None;
-        let is_enforced = rules.iter().any(|rule| rule.is_enforced());
+        let is_enforced = strictest.is_enforced();
         if is_plain_update && stored_text != sent_text && is_enforced {
             upkeep::accept_request(&mut judgement, sent_text.as_deref());
         }
@@ -97,7 +88,7 @@ impl<'c> Judgement<'c> {
             findings.push(Finding::new(
                 &Problem::Damaged(damage),
                 &write.subject,
-                rules[0].mode,
+                strictest.mode,
                 parties,
                 Remedy::Tell,
             ));
@@ -209,6 +200,27 @@ impl<'c> Judgement<'c> {
     fn is_enforced(&self) -> bool {
         self.case.policy.holds_on(&self.case.write.subject).any(HoldRule::is_enforced)
     }
+}
+
+/// Of many rules, most are for setters that have nothing to do with this object.
+fn relevant_rules<'c>(
+    Case { policy, write, .. }: Case<'c, '_>,
+    index: &HoldIndex,
+    record: Option<&Record>,
+) -> Vec<&'c HoldRule> {
+    let mut rules: Vec<&HoldRule> = if policy.migrations_of(&write.subject.resource).next().is_some() {
+        policy.holds.iter().collect()
+    } else {
+        let mut names = writer::names_in(write);
+        names.extend(record.into_iter().flat_map(Record::fields).map(|held| held.by.as_str()));
+        let is_relevant =
+            |rule: &&HoldRule| names.iter().any(|name| rule.may_be_setter(name)) || rule.is_setter(None, &write.user);
+        let candidates = index.rules_for(names.iter().copied()).into_iter().filter_map(|at| policy.holds.get(at));
+        candidates.filter(is_relevant).collect()
+    };
+    let objects = write.objects();
+    rules.retain(|rule| rule.is_for(&write.subject) && rule.selects(&objects));
+    rules
 }
 
 fn changes<'c>(write: &'c Write<'c>, rules: impl Iterator<Item = &'c HoldRule>) -> (Vec<Selected<'c>>, bool) {

@@ -105,14 +105,14 @@ impl Guard for Hold {
         if !has_record && !write.may_shift_owners() && !concerns_a_setter(case, index) {
             return Vec::new();
         }
-        let rules: Vec<&HoldRule> = policy.holds_on(&write.subject).collect();
+        let Some(strictest) = policy.holds_on(&write.subject).next() else { return Vec::new() };
         let is_judged =
             |it| it == Subresource::None || storing_annotations(&write.subject.resource, &facts.catalog).contains(&it);
         // Holding a finalizer against its removal would keep the object for ever.
-        if rules.is_empty() || !route.mutates() || !is_judged(write.subresource) || write.old.is_terminating() {
+        if !route.mutates() || !is_judged(write.subresource) || write.old.is_terminating() {
             return Vec::new();
         }
-        Judgement::run(case, &rules)
+        Judgement::run(case, index, strictest)
     }
 
     fn audits(policy: &Policy, _: &Catalog, _: Inspection) -> Vec<(Resource, Depth)> {
@@ -127,8 +127,7 @@ impl Guard for Hold {
 /// Whether the write may change a held path, and a setter, or what a migration makes look like a deploy, can be involved.
 fn concerns_a_setter(Case { policy, write, .. }: Case<'_, '_>, index: &HoldIndex) -> bool {
     let names = write.new.entries().iter().map(|entry| &*entry.manager.name);
-    let has_setter =
-        names.chain([write.field_manager.as_deref().unwrap_or_default()]).any(|it| index.may_have_setter(it));
+    let has_setter = !index.rules_for(names.chain([write.field_manager.as_deref().unwrap_or_default()])).is_empty();
     (has_setter || policy.migrations_of(&write.subject.resource).next().is_some()) && may_change(write, &index.outline)
 }
 

@@ -39,8 +39,10 @@ pub(super) fn standing(
 
 /// The entries that own a field, something in it, or the atomic list or map around it.
 pub(super) fn owners<'o, 'a>(object: &'o Object<'a>, path: &Path) -> impl Iterator<Item = &'o Entry<'a>> + use<'o, 'a> {
-    let owned = owned_as(&[object], path);
-    object.entries().iter().filter(move |entry| entry.set().reaches(&owned))
+    let reaching =
+        |path: &Path| -> Vec<_> { object.entries().iter().filter(|entry| entry.set().reaches(path)).collect() };
+    let direct = reaching(path);
+    if direct.is_empty() { reaching(&owned_as(&[object], path)) } else { direct }.into_iter()
 }
 
 pub(super) fn owner_names(object: &Object<'_>, path: &Path) -> Vec<String> {

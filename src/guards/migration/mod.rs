@@ -135,7 +135,7 @@ fn applier_of<'w>(write: &'w Write<'_>, name: &'w str) -> Option<Entry<'w>> {
         ..Manager::default()
     };
     let found = write.new.entries().iter().find(|entry| entry.manager.is(&manager)).cloned();
-    found.or_else(|| may_be_empty_apply(write, &manager).then_some(Entry { manager, fields: None }))
+    found.or_else(|| may_be_empty_apply(write, &manager).then_some(Entry::new(manager, None)))
 }
 
 /// Whether a write that left no `Apply` entry can have been an apply. Any update that sets a field

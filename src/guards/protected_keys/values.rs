@@ -22,6 +22,9 @@ use crate::{
 /// Returns the protected keys that change.
 pub(super) fn judge(rules: &RulesAt<'_, '_>, tally: &mut Tally) -> HashSet<String> {
     let (case, write, place) = (rules.case, rules.case.write, &rules.site.place);
+    if place.is_own_metadata() && write.old.get(place.kind.container()) == write.new.get(place.kind.container()) {
+        return HashSet::new();
+    }
     let (mut changed, mut written) = (HashSet::new(), None);
     let (mut judged, mut counts) = (Vec::new(), HashMap::<usize, usize>::new());
     for_each_change(write, &place.pattern, |change| {

@@ -1,0 +1,126 @@
+//! Passes over one token of JSON. Each function takes a position, and gives the one after the token.
+
+#![allow(clippy::inline_always, reason = "left to itself, the compiler makes a call for every string")]
+
+use fearless_simd::{Level, dispatch, prelude::*, u8x16};
+
+use super::blocks;
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{fault} at byte {at}")]
+pub struct SyntaxError {
+    fault: &'static str,
+    at: usize,
+}
+
+pub(super) type Result<T> = std::result::Result<T, SyntaxError>;
+
+#[cold]
+pub(super) fn error(bytes: &[u8], at: usize, fault: &'static str) -> SyntaxError {
+    SyntaxError { fault: if at < bytes.len() { fault } else { "it ends too early" }, at: at.min(bytes.len()) }
+}
+
+#[inline(always)]
+pub(super) fn skip_space(bytes: &[u8], mut at: usize) -> usize {
+    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\n' | b'\r' | b'\t')) {
+        at += 1;
+    }
+    at
+}
+
+#[inline(always)]
+pub(super) fn expect(bytes: &[u8], at: usize, byte: u8, fault: &'static str) -> Result<usize> {
+    // The API server sends no white space, so it is only looked for second.
+    let at = if bytes.get(at) == Some(&byte) { return Ok(at + 1) } else { skip_space(bytes, at) };
+    if bytes.get(at) == Some(&byte) { Ok(at + 1) } else { Err(error(bytes, at, fault)) }
+}
+
+#[inline(always)]
+pub(super) fn skip_key(bytes: &[u8], at: usize) -> Result<usize> {
+    let (end, _) = skip_string(bytes, expect(bytes, at, b'"', "expected a key")?)?;
+    expect(bytes, end, b':', "expected a colon")
+}
+
+/// From after the opening quote to after the closing one. Also says whether there were escapes.
+#[inline(always)]
+pub(super) fn skip_string(bytes: &[u8], at: usize) -> Result<(usize, bool)> {
+    let at = skip_plain_text(bytes, at);
+    if bytes.get(at) == Some(&b'"') {
+        Ok((at + 1, false))
+    } else {
+        skip_escaped_string(bytes, at).map(|end| (end, true))
+    }
+}
+
+#[inline(never)]
+fn skip_escaped_string(bytes: &[u8], mut at: usize) -> Result<usize> {
+    if let Some(end) = blocks::end_of_string(bytes, at) {
+        return Ok(end);
+    }
+    loop {
+        if bytes.get(at) == Some(&b'"') {
+            return Ok(at + 1);
+        }
+        let length = escape_length(bytes, at);
+        at += length.ok_or_else(|| error(bytes, at, "a string has a control character or a bad escape"))?;
+        at = skip_plain_text(bytes, at);
+    }
+}
+
+/// Nothing unless a valid escape starts at `at`.
+#[inline(always)]
+pub(super) fn escape_length(bytes: &[u8], at: usize) -> Option<usize> {
+    match bytes.get(at..)? {
+        [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Some(2),
+        [b'\\', b'u', rest @ ..] => rest.get(..4)?.iter().all(u8::is_ascii_hexdigit).then_some(6),
+        _ => None,
+    }
+}
+
+/// Up to the next quote, backslash or control character.
+#[inline(always)]
+pub(super) fn skip_plain_text(bytes: &[u8], at: usize) -> usize {
+    // Most strings are too short for wider instructions to be worth choosing.
+    dispatch!(Level::baseline(), simd => skip_plain_chunks(simd, bytes, at))
+}
+
+#[inline(always)]
+fn skip_plain_chunks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
+    const CHUNK: usize = 16;
+    while at < bytes.len() {
+        // The last chunk overlaps the one before it.
+        let start = at.min(bytes.len().saturating_sub(CHUNK));
+        let Some(chunk) = bytes.get(start..start + CHUNK) else {
+            let is_plain = |byte: &&u8| !matches!(byte, ..0x20 | b'"' | b'\\');
+            return at + bytes.iter().skip(at).take_while(is_plain).count();
+        };
+        let chunk = u8x16::from_slice(simd, chunk);
+        let special = ((chunk & !0x1f).simd_eq(0) | chunk.simd_eq(b'"') | chunk.simd_eq(b'\\')).to_bitmask();
+        match special >> (at - start) {
+            0 => at = start + CHUNK,
+            special => return at + special.trailing_zeros() as usize,
+        }
+    }
+    at
+}
+
+pub(super) fn skip_scalar(bytes: &[u8], start: usize) -> Result<usize> {
+    let rest = bytes.get(start..).unwrap_or_default();
+    if let Some(word) = ["null", "true", "false"].into_iter().find(|word| rest.starts_with(word.as_bytes())) {
+        return Ok(start + word.len());
+    }
+    let is_at = |at: usize, any_of: &[u8]| bytes.get(at).is_some_and(|byte| any_of.contains(byte));
+    let digits = |at: usize| match bytes.iter().skip(at).take_while(|byte| byte.is_ascii_digit()).count() {
+        0 => Err(error(bytes, at, "expected a value")),
+        count => Ok(at + count),
+    };
+    let mut at = start + usize::from(is_at(start, b"-"));
+    at = if is_at(at, b"0") { at + 1 } else { digits(at)? };
+    if is_at(at, b".") {
+        at = digits(at + 1)?;
+    }
+    if is_at(at, b"eE") {
+        at = digits(at + 1 + usize::from(is_at(at + 1, b"+-")))?;
+    }
+    Ok(at)
+}
