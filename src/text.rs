@@ -15,9 +15,13 @@ fn is_deceptive(character: char) -> bool {
 
 /// `text` with each deceptive character spelled out.
 pub fn printable(text: &str) -> String {
+    into_printable(text.into())
+}
+
+pub fn into_printable(text: String) -> String {
     // Unlike `all`, a fold is vectorised.
     if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
-        return text.into();
+        return text;
     }
     let mut out = String::with_capacity(text.len());
     for character in text.chars() {
@@ -55,7 +59,7 @@ pub fn summarize<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
     match (shown.as_slice(), items.count()) {
         ([first @ .., last], 0) if !first.is_empty() => format!("{} and {last}", first.join(", ")),
-        (_, 0) => shown.concat(),
+        (_, 0) => shown.into_iter().collect(),
         (_, more) => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -85,18 +85,24 @@ impl<'w, 'a> Undo<'w, 'a> {
         let levels = self.maps_made_for(change);
         let value = if levels > 0 { Edit::Remove { pointer: change.pointer.up(levels) } } else { change.undo_value() };
         let path = change.path.up(levels);
-        let owned = owned_as(&[old, new], &path);
-        // Whoever still changes something else in an atomic list has rightly come to own it.
-        let stays_changed = owned != path && self.stays_changed(&owned);
-        let mut edits = vec![value];
-        edits.extend(if stays_changed { Vec::new() } else { restore_owners_within(self.write, &owned) });
+        let (owned, owners) = match restore_owners_within(self.write, &path) {
+            Some(owners) => (path, owners),
+            None => self.restore_owners_around(owned_as(&[old, new], &path), &path),
+        };
+        let mut edits: Vec<Edit> = [value].into_iter().chain(owners).collect();
         // The maps that the write dropped come back with the field, and so do their owners.
-        for map in
-            owned.and_above().skip(1).take_while(|map| change.new.is_none() && map.steps().len() > change.depths[1])
-        {
+        let dropped = owned.steps().len().saturating_sub(change.depths[1]);
+        for map in (1..dropped).take_while(|_| change.new.is_none()).map(|levels| owned.up(levels)) {
             edits.extend(old.owners_of(&map).map(|entry| Edit::grant(&entry.manager, &map)));
         }
         edits
+    }
+
+    /// Whoever still changes something else in an atomic list has rightly come to own it.
+    fn restore_owners_around(&mut self, owned: Path, path: &Path) -> (Path, Vec<Edit>) {
+        let is_restored = owned != *path && !self.stays_changed(&owned);
+        let edits = is_restored.then(|| restore_owners_within(self.write, &owned)).flatten();
+        (owned, edits.unwrap_or_default())
     }
 
     /// How many maps the write added only to hold this field. Left behind empty, one would roll a workload's pods.

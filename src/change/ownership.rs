@@ -1,6 +1,6 @@
 //! Which managers gain or lose which fields in a write.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::{Edit, Write};
 use crate::{
@@ -79,34 +79,39 @@ pub fn claims_on<'o, 'a, 'p>(
 /// The edits that give one field the owners that it has in the stored object.
 pub fn restore_owners<'p>(write: &Write<'_>, path_in: impl Fn(&Entry<'_>) -> Option<&'p Path>) -> Vec<Edit> {
     let [old, new] = [&write.old, &write.new].map(|object| claims_on(object, &path_in));
-    let [old_owners, new_owners] =
-        [&old, &new].map(|claims| claims.iter().map(|(manager, _)| manager.identity()).collect::<HashSet<_>>());
-    let gained = new.iter().filter(|(manager, _)| !old_owners.contains(&manager.identity()));
-    let lost = old.iter().filter(|(manager, _)| !new_owners.contains(&manager.identity()));
+    let [old_owners, new_owners] = [&old, &new].map(|claims| {
+        let mut owners: Vec<_> = claims.iter().map(|(manager, _)| manager.identity()).collect();
+        owners.sort_unstable();
+        owners
+    });
+    let gained = new.iter().filter(|(manager, _)| old_owners.binary_search(&manager.identity()).is_err());
+    let lost = old.iter().filter(|(manager, _)| new_owners.binary_search(&manager.identity()).is_err());
     let revokes = gained.map(|(manager, path)| Edit::revoke(manager, path));
     revokes.chain(lost.map(|(manager, path)| Edit::grant(manager, path))).collect()
 }
 
 /// The edits that give everything at and under `root` the owners that it has in the stored object.
-pub(super) fn restore_owners_within(write: &Write<'_>, root: &Path) -> Vec<Edit> {
-    let [old, new] = [&write.old, &write.new].map(|object| {
-        // A no-op scale can leave two entries with one identity.
-        let mut claims: BTreeMap<_, (&Manager<'_>, Vec<Path>)> = BTreeMap::new();
-        for entry in object.entries() {
-            let (_, paths) = claims.entry(entry.manager.identity()).or_insert((&entry.manager, Vec::new()));
-            paths.extend(entry.set().paths_within(root));
-        }
-        claims.retain(|_, (_, paths)| !paths.is_empty());
-        claims
-    });
-    let mut edits = Vec::new();
-    for (identity, (manager, paths)) in &new {
-        edits.extend(old.get(identity).is_none_or(|(_, before)| before != paths).then(|| Edit::revoke(manager, root)));
-    }
-    for (_, (manager, paths)) in
-        old.iter().filter(|(identity, (_, paths))| new.get(*identity).is_none_or(|(_, now)| now != paths))
-    {
-        edits.extend(paths.iter().map(|path| Edit::grant(manager, path)));
-    }
-    edits
+/// Nothing if it has none in either object.
+pub(super) fn restore_owners_within(write: &Write<'_>, root: &Path) -> Option<Vec<Edit>> {
+    let [old, new] = [&write.old, &write.new].map(|object| claims_within(object, root));
+    let is_among = |claims: &[Claim<'_>], (manager, paths): &Claim<'_>| {
+        let at = claims.binary_search_by_key(&manager.identity(), |(other, _)| other.identity());
+        at.is_ok_and(|at| claims[at].1 == *paths)
+    };
+    let revokes = new.iter().filter(|claim| !is_among(&old, claim)).map(|(manager, _)| Edit::revoke(manager, root));
+    let lost = old.iter().filter(|claim| !is_among(&new, claim));
+    let grants = lost.flat_map(|(manager, paths)| paths.iter().map(|path| Edit::grant(manager, path)));
+    (!old.is_empty() || !new.is_empty()).then(|| revokes.chain(grants).collect())
+}
+
+type Claim<'o> = (&'o Manager<'o>, Vec<Path>);
+
+/// What each manager owns at and under `root`, in the order of their identities.
+fn claims_within<'o>(object: &'o Object<'_>, root: &Path) -> Vec<Claim<'o>> {
+    let all = object.entries().iter().map(|entry| (&entry.manager, entry.set().paths_within(root)));
+    let mut claims: Vec<Claim<'o>> = all.filter(|(_, paths)| !paths.is_empty()).collect();
+    claims.sort_by_key(|(manager, _)| manager.identity());
+    // A no-op scale can leave two entries with one identity.
+    claims.dedup_by(|(twin, more), (first, paths)| twin.is(first).then(|| paths.append(more)).is_some());
+    claims
 }

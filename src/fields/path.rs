@@ -1,6 +1,9 @@
 //! The way from an object's root to one field.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt::{self, Write as _},
+    sync::Arc,
+};
 
 use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
@@ -167,7 +170,8 @@ impl Path {
 
     /// The path up to an item of a set, whose step would show a value.
     pub fn without_values(&self) -> Self {
-        self.0.iter().take_while(|step| !matches!(step, Step::Value(_))).cloned().collect()
+        let length = self.0.iter().take_while(|step| !matches!(step, Step::Value(_))).count();
+        Self(self.0[..length].to_vec())
     }
 
     /// Whether this is a member of the map at `map`, and not something deeper.
@@ -220,7 +224,15 @@ impl FromIterator<Step> for Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|step| step.fmt(f))
+        // Written step by step, the caller's string would grow several times.
+        let mut text = String::with_capacity(16 * self.0.len());
+        for step in &self.0 {
+            match step {
+                Step::Field(name) => text.extend([".", name]),
+                item => write!(text, "{item}")?,
+            }
+        }
+        f.write_str(&text)
     }
 }
 

@@ -103,8 +103,10 @@ impl<'a> FieldSet<'a> {
     /// The members at and under `path`.
     pub fn paths_within(&self, path: &Path) -> Vec<Path> {
         let mut paths = Vec::new();
-        if let Some(node) = self.0.find(path.steps()) {
-            node.visit(&mut path.steps().to_vec(), &mut |found| paths.push(found));
+        match self.0.find(path.steps()) {
+            Some(Node::Unread(leaf)) if leaf.raw() == "{}" => paths.push(path.clone()),
+            Some(node) => node.visit(&mut path.steps().to_vec(), &mut |found| paths.push(found)),
+            None => {}
         }
         paths
     }
@@ -186,8 +188,8 @@ impl PartialEq for FieldSet<'_> {
 
 fn is_member(node: Json<'_>) -> bool {
     // The API server writes `.` first, and in any order of bytes it comes before the steps.
-    let first_key = || node.raw().trim_start_matches(['{', ' ', '\n', '\r', '\t']);
-    node.is_object() && (first_key().starts_with('}') || first_key().starts_with(r#"".""#))
+    let inside = node.raw().strip_prefix('{').map(str::trim_ascii_start);
+    inside.is_some_and(|inside| matches!(inside.as_bytes(), [b'}', ..] | [b'"', b'.', b'"', ..]))
 }
 
 impl<'a> Branch<'a> {

@@ -7,7 +7,7 @@ use crate::{
     change::{Write, json_patch},
     policy::Mode,
     review::Response,
-    text::printable,
+    text::into_printable,
 };
 
 /// What was done about a finding.
@@ -92,6 +92,7 @@ impl Verdict {
         for Outcome { check, action, message, .. } in &outcomes {
             // The API server puts the webhook's name and a slash in front, so the key can have none.
             let note = response.audit_annotations.entry([check.guard(), ".", check.name()].concat()).or_default();
+            note.reserve(16 + message.len());
             note.extend([if note.is_empty() { "" } else { " " }, action.name(), ": ", message]);
         }
         Self { response, outcomes }
@@ -110,8 +111,8 @@ fn message(finding: &Finding, action: Action) -> String {
     };
     let shown = &problem[..problem.floor_char_boundary(MAX_PROBLEM_BYTES)];
     let sentences = [shown, if shown.len() < problem.len() { "[...]" } else { "" }, result, advice];
-    printable(&format!(
-        "{check}: {}",
-        sentences.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(" ")
-    ))
+    let mut message = String::with_capacity(64 + sentences.iter().map(|text| text.len()).sum::<usize>());
+    message.extend([check.guard(), "/", check.name(), ":"]);
+    message.extend(sentences.into_iter().filter(|text| !text.is_empty()).flat_map(|text| [" ", text]));
+    into_printable(message)
 }

@@ -25,7 +25,10 @@ impl Resource {
     }
 
     pub fn is(&self, name: &str) -> bool {
-        name.split_once('.').unwrap_or((name, "")) == (&self.plural, &self.group)
+        let group = name.strip_prefix(&*self.plural);
+        group.is_some_and(|rest| {
+            if self.group.is_empty() { rest.is_empty() } else { rest.strip_prefix('.') == Some(&self.group) }
+        })
     }
 
     /// Whether the cluster must be able to write this while any webhook is down.

@@ -1,6 +1,6 @@
 //! The response in an AdmissionReview.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use base64::{Engine, engine};
 
@@ -38,8 +38,8 @@ impl Response {
 
     /// Written by hand, so that kilobytes of base64 are not copied and searched for what to escape.
     pub fn to_json(&self, uid: &str) -> String {
-        let mut json =
-            String::with_capacity(256 + self.patch.iter().map(|operation| 2 * operation.len()).sum::<usize>());
+        let texts = self.patch.iter().chain(&self.warnings).chain(self.audit_annotations.values());
+        let mut json = String::with_capacity(256 + texts.map(|text| 2 * text.len()).sum::<usize>());
         json.push_str(r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"#);
         push_quoted(&mut json, uid);
         match &self.denial {
@@ -89,7 +89,7 @@ fn push_base64(out: &mut String, text: &str) {
 }
 
 /// Splits long warnings rather than cutting them, since the advice comes last.
-fn fit_warnings(warnings: &[String]) -> Vec<String> {
+fn fit_warnings(warnings: &[String]) -> Vec<Cow<'_, str>> {
     let (mut lines, mut total) = (Vec::new(), 0);
     for (index, warning) in warnings.iter().enumerate() {
         let mut rest = warning.as_str();
@@ -97,10 +97,10 @@ fn fit_warnings(warnings: &[String]) -> Vec<String> {
             let (line, tail) = rest.split_at(break_point(rest));
             total += line.len();
             if total > ALL_WARNINGS_LIMIT {
-                lines.push(format!("fieldwarden has {} more to say; see its log.", warnings.len() - index));
+                lines.push(format!("fieldwarden has {} more to say; see its log.", warnings.len() - index).into());
                 return lines;
             }
-            lines.push(line.to_owned());
+            lines.push(line.into());
             rest = tail.trim_start();
         }
     }
@@ -142,9 +142,10 @@ mod tests {
 
     #[test]
     fn warnings_stay_within_the_limits_and_say_what_was_left_out() {
-        let lines = fit_warnings(&vec!["é".repeat(500); 30]);
+        let warnings = vec!["é".repeat(500); 30];
+        let lines = fit_warnings(&warnings);
         assert!(lines.iter().all(|line| line.len() <= 256));
-        assert!(lines.iter().map(String::len).sum::<usize>() <= 4096);
+        assert!(lines.iter().map(|line| line.len()).sum::<usize>() <= 4096);
         assert_eq!(lines.last().unwrap(), "fieldwarden has 26 more to say; see its log.");
     }
 }

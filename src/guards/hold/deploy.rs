@@ -22,15 +22,20 @@ struct Undone<'c> {
     rule: &'c HoldRule,
     held: Held,
     change: Change<'c>,
+    /// Whether it sends just the value that the setter has displaced.
+    sends_displaced: bool,
 }
 
 pub(super) fn judge<'c>(judgement: &mut Judgement<'c>, recorded: Vec<Tracked<'c>>) {
     let mut undone = of_unrecorded_fields(judgement);
     for tracked in recorded {
         let rule = judgement.rule_against_writer(&tracked.held, &[&tracked.old, &tracked.new]);
+        let sent = rule.and(tracked.change.as_ref()).map(|change| digest::of(change.new));
+        let is_displaced = sent.is_some() && sent == tracked.held.displaced;
         match (rule, tracked.change) {
-            (Some(rule), Some(change)) if is_repeated(judgement, rule, &tracked.held, &change) => {
-                undone.push(Undone { rule, held: tracked.held, change });
+            (Some(rule), Some(change)) if is_repeated(judgement, rule, &tracked.held, &change, is_displaced) => {
+                let sends_displaced = is_displaced && change.new.is_some() && judgement.keeps_digests();
+                undone.push(Undone { rule, held: tracked.held, change, sends_displaced });
             }
             (_, Some(_)) => judgement.end(rule, &tracked.held.path, Vec::new()),
             (Some(rule), None)
@@ -66,18 +71,24 @@ fn of_unrecorded_fields<'c>(judgement: &Judgement<'c>) -> Vec<Undone<'c>> {
             unrecorded::setter_of(&write.old, &judgement.record, selected.rule, &path, &selected.change.path)
         {
             let held = Held::new(path, write.subject.api_version(), setter);
-            undone.push(Undone { rule: selected.rule, held, change: selected.change });
+            undone.push(Undone { rule: selected.rule, held, change: selected.change, sends_displaced: false });
         }
     }
     undone
 }
 
 /// Whether the deploy asks for nothing new.
-fn is_repeated(judgement: &Judgement<'_>, rule: &HoldRule, held: &Held, change: &Change<'_>) -> bool {
+fn is_repeated(
+    judgement: &Judgement<'_>,
+    rule: &HoldRule,
+    held: &Held,
+    change: &Change<'_>,
+    is_displaced: bool,
+) -> bool {
     if rule.holds_changes {
         return true;
     }
-    let is_as_before = held.displaced.as_ref().is_none_or(|displaced| *displaced == digest::of(change.new));
+    let is_as_before = held.displaced.is_none() || is_displaced;
     let is_dropped = || change.new.is_none() || stopped_declaring(judgement, &change.path);
     !held.agrees_with_manifest() && (is_as_before || (is_dropped() && !is_replaced(judgement.case.write, &change.path)))
 }
@@ -141,13 +152,9 @@ pub(super) fn disown(object: &Object<'_>, held: &Held) -> Vec<Edit> {
 fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
     let write = judgement.case.write;
     // Without an entry, the next real change could not be told from this one.
-    undone.retain(|Undone { rule, held, change }| {
+    undone.retain(|Undone { rule, held, change, sends_displaced }| {
         // The usual deploy leaves the entry as it is.
-        if change.new.is_some()
-            && held.displaced.is_some()
-            && held.displaced == judgement.digest(change.new)
-            && judgement.record.fields().contains(held)
-        {
+        if *sends_displaced && judgement.record.fields().contains(held) {
             return true;
         }
         let is_dropped = stopped_declaring(judgement, &change.path);
@@ -163,7 +170,7 @@ fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
     });
     let enforced = undone.iter().filter(|it| it.rule.is_enforced());
     let mut undo = Undo::new(write, enforced.map(|it| &it.change.path).collect());
-    for Undone { rule, held, change } in &undone {
+    for Undone { rule, held, change, .. } in &undone {
         let mut edits = undo.edits(change);
         // An applier that has let go of a field would prune it again at each apply.
         let is_writer =

@@ -51,12 +51,20 @@ pub(super) struct Selected<'c> {
 }
 
 impl<'c> Judgement<'c> {
-    /// `strictest` is the first of the rules for the resource and the namespace.
-    pub fn run(case: Case<'c, 'c>, index: &HoldIndex, strictest: &HoldRule) -> Vec<Finding> {
+    /// `strictest` is the first of the rules for the resource and the namespace. The last are the old and the new record.
+    pub fn run(
+        case: Case<'c, 'c>,
+        index: &HoldIndex,
+        strictest: &HoldRule,
+        [stored_json, sent_json]: [Option<Json<'_>>; 2],
+    ) -> Vec<Finding> {
         let write = case.write;
-        let [stored_json, sent_json] = [&write.old, &write.new].map(record::json_in);
         let stored_text = stored_json.and_then(Json::text);
-        let sent_text = if sent_json == stored_json { stored_text.clone() } else { sent_json.and_then(Json::text) };
+        let sent_text = if sent_json == stored_json {
+            stored_text.as_deref().map(Into::into)
+        } else {
+            sent_json.and_then(Json::text)
+        };
         let stored = Record::of(&write.old, stored_text.as_deref());
         let selected = relevant_rules(case, index, stored.as_ref().ok());
         let mut judgement = Self {
@@ -173,9 +181,13 @@ impl<'c> Judgement<'c> {
         self.rules.iter().copied().find(applies).filter(|_| !held.unproven)
     }
 
-    /// Nothing for a Secret, whose value could be guessed from it.
+    /// Not of a Secret, whose values could be guessed from them.
+    pub fn keeps_digests(&self) -> bool {
+        !self.case.write.subject.resource.is("secrets")
+    }
+
     pub fn digest(&self, value: Option<Json<'_>>) -> Option<String> {
-        (!self.case.write.subject.resource.is("secrets")).then(|| digest::of(value))
+        self.keeps_digests().then(|| digest::of(value))
     }
 
     /// Says whether there is room for it.

@@ -101,8 +101,8 @@ impl Guard for Hold {
     fn judge(case: Case<'_, '_>) -> Vec<Finding> {
         let Case { policy, write, facts, route } = case;
         let Some(index) = policy.hold_indexes.get(&write.subject.resource) else { return Vec::new() };
-        let has_record = [&write.new, &write.old].into_iter().any(|object| record::json_in(object).is_some());
-        if !has_record && !write.may_shift_owners() && !concerns_a_setter(case, index) {
+        let records = record::in_both(write);
+        if records == [None, None] && !write.may_shift_owners() && !concerns_a_setter(case, index) {
             return Vec::new();
         }
         let Some(strictest) = policy.holds_on(&write.subject).next() else { return Vec::new() };
@@ -112,7 +112,7 @@ impl Guard for Hold {
         if !route.mutates() || !is_judged(write.subresource) || write.old.is_terminating() {
             return Vec::new();
         }
-        Judgement::run(case, index, strictest)
+        Judgement::run(case, index, strictest, records)
     }
 
     fn audits(policy: &Policy, _: &Catalog, _: Inspection) -> Vec<(Resource, Depth)> {

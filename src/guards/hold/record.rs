@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::digest;
 use crate::{
+    change::Write,
     fields::{Manager, Path, Step},
     json::Json,
     kubernetes::{
-        KeyKind,
         managers::{HELD_FIELDS, MAX_NAME_LENGTH},
         server_set,
     },
@@ -77,11 +77,14 @@ pub enum Damage {
 }
 
 pub fn path() -> Path {
-    KeyKind::Annotation.container().field(HELD_FIELDS)
+    Path::of(&["metadata", "annotations", HELD_FIELDS])
 }
 
-pub fn json_in<'a>(object: &Object<'a>) -> Option<Json<'a>> {
-    object.meta("annotations")?.get(HELD_FIELDS)
+/// The annotation in the old and in the new object.
+pub fn in_both<'a>(write: &Write<'a>) -> [Option<Json<'a>>; 2] {
+    let [old, new] = [&write.old, &write.new].map(|object| object.meta("annotations"));
+    let find = |annotations: Option<Json<'a>>| annotations?.get(HELD_FIELDS);
+    if old == new { [find(old); 2] } else { [find(old), find(new)] }
 }
 
 pub fn text_in<'a>(object: &Object<'a>) -> Option<Cow<'a, str>> {

@@ -13,13 +13,17 @@ use super::{
 use crate::{
     change::{Located, Undo, owned_as},
     fields::Path,
+    policy::HoldRule,
 };
 
 /// Returns the paths of the entries that it has written.
 pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
     let write = judgement.case.write;
-    let (changes, is_complete) =
-        judgement.changes(|rule| matches!(judgement.writer.role(rule), Role::Setter | Role::Lookalike));
+    let is_setter = |rule: &HoldRule| matches!(judgement.writer.role(rule), Role::Setter | Role::Lookalike);
+    if !judgement.rules.iter().any(|rule| is_setter(rule)) {
+        return HashSet::new();
+    }
+    let (changes, is_complete) = judgement.changes(is_setter);
     let mut recorded = Vec::new();
     for selected in &changes {
         let held = entry_for(judgement, selected);
