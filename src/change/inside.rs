@@ -98,7 +98,8 @@ impl<'w, 'a> Undo<'w, 'a> {
         edits
     }
 
-    /// Whoever still changes something else in an atomic list has rightly come to own it.
+    /// Gives `owned`, the atomic list or map around `path`, and the edits that put its owners back. There are
+    /// none if it stays changed: whoever still changes something else in it has rightly come to own it.
     fn restore_owners_around(&mut self, owned: Path, path: &Path) -> (Path, Vec<Edit>) {
         let is_restored = owned != *path && !self.stays_changed(&owned);
         let edits = is_restored.then(|| restore_owners_within(self.write, &owned)).flatten();

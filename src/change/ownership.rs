@@ -115,3 +115,38 @@ fn claims_within<'o>(object: &'o Object<'_>, root: &Path) -> Vec<Claim<'o>> {
     claims.dedup_by(|(twin, more), (first, paths)| twin.is(first).then(|| paths.append(more)).is_some());
     claims
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, sample::select};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn entries() -> impl Strategy<Value = Vec<Value>> {
+        let labels = |key: &str, rest: &str| json!({"f:metadata": {"f:labels": {key: {}}}, rest: {}});
+        let sets =
+            vec![json!({"f:spec": {}}), labels("f:a", "f:spec"), labels("f:a", "f:data"), labels("f:b", "f:spec")];
+        let entry = |(manager, set)| json!({"manager": manager, "operation": "Update", "fieldsV1": set});
+        vec((select(vec!["helm", "ada"]), select(sets)).prop_map(entry), 0..3)
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_quick_look_rules_out_no_shift(old in entries(), new in entries()) {
+            let [old, new] = [old, new].map(|entries| json!({"metadata": {"managedFields": entries}}));
+            let request = json!({
+                "uid": "u", "operation": "UPDATE", "kind": {"kind": "Pod"}, "resource": {"resource": "pods"}, "oldObject": old, "object": new,
+            });
+            let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+            let write = Write::parse(body.as_bytes()).unwrap();
+            for root in [Path::default(), Path::of(&["metadata", "labels"])] {
+                let count = |this, other| only_in(this, other, &root, |_| true, Direction::Gain).len();
+                prop_assert_eq!(shifts(&write, &root, |_| true).len(), count(&write.new, &write.old) + count(&write.old, &write.new));
+            }
+        }
+    }
+}

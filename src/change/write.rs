@@ -7,7 +7,7 @@ use strum::{EnumString, IntoStaticStr};
 use super::User;
 use crate::{
     fields::{Entry, Path},
-    kubernetes::{BINDINGS, Catalog, Stores, Subresource, managers},
+    kubernetes::{BINDINGS, Catalog, Stores, Subresource},
     object::{Object, Subject},
 };
 
@@ -78,14 +78,15 @@ impl Write<'_> {
 
     /// The same, for the fields at and under `root`.
     pub fn may_shift_owners_within(&self, root: &Path) -> bool {
+        // Comparing each entry with each is only quick for a few.
+        const MAX_COMPARED: usize = 10;
         let (old, new) = (self.old.entries(), self.new.entries());
         let is_kept = |entry: &Entry<'_>| old.iter().any(|it| it.manager.is(&entry.manager) && it.repeats(entry, root));
         let is_dropped =
             |entry: &Entry<'_>| !new.iter().any(|it| it.manager.is(&entry.manager)) && entry.set().reaches(root);
         let has_twins =
             |all: &[Entry<'_>]| (1..all.len()).any(|at| all[..at].iter().any(|it| it.manager.is(&all[at].manager)));
-        // Comparing each with each is only quick for a few.
-        old.len().max(new.len()) > managers::MAX_UPDATE_ENTRIES
+        old.len().max(new.len()) > MAX_COMPARED
             || !new.iter().all(is_kept)
             || old.iter().any(is_dropped)
             || has_twins(old)

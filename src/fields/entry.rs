@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use super::{FieldSet, Path};
+use super::{FieldSet, Path, set_text};
 use crate::{
     json::{Json, Reader, SyntaxError},
     text::EMPTY,
@@ -137,9 +137,9 @@ impl<'a> Entry<'a> {
         self.set().contains(path)
     }
 
-    /// True only if each field that it owns is at or under one of the `roots`, or on the way to one.
+    /// Whether it owns something, and nothing but the `roots`, what is under them and the items that hold them.
     pub fn keeps_within(&self, roots: &[&Path]) -> bool {
-        self.fields.is_none_or(|set| leads_only_to(&mut Reader::of(set), roots, 0))
+        self.fields.is_some_and(|set| set_text::leads_only_to(&mut Reader::of(set), roots, 0))
     }
 
     /// Whether both have the same text at and under `root`. Equal sets can differ in their text.
@@ -153,27 +153,4 @@ impl<'a> Entry<'a> {
         paths.retain(|path| path.is_key_of(map));
         paths
     }
-}
-
-/// Whether the next node, which the `roots` pass at `depth`, has children and all of them follow one.
-fn leads_only_to(reader: &mut Reader<'_>, roots: &[&Path], depth: usize) -> bool {
-    let (mut has_children, mut follows) = (false, true);
-    let read = reader.object(|key, reader| {
-        if key == "." || !follows {
-            return reader.skip();
-        }
-        has_children = true;
-        let is_next = |root: &&Path| root.steps().get(depth).is_some_and(|step| step.is_spelled(&key));
-        let next: Vec<&Path> = roots.iter().copied().filter(is_next).collect();
-        if next.iter().any(|root| root.steps().len() == depth + 1) {
-            return reader.skip();
-        }
-        follows = !next.is_empty();
-        if follows {
-            follows = leads_only_to(reader, &next, depth + 1);
-            return Ok(());
-        }
-        reader.skip()
-    });
-    read.is_ok() && has_children && follows
 }

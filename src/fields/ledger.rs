@@ -112,6 +112,7 @@ impl<'a> Ledger<'a> {
 }
 
 impl<'a> Draft<'a> {
+    /// Makes the removal that was only cut out of the text. Until then, `fields` is behind.
     fn settled(&mut self) -> &mut FieldSet<'a> {
         if let Some((path, _)) = self.cut.take() {
             self.fields.remove(&path);

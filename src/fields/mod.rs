@@ -15,6 +15,7 @@ mod path;
 mod pattern;
 mod schema;
 mod set;
+mod set_text;
 mod syntax;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::Literal;
 use crate::json::{Json, Position, push_quoted, quote, split_plain};
 
-/// One step of a path, which is cheap to clone. Steps sort as the API server sorts them in a field set.
+/// One step of a path. Steps sort as the API server sorts them in a field set. Paths are cloned all
+/// the time, so a short name is kept inline and a key is shared.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Step {
     /// A member of a map: `.replicas`.

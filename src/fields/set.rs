@@ -2,10 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use super::{Path, Step};
+use super::{Path, Step, set_text};
 use crate::json::{Json, Position, Reader, SyntaxError};
 
-const SELF: &str = ".";
+pub(super) const SELF: &str = ".";
 /// A custom resource can nest thousands of levels, which would overflow the stack. Below this
 /// depth a subtree counts as one field.
 const MAX_DEPTH: usize = 200;
@@ -158,19 +158,10 @@ impl<'a> FieldSet<'a> {
         if let Node::Unread(json) = self.0 { Some(json.raw()) } else { None }
     }
 
-    /// What [`Self::remove`] would leave, where that only takes cutting one member out of the unread text.
+    /// The set that [`Self::remove`] would leave, where that only takes cutting one member out of the unread text.
     pub(super) fn text_without(&self, path: &Path) -> Option<String> {
         let (Node::Unread(whole), Node::Unread(node)) = (&self.0, self.0.find(path.steps())?) else { return None };
-        let (before, after) = whole.around(node)?;
-        let mut key = String::new();
-        path.steps().last()?.write_fields_v1(&mut key);
-        let before = before.strip_suffix(':')?.strip_suffix(&key)?;
-        // Without another member, the node above would change too.
-        match (before.strip_suffix(','), after.strip_prefix(',')) {
-            (_, Some(after)) => Some([before, after].concat()),
-            (Some(before), None) if !before.ends_with(r#"".":{}"#) => Some([before, after].concat()),
-            _ => None,
-        }
+        set_text::cut(*whole, path.steps().last()?, node)
     }
 
     /// Appends the set as FieldsV1, in the API server's order. It recognises a write that changes

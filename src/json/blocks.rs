@@ -20,7 +20,8 @@ const BLOCK: usize = 64;
 /// The bit that tells `{` from `[`, and `}` from `]`.
 const CURLY: u8 = 0x20;
 
-/// The end of the object or array that opens at `start` and is not empty. Nothing unless it is surely valid.
+/// The end of the object or array that opens at `start`. Nothing unless it is surely valid. It must not be
+/// `{}` or `[]`, since such pairs are left out when brackets are counted.
 pub(super) fn end_of(bytes: &[u8], start: usize) -> Option<usize> {
     dispatch!(Level::new(), simd => check_to_end(simd, bytes, start))
 }
@@ -77,7 +78,7 @@ fn check_string<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<usize> 
     }
 }
 
-/// It is padded with zeros. They are control characters, so a text that ends too early has a fault.
+/// The last block is padded with zeros. They are control characters, so a text that ends too early has a fault.
 #[inline(always)]
 fn block_at<S: Simd>(simd: S, bytes: &[u8], at: usize) -> Option<u8x64<S>> {
     let rest = bytes.get(at..)?;
@@ -94,7 +95,7 @@ fn find<S: Simd>(block: u8x64<S>, byte: u8) -> u64 {
     block.simd_eq(byte).to_bitmask()
 }
 
-/// The opening and the closing ones.
+/// The opening brackets, and the closing ones.
 #[inline(always)]
 fn brackets<S: Simd>(block: u8x64<S>) -> [u64; 2] {
     let as_curly = block | CURLY;
@@ -259,6 +260,8 @@ mod tests {
         let expected = values.next().unwrap().ok().map(|_| values.byte_offset());
         assert_eq!(end_of(text.as_bytes(), 0), expected, "{text}");
         assert!(expected.is_none() || end_of_valid(text.as_bytes(), 0) == expected, "{text}");
+        // As a processor without wide vectors would.
+        assert_eq!(dispatch!(Level::baseline(), simd => check_to_end(simd, text.as_bytes(), 0)), expected, "{text}");
     }
 
     #[test]

@@ -6,6 +6,7 @@
 mod blocks;
 mod differences;
 mod items;
+mod quoting;
 mod reader;
 mod tokens;
 
@@ -13,6 +14,7 @@ use std::{borrow::Cow, ops::ControlFlow};
 
 pub use differences::{Level, differences};
 pub use items::ItemSplitter;
+pub use quoting::{push_quoted, quote, split_plain};
 pub use reader::Reader;
 use serde::de::DeserializeOwned;
 pub use tokens::SyntaxError;
@@ -64,7 +66,11 @@ impl<'a> Json<'a> {
     pub fn text(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
         let is_plain = tokens::skip_plain_text(self.0.as_bytes(), 1) > inner.len();
-        if is_plain { Some(inner.into()) } else { unescape_quotes(inner).or_else(|| self.read()).map(Cow::Owned) }
+        if is_plain {
+            Some(inner.into())
+        } else {
+            quoting::unescape_quotes(inner).or_else(|| self.read()).map(Cow::Owned)
+        }
     }
 
     /// The text before and after `part`, which was found in this one.
@@ -118,51 +124,7 @@ impl<'a> Json<'a> {
     }
 }
 
-/// Nothing if it has other escapes. The keys of field sets and our own record have only these.
-fn unescape_quotes(escaped: &str) -> Option<String> {
-    let (mut text, mut start, mut at) = (String::with_capacity(escaped.len()), 0, 0);
-    loop {
-        at = tokens::skip_plain_text(escaped.as_bytes(), at);
-        text.push_str(escaped.get(start..at)?);
-        match escaped.as_bytes().get(at..)? {
-            [] => return Some(text),
-            [b'\\', b'"', ..] => (start, at) = (at + 1, at + 2),
-            _ => return None,
-        }
-    }
-}
-
 /// The string in an optional value, or the empty string.
 pub fn text_of(json: Option<Json<'_>>) -> Cow<'_, str> {
     json.and_then(Json::text).unwrap_or(Cow::Borrowed(EMPTY))
-}
-
-/// Splits `text` before the first character that a JSON string would escape.
-pub fn split_plain(text: &str) -> (&str, &str) {
-    text.split_at(tokens::skip_plain_text(text.as_bytes(), 0))
-}
-
-/// `text` as a JSON string literal.
-pub fn quote(text: &str) -> String {
-    let mut literal = String::with_capacity(text.len() + 2);
-    push_quoted(&mut literal, text);
-    literal
-}
-
-/// Messages are mostly plain text, which this passes over much faster than `serde_json` does.
-pub fn push_quoted(out: &mut String, mut text: &str) {
-    out.reserve(text.len() + 2);
-    out.push('"');
-    loop {
-        let (plain, rest) = split_plain(text);
-        out.push_str(plain);
-        text = match rest.split_at_checked(1) {
-            None => return out.push('"'),
-            Some((special @ ("\"" | "\\"), rest)) => {
-                out.extend(["\\", special]);
-                rest
-            }
-            Some(_) => return out.push_str(serde_json::to_string(rest).unwrap_or_default().get(1..).unwrap_or("\"")),
-        };
-    }
 }

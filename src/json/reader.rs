@@ -5,7 +5,7 @@
 use std::{borrow::Cow, ops::ControlFlow};
 
 use super::{
-    Json, Position, blocks,
+    Json, Position, blocks, text_of,
     tokens::{Result, error, expect, skip_key, skip_scalar, skip_space, skip_string},
 };
 
@@ -54,7 +54,7 @@ impl Open {
 }
 
 impl<'a> Reader<'a> {
-    /// It cannot meet a fault.
+    /// A reader of text that has been checked already.
     pub fn of(json: Json<'a>) -> Self {
         Self { text: json.0, at: 0, is_valid: true }
     }
@@ -82,7 +82,8 @@ impl<'a> Reader<'a> {
         if self.peek() != Some(b'"') {
             return self.skip().map(|()| EMPTY.into());
         }
-        self.string()
+        let (string, has_escapes) = self.string()?;
+        Ok(if has_escapes { text_of(Some(string)) } else { inside(string).into() })
     }
 
     /// Passes over `json` if that is the next value and an object, which unlike a number cannot go on
@@ -218,22 +219,28 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn key(&mut self) -> Result<Cow<'a, str>> {
-        let key = self.string()?;
+        let (key, has_escapes) = self.string()?;
         self.at = expect(self.text.as_bytes(), self.at, b':', "expected a colon")?;
-        Ok(key)
+        if has_escapes && let Some(unescaped) = key.text() {
+            return Ok(unescaped);
+        }
+        Ok(inside(key).into())
     }
 
+    /// Also says whether it has escapes.
     #[inline(always)]
-    fn string(&mut self) -> Result<Cow<'a, str>> {
+    fn string(&mut self) -> Result<(Json<'a>, bool)> {
         let start = expect(self.text.as_bytes(), self.at, b'"', "expected a key")?;
         let (end, has_escapes) = skip_string(self.text.as_bytes(), start)?;
         self.at = end;
-        let slice = |range| self.text.get(range).unwrap_or_default();
-        if has_escapes && let Some(unescaped) = Json(slice(start - 1..end)).text() {
-            return Ok(unescaped);
-        }
-        Ok(slice(start..end - 1).into())
+        Ok((Json(self.text.get(start - 1..end).unwrap_or("\"\"")), has_escapes))
     }
+}
+
+/// A string as it is written, without its quotes.
+#[inline(always)]
+fn inside(string: Json<'_>) -> &str {
+    string.0.get(1..string.0.len() - 1).unwrap_or_default()
 }
 
 fn closing(bracket: u8) -> u8 {

@@ -2,8 +2,6 @@
 
 #![allow(clippy::inline_always, reason = "left to itself, the compiler makes a call for every string")]
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16};
-
 use super::blocks;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -77,29 +75,24 @@ pub(super) fn escape_length(bytes: &[u8], at: usize) -> Option<usize> {
     }
 }
 
-/// Up to the next quote, backslash or control character.
+/// Up to the next quote, backslash or control character. Most strings are short, and for those
+/// eight bytes at a time are as quick as vectors.
 #[inline(always)]
-pub(super) fn skip_plain_text(bytes: &[u8], at: usize) -> usize {
-    // Most strings are too short for wider instructions to be worth choosing.
-    dispatch!(Level::baseline(), simd => skip_plain_chunks(simd, bytes, at))
-}
-
-#[inline(always)]
-fn skip_plain_chunks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
-    const CHUNK: usize = 16;
-    while at < bytes.len() {
-        // The last chunk overlaps the one before it.
-        let start = at.min(bytes.len().saturating_sub(CHUNK));
-        let Some(chunk) = bytes.get(start..start + CHUNK) else {
-            let is_plain = |byte: &&u8| !matches!(byte, ..0x20 | b'"' | b'\\');
-            return at + bytes.iter().skip(at).take_while(is_plain).count();
-        };
-        let chunk = u8x16::from_slice(simd, chunk);
-        let special = ((chunk & !0x1f).simd_eq(0) | chunk.simd_eq(b'"') | chunk.simd_eq(b'\\')).to_bitmask();
-        match special >> (at - start) {
-            0 => at = start + CHUNK,
-            special => return at + special.trailing_zeros() as usize,
+pub(super) fn skip_plain_text(bytes: &[u8], mut at: usize) -> usize {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    // Sets the top bit of the first byte that is below `limit`, and of none before it.
+    let below = |word: u64, limit: u64| word.wrapping_sub(EACH_BYTE * limit) & !word & (EACH_BYTE << 7);
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        let equal_to = |byte: u8| below(word ^ (EACH_BYTE * u64::from(byte)), 1);
+        let special = below(word, 0x20) | equal_to(b'"') | equal_to(b'\\');
+        if special != 0 {
+            return at + special.trailing_zeros() as usize / 8;
         }
+        at += 8;
+    }
+    while bytes.get(at).is_some_and(|&byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
+        at += 1;
     }
     at
 }

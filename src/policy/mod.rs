@@ -161,7 +161,7 @@ impl Policy {
         self.migrations.iter().filter(move |rule| rule.resources.contains(resource))
     }
 
-    /// The `hold` rules for the subject's resource and namespace, whatever its labels.
+    /// The `hold` rules for the subject's resource and namespace, whatever its labels. The strictest come first.
     pub fn holds_on(&self, subject: &Subject<'_>) -> impl Iterator<Item = &HoldRule> {
         self.holds.iter().filter(move |rule| rule.is_for(subject))
     }

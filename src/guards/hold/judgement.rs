@@ -33,6 +33,8 @@ pub(super) struct Judgement<'c> {
     /// What will be stored. Only enforced rules change it.
     pub record: Record,
     pub notes: Notes<'c>,
+    /// How long the record may get. Finding that out can mean reading 256 KiB of annotations.
+    room: usize,
 }
 
 /// A recorded field in the old and the new object.
@@ -51,7 +53,8 @@ pub(super) struct Selected<'c> {
 }
 
 impl<'c> Judgement<'c> {
-    /// `strictest` is the first of the rules for the resource and the namespace. The last are the old and the new record.
+    /// `strictest` is the first of the rules for the resource and the namespace. `stored_json` and `sent_json` are
+    /// the record's annotation in the old and the new object.
     pub fn run(
         case: Case<'c, 'c>,
         index: &HoldIndex,
@@ -73,6 +76,7 @@ impl<'c> Judgement<'c> {
             rules: selected,
             record: stored.clone().unwrap_or_else(|_| Record::empty_for(&write.old)),
             notes: Notes::default(),
+            room: record::room_in(&write.new),
         };
         let is_plain_update = !write.is_create() && write.subresource == Subresource::None;
         let is_enforced = strictest.is_enforced();
@@ -181,7 +185,7 @@ impl<'c> Judgement<'c> {
         self.rules.iter().copied().find(applies).filter(|_| !held.unproven)
     }
 
-    /// Not of a Secret, whose values could be guessed from them.
+    /// False for a Secret, whose values could be guessed from their digests.
     pub fn keeps_digests(&self) -> bool {
         !self.case.write.subject.resource.is("secrets")
     }
@@ -194,7 +198,7 @@ impl<'c> Judgement<'c> {
     pub fn remember(&mut self, rule: &'c HoldRule, held: Held) -> bool {
         let is_known = self.record.fields().contains(&held);
         let path = held.path.clone();
-        let fits = is_known || !rule.is_enforced() || self.record.insert(held, record::room_in(&self.case.write.new));
+        let fits = is_known || !rule.is_enforced() || self.record.insert(held, self.room);
         if !fits {
             self.notes.add(Some(rule), Act::Overflow, &path, Vec::new());
         }
@@ -210,7 +214,7 @@ impl<'c> Judgement<'c> {
     }
 
     fn is_enforced(&self) -> bool {
-        self.case.policy.holds_on(&self.case.write.subject).any(HoldRule::is_enforced)
+        self.case.policy.holds_on(&self.case.write.subject).next().is_some_and(HoldRule::is_enforced)
     }
 }
 

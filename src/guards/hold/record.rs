@@ -29,13 +29,22 @@ const MAX_STEPS: usize = 64;
 /// The condition that fails closed looks for this text.
 pub const HANDED_BACK_MARK: &str = r#""handedBack":true"#;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     version: u32,
     /// Of the object that it was written for. Annotations get copied, as from a Deployment to its ReplicaSets.
     uid: String,
     /// In order, and none inside another.
     fields: Vec<Held>,
+    /// The sum of the entries' [`Held::most_bytes`], once it is known. A write can insert hundreds.
+    #[serde(skip)]
+    reserved: Option<usize>,
+}
+
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        (self.version, &self.uid, &self.fields) == (other.version, &other.uid, &other.fields)
+    }
 }
 
 /// One field that a setter has changed.
@@ -92,8 +101,12 @@ pub fn text_in<'a>(object: &Object<'a>) -> Option<Cow<'a, str>> {
 }
 
 impl Record {
+    fn new(uid: &str, fields: Vec<Held>) -> Self {
+        Self { version: VERSION, uid: uid.into(), fields, reserved: None }
+    }
+
     pub fn empty_for(object: &Object<'_>) -> Self {
-        Self { version: VERSION, uid: object.meta_text("uid").into(), fields: Vec::new() }
+        Self::new(&object.meta_text("uid"), Vec::new())
     }
 
     /// That of a stored object, whose annotation is `text`. A copy of another object's is empty.
@@ -137,7 +150,9 @@ impl Record {
     }
 
     pub fn remove(&mut self, path: &Path) {
-        self.fields.retain(|held| held.path != *path);
+        for gone in self.fields.extract_if(.., |held| held.path == *path) {
+            self.reserved = self.reserved.map(|bytes| bytes - gone.most_bytes());
+        }
     }
 
     /// Replaces the entries at and under its path. It is refused if the text would grow beyond `room`.
@@ -145,22 +160,19 @@ impl Record {
         if self.around(&held.path).is_some_and(|known| known.path != held.path) || !held.is_sound() {
             return false;
         }
-        let alone = Self { version: VERSION, uid: String::new(), fields: vec![held.clone()] };
+        let alone = Self::new("", vec![held.clone()]);
         if alone.to_text().is_none_or(|text| Self::parse(&text) != Ok(alone)) {
             return false;
         }
-        let mut next = self.clone();
-        next.fields.retain(|known| !known.path.is_within(&held.path));
-        next.fields.insert(next.fields.partition_point(|known| known.path < held.path), held);
-        // An entry has to have room for all that it can gain, or a later deploy could not be held.
-        let mut grown = next.clone();
-        for held in &mut grown.fields {
-            let longest = Some(digest::ANY.to_owned());
-            (held.value, held.displaced, held.handed_back, held.applied) = (longest.clone(), longest, true, true);
-        }
-        let fits = grown.to_text().is_some_and(|text| text.len() <= room);
+        let reserved = *self.reserved.get_or_insert_with(|| self.fields.iter().map(Held::most_bytes).sum());
+        let replaced: usize = self.fields.iter().filter(|it| it.path.is_within(&held.path)).map(Held::most_bytes).sum();
+        let reserved = reserved - replaced + held.most_bytes();
+        // The last entry has no comma.
+        let fits = json_length(&Self::new(&self.uid, Vec::new())) + reserved - 1 <= room;
         if fits {
-            *self = next;
+            self.fields.retain(|known| !known.path.is_within(&held.path));
+            self.fields.insert(self.fields.partition_point(|known| known.path < held.path), held);
+            self.reserved = Some(reserved);
         }
         fits
     }
@@ -171,6 +183,18 @@ impl Held {
     pub fn new(path: Path, api_version: String, setter: &Manager<'_>) -> Self {
         let (by, applied) = (setter.name.to_string(), setter.is_apply());
         Self { path, api_version, by, applied, value: None, displaced: None, handed_back: false, unproven: false }
+    }
+
+    /// Its length with a comma, and with all that it can gain. Without that room, a later deploy could not be held.
+    fn most_bytes(&self) -> usize {
+        let longest = Some(digest::ANY.to_owned());
+        1 + json_length(&Self {
+            value: longest.clone(),
+            displaced: longest,
+            handed_back: true,
+            applied: true,
+            ..self.clone()
+        })
     }
 
     fn is_sound(&self) -> bool {
@@ -203,6 +227,10 @@ impl Held {
     }
 }
 
+fn json_length(value: &impl Serialize) -> usize {
+    serde_json::to_string(value).map_or(MAX_BYTES, |text| text.len())
+}
+
 /// How long a record may get. The API server refuses an object whose annotations take over 256 KiB.
 pub fn room_in(object: &Object<'_>) -> usize {
     const MAX_ANNOTATIONS: usize = 256 << 10;
@@ -232,7 +260,7 @@ pub mod tests {
             serde_json::from_value(entry).unwrap()
         };
         let fields = short.as_array().unwrap().iter().map(entry).collect();
-        Record { version: VERSION, uid: uid.into(), fields }.to_text().unwrap()
+        Record::new(uid, fields).to_text().unwrap()
     }
 
     /// Users' objects hold this format, so the sample must never be edited.
@@ -247,6 +275,24 @@ pub mod tests {
         assert_eq!(image.path.to_string(), r#".spec.containers[name="app"].image"#);
         assert_eq!((&image.value, &image.displaced), (&digest(r#""app:v2""#), &digest(r#""app:v1""#)));
         assert_eq!(list.value, digest(r#"{"b":[1,true],"a":"x"}"#));
+    }
+
+    #[test]
+    fn an_entry_fits_exactly_when_the_fully_grown_text_does() {
+        let grown = |key: &str| Held {
+            value: Some(digest::ANY.into()),
+            displaced: Some(digest::ANY.into()),
+            handed_back: true,
+            applied: true,
+            ..Held::new(Path::of(&["data"]).field(key), "v1".into(), &Manager::scaler("m".into(), "v1".into()))
+        };
+        let room = Record::new("u", vec![grown("a"), grown("b")]).to_text().unwrap().len();
+        let mut record = Record::new("u", vec![grown("a")]);
+        assert!(!record.insert(Held { value: None, ..grown("b") }, room - 1));
+        assert!(record.insert(grown("b"), room) && record.insert(grown("b"), room) && !record.insert(grown("c"), room));
+        record.remove(&grown("a").path);
+        assert!(record.insert(grown("c"), room));
+        assert_eq!(record.fields(), [grown("b"), grown("c")]);
     }
 
     #[test]

@@ -124,9 +124,9 @@ impl Conflict<'_, '_, '_> {
     /// which applier declares them, or they do not all fit.
     pub fn hand_back(&self, object: &Object<'_>, record: &mut Record) -> Option<Vec<Edit>> {
         let [applier] = self.appliers.as_slice() else { return None };
-        let (mut next, mut edits) = (record.clone(), Vec::new());
+        let (mut next, mut edits, room) = (record.clone(), Vec::new(), record::room_in(object));
         for held in &self.fields {
-            next.insert(held.clone(), record::room_in(object)).then_some(())?;
+            next.insert(held.clone(), room).then_some(())?;
             let field = owned_as(&[object], &held.path);
             for owner in tracked::owners(object, &held.path).filter(|entry| entry.manager.name == held.by) {
                 edits.push(Edit::revoke(&owner.manager, &field));
