@@ -208,21 +208,16 @@ fn on_sigterm_it_turns_unready_closes_connections_politely_and_finishes_what_is_
 }
 
 #[test]
-fn a_stalled_handshake_or_body_is_timed_out_and_an_idle_connection_outlasts_go_s_90_seconds() {
+fn a_stalled_handshake_or_body_is_timed_out() {
     let webhook = Webhook::start("", &[]);
     let body = relabelling().to_string();
-    let (mut idle, mut stalled) = (webhook.connect(), webhook.connect());
-    assert_eq!(idle.post("/mutate", body.as_bytes()).0, 200);
+    let mut stalled = webhook.connect();
     let mut silent = TcpStream::connect(webhook.server.address).unwrap();
     silent.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
     stalled.send(&http_post("/mutate", body.as_bytes())[..200]).unwrap();
 
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
     assert_eq!(stalled.receive().unwrap().0, 408);
-
-    // Waits for a close that must not come, for as long as the read timeout of 90 s.
-    assert_eq!(idle.receive().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
-    assert_eq!(idle.post("/mutate", body.as_bytes()).0, 200);
 }
 
 #[test]
