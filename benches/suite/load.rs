@@ -13,8 +13,9 @@ use crate::{
 };
 
 const CONNECTIONS: usize = 16;
-const ROUNDS: usize = 7;
-const ROUND: Duration = Duration::from_millis(700);
+/// Many short ones, since a shared machine's speed drifts within seconds.
+const ROUNDS: usize = 21;
+const ROUND: Duration = Duration::from_millis(250);
 
 /// `program` on the servers' core.
 pub fn pinned(program: &Path) -> Command {

@@ -1,6 +1,10 @@
 //! Roughly where two JSON texts differ, in one pass that ends at the last difference.
 
-use super::{Json, tokens::skip_string};
+use super::{Json, blocks, tokens::skip_string};
+
+/// An unchanged map or list is passed in one leap. Each level around a difference tries that in vain,
+/// so it is only tried down to here.
+const MAX_LEAP_DEPTH: usize = 12;
 
 /// One level of the way to a place. A key is as it is written, with any escapes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +26,8 @@ pub fn differences<'a>(old: Json<'a>, new: Json<'a>, mut found: impl FnMut(&[Lev
         let (same, before) = (common_length(old.as_bytes(), new.as_bytes()), old.len());
         // A number that reaches the difference may go on in the other text.
         while let Some((token, rest)) = split_token(old).filter(|(_, rest)| before - rest.len() <= same) {
+            let unchanged = old.as_bytes().get(..same - (before - old.len())).filter(|_| levels.len() < MAX_LEAP_DEPTH);
+            let (token, rest) = unchanged.and_then(container_length).map_or((token, rest), |it| old.split_at(it));
             match token.as_bytes() {
                 [b'{'] => levels.push(Level::Key("")),
                 [b'['] => levels.push(Level::Item),
@@ -48,6 +54,11 @@ pub fn differences<'a>(old: Json<'a>, new: Json<'a>, mut found: impl FnMut(&[Lev
         }
         found(&levels);
     }
+}
+
+/// Nothing unless `text` starts with the whole of a map or list that is not empty.
+fn container_length(text: &[u8]) -> Option<usize> {
+    matches!(text, [b'{' | b'[', next, ..] if !b"}]".contains(next)).then(|| blocks::end_of_valid(text, 0))?
 }
 
 fn common_length(a: &[u8], b: &[u8]) -> usize {
