@@ -31,7 +31,7 @@ pub use protect::{FieldSite, ProtectRule, Protection, Site};
 pub use references::References;
 pub use replicas::Replicas;
 pub use selector::{Labels, Selector};
-pub use source::{CONFIG_MAP_KEY, decode_text};
+pub use source::{CONFIG_MAP_KEY, decode_text, describe_yaml_error};
 pub use stray::Stray;
 
 use crate::{change::User, fields::PathPattern, glob::Pattern, kubernetes::Resource, object::Subject};

@@ -114,7 +114,7 @@ impl<'t> Source<'t> {
             Ok(None) => return Err(empty()),
             Err(error) => error,
         };
-        let mut problem = describe(&error);
+        let mut problem = describe_yaml_error(&error);
         problem.field = self.tree.value.field_at((problem.line, problem.column)).trim_start_matches('.').into();
         Err(self.origin.place(problem))
     }
@@ -160,7 +160,7 @@ impl Origin {
 }
 
 fn read_documents(text: &str) -> Result<Vec<Spanned<Node>>, Problem> {
-    serde_saphyr::from_multiple(text).map_err(|error| describe(&error))
+    serde_saphyr::from_multiple(text).map_err(|error| describe_yaml_error(&error))
 }
 
 fn only_document(documents: Vec<Spanned<Node>>) -> Result<Spanned<Node>, Problem> {
@@ -187,7 +187,8 @@ fn at(location: Location, message: &str) -> Problem {
     Problem { line, column, field: String::new(), message: message.into() }
 }
 
-fn describe(error: &Error) -> Problem {
+/// In a user's words, and without the text around it.
+pub fn describe_yaml_error(error: &Error) -> Problem {
     let error = error.without_snippet();
     let unknown = |what: &str, word: &str, expected: &[&str]| match nearest(word, expected.iter().copied()) {
         Some(name) => format!("unknown {what} `{word}`; did you mean `{name}`?"),

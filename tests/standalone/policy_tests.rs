@@ -90,7 +90,8 @@ fn a_file_that_tests_nothing_or_cannot_be_read_is_an_error() {
         (String::new(), "it has no cases"),
         ("cases: []".into(), "it has no cases"),
         (one(WRITE), "case \"a\": it expects nothing"),
-        (one(&format!("{WRITE}, expct: denied")), "unknown field `expct`"),
+        (one(&format!("{WRITE}, expct: denied")), "unknown field `expct`; did you mean `expect`?"),
+        (format!("cases: [{{name: , {WRITE}}}]"), "null is not allowed here"),
         (one(&format!("{WRITE}, expect: refused")), "refused"),
         (
             one(&format!("{WRITE}, expect: denied, findings: [protectedKeys/chnged]")),

@@ -15,6 +15,7 @@ use crate::{
         offline::{Outcome, Writer},
     },
     guards::Check,
+    policy::describe_yaml_error,
     text::nearest,
 };
 
@@ -55,7 +56,7 @@ impl TestFile {
     pub fn read(path: &Path) -> Result<Vec<Self>, Error> {
         let options = serde_saphyr::options! { legacy_octal_numbers: true };
         let files = serde_saphyr::from_multiple_with_options::<Self>(&input::text(path)?, options)
-            .map_err(|error| format!("{}: {}", input::name_of(path), error.without_snippet()))?;
+            .map_err(|error| format!("{}: {}", input::name_of(path), describe_yaml_error(&error)))?;
         let flaw = if files.is_empty() { Some("it has no cases".into()) } else { files.iter().find_map(Self::flaw) };
         flaw.map_or(Ok(files), |flaw| Err(format!("{}: {flaw}", input::name_of(path)).into()))
     }
