@@ -55,13 +55,11 @@ fn owners(web: &Value, field: &str) -> BTreeSet<String> {
         None => format!("f:{step}"),
     });
     let owns = |entry: &&Value| steps.clone().fold(&entry["fieldsV1"], |set, step| &set[step]).is_object();
-    web["metadata"]["managedFields"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(owns)
-        .map(|it| it.text("/manager").into())
-        .collect()
+    // A no-op scale can leave two entries with one identity, of which the API server reads the last.
+    let entries = web["metadata"]["managedFields"].as_array().unwrap().iter();
+    let read: BTreeMap<_, _> =
+        entries.map(|it| (["manager", "operation", "subresource"].map(|key| it[key].as_str()), it)).collect();
+    read.into_values().filter(owns).map(|it| it.text("/manager").into()).collect()
 }
 
 fn disturb(ns: &Client, manager: &str, sent: &Value) {
@@ -113,15 +111,22 @@ fn whatever_a_plan_says_is_what_the_apply_then_does() {
         let after = reply.ok();
 
         let (old, new, wanted) = (flat(&before), flat(&after), flat(&sent));
+        // A manager can go on owning a map that is gone, and a conflict over that has no live value.
         for conflict in planned["conflicts"].as_array().unwrap() {
-            assert_eq!(
-                (&conflict["live"], &conflict["wanted"]),
-                (&old[conflict.text("/field")], &wanted[conflict.text("/field")])
-            );
+            let field = conflict.text("/field");
+            if conflict["live"].is_null() {
+                let has = |object: &BTreeMap<String, Value>| {
+                    object.iter().any(|it| it.0.starts_with(field) && !it.1.is_null())
+                };
+                assert!(!has(&old) && has(&wanted), "{context}");
+            } else {
+                assert_eq!((&conflict["live"], &conflict["wanted"]), (&old[field], &wanted[field]));
+            }
         }
         // A plan names an item or a map once, for all that is in it.
         let meant = |list: &str| -> BTreeSet<&String> {
-            assert!(said(list).iter().all(|it| old.keys().any(|field| field.starts_with(it))), "{list} in {context}");
+            let known = || old.keys().chain(wanted.keys().filter(|_| list == "takes"));
+            assert!(said(list).iter().all(|it| known().any(|field| field.starts_with(it))), "{list} in {context}");
             old.keys().filter(|field| said(list).iter().any(|it| field.starts_with(it))).collect()
         };
         let those =
