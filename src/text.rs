@@ -59,7 +59,7 @@ pub fn summarize<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
     match (shown.as_slice(), items.count()) {
         ([first @ .., last], 0) if !first.is_empty() => format!("{} and {last}", first.join(", ")),
-        (_, 0) => shown.into_iter().collect(),
+        (_, 0) => shown.concat(),
         (_, more) => format!("{} and {more} more", shown.join(", ")),
     }
 }

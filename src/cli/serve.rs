@@ -128,7 +128,7 @@ fn start_logging(log: Log, format: Option<LogFormat>, level: tracing::Level) {
     let layer = tracing_subscriber::fmt::layer().with_writer(log).with_target(false);
     let registry = tracing_subscriber::registry().with(filter);
     match format.unwrap_or(if is_terminal { LogFormat::Text } else { LogFormat::Json }) {
-        LogFormat::Json => registry.with(layer.event_format(server::json_lines::JsonLines)).init(),
+        LogFormat::Json => registry.with(layer.event_format(server::JsonLines)).init(),
         LogFormat::Text => registry.with(layer.with_ansi(is_terminal)).init(),
     }
 }

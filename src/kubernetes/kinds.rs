@@ -25,10 +25,7 @@ impl Resource {
     }
 
     pub fn is(&self, name: &str) -> bool {
-        let group = name.strip_prefix(&*self.plural);
-        group.is_some_and(|rest| {
-            if self.group.is_empty() { rest.is_empty() } else { rest.strip_prefix('.') == Some(&self.group) }
-        })
+        name.split_once('.').unwrap_or((name, "")) == (&self.plural, &self.group)
     }
 
     /// Whether the cluster must be able to write this while any webhook is down.

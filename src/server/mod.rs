@@ -6,7 +6,7 @@ mod audits;
 mod body;
 mod fights;
 mod files;
-pub mod json_lines;
+mod json_lines;
 mod listen;
 mod logging;
 mod lookups;
@@ -24,6 +24,7 @@ use std::{
 
 pub use files::CertificateFiles;
 use futures::future::BoxFuture;
+pub use json_lines::JsonLines;
 pub use logging::Log;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;

@@ -1,6 +1,6 @@
 //! One write under the `hold` rules: what it does to each field, and the record that results.
 
-use std::collections::HashSet;
+use std::{cell::OnceCell, collections::HashSet};
 
 use super::{
     deploy, digest,
@@ -34,7 +34,9 @@ pub(super) struct Judgement<'c> {
     pub record: Record,
     pub notes: Notes<'c>,
     /// How long the record may get. Finding that out can mean reading 256 KiB of annotations.
-    room: usize,
+    room: OnceCell<usize>,
+    /// Whether any rule for the resource and the namespace is.
+    is_enforced: bool,
 }
 
 /// A recorded field in the old and the new object.
@@ -70,16 +72,17 @@ impl<'c> Judgement<'c> {
         };
         let stored = Record::of(&write.old, stored_text.as_deref());
         let selected = relevant_rules(case, index, stored.as_ref().ok());
+        let is_enforced = strictest.is_enforced();
         let mut judgement = Self {
             case,
             writer: Writer::new(case.policy, write, manager_of(write, &selected)),
             rules: selected,
             record: stored.clone().unwrap_or_else(|_| Record::empty_for(&write.old)),
             notes: Notes::default(),
-            room: record::room_in(&write.new),
+            room: OnceCell::new(),
+            is_enforced,
         };
         let is_plain_update = !write.is_create() && write.subresource == Subresource::None;
-        let is_enforced = strictest.is_enforced();
         if is_plain_update && stored_text != sent_text && is_enforced {
             upkeep::accept_request(&mut judgement, sent_text.as_deref());
         }
@@ -157,7 +160,7 @@ impl<'c> Judgement<'c> {
                 tracked.push(Tracked { held: next, old: before, new: after, change });
             }
         }
-        if !relocated.is_empty() && self.is_enforced() {
+        if !relocated.is_empty() && self.is_enforced {
             // First out and then in, since an item can move to where another was.
             for path in std::mem::take(&mut in_removed_items) {
                 self.end(None, &path, Vec::new());
@@ -198,7 +201,8 @@ impl<'c> Judgement<'c> {
     pub fn remember(&mut self, rule: &'c HoldRule, held: Held) -> bool {
         let is_known = self.record.fields().contains(&held);
         let path = held.path.clone();
-        let fits = is_known || !rule.is_enforced() || self.record.insert(held, self.room);
+        let room = || *self.room.get_or_init(|| record::room_in(&self.case.write.new));
+        let fits = is_known || !rule.is_enforced() || self.record.insert(held, room());
         if !fits {
             self.notes.add(Some(rule), Act::Overflow, &path, Vec::new());
         }
@@ -206,15 +210,11 @@ impl<'c> Judgement<'c> {
     }
 
     pub fn end(&mut self, rule: Option<&'c HoldRule>, path: &Path, edits: Vec<Edit>) {
-        let is_enforced = rule.map_or_else(|| self.is_enforced(), HoldRule::is_enforced);
+        let is_enforced = rule.map_or(self.is_enforced, HoldRule::is_enforced);
         if is_enforced {
             self.record.remove(path);
             self.notes.add(rule, Act::End, path, edits);
         }
-    }
-
-    fn is_enforced(&self) -> bool {
-        self.case.policy.holds_on(&self.case.write.subject).next().is_some_and(HoldRule::is_enforced)
     }
 }
 

@@ -111,22 +111,24 @@ fn whatever_a_plan_says_is_what_the_apply_then_does() {
         let after = reply.ok();
 
         let (old, new, wanted) = (flat(&before), flat(&after), flat(&sent));
-        // A manager can go on owning a map that is gone, and a conflict over that has no live value.
+        // A manager can go on owning a map that is gone, and so be in the way of the manifest's members.
+        let is_gone_map = |map: &str| {
+            let has_members = |object: &BTreeMap<String, Value>| object.keys().any(|field| field.starts_with(map));
+            !has_members(&old) && !wanted.contains_key(map) && has_members(&wanted)
+        };
         for conflict in planned["conflicts"].as_array().unwrap() {
             let field = conflict.text("/field");
-            if conflict["live"].is_null() {
-                let has = |object: &BTreeMap<String, Value>| {
-                    object.iter().any(|it| it.0.starts_with(field) && !it.1.is_null())
-                };
-                assert!(!has(&old) && has(&wanted), "{context}");
+            if is_gone_map(field) {
+                assert!(conflict["live"].is_null() && !conflict["wanted"].is_null(), "{context}");
             } else {
                 assert_eq!((&conflict["live"], &conflict["wanted"]), (&old[field], &wanted[field]));
             }
         }
         // A plan names an item or a map once, for all that is in it.
         let meant = |list: &str| -> BTreeSet<&String> {
-            let known = || old.keys().chain(wanted.keys().filter(|_| list == "takes"));
-            assert!(said(list).iter().all(|it| known().any(|field| field.starts_with(it))), "{list} in {context}");
+            let is_known =
+                |it: &String| old.keys().any(|field| field.starts_with(it)) || (list == "takes" && is_gone_map(it));
+            assert!(said(list).iter().all(is_known), "{list} in {context}");
             old.keys().filter(|field| said(list).iter().any(|it| field.starts_with(it))).collect()
         };
         let those =
