@@ -85,3 +85,11 @@ fn versions(ns: &Client) -> Vec<String> {
         .map(|map| map.version().to_owned())
         .collect()
 }
+
+/// The command line on a pseudo-terminal, whose whole screen goes to standard output.
+pub fn on_a_terminal(plane: &ControlPlane, arguments: &str) -> std::process::Command {
+    let mut command = plane.command("script".as_ref());
+    command.args(["-qefc", &format!(r#""$PROGRAM" {arguments}"#), "/dev/null"]);
+    command.env("PROGRAM", binary()).env("SHELL", "/bin/sh").env("TERM", "xterm");
+    command
+}

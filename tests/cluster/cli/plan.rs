@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{fieldwarden, json_of};
+use super::{fieldwarden, json_of, on_a_terminal};
 use crate::{
     planes::{exclusive, namespace, shared},
     support::{
@@ -215,4 +215,16 @@ fn a_refusal_is_told_as_the_deploy_would_meet_it() {
 
     let homeless = [config_map("absent"), deployment("absent")].map(|it| it.with("/metadata/namespace", "absent"));
     fails(&homeless, "2 denials");
+}
+
+#[test]
+fn progress_is_shown_on_a_terminal_and_kept_out_of_a_pipe() {
+    let (ns, file) = (namespace("plan"), scratch_dir().join("maps.json"));
+    let input = ["a", "b", "c"].map(|name| config_map(name).to_string()).join("\n");
+    std::fs::write(&file, &input).unwrap();
+    let arguments = format!("plan -f '{}' -n {} --manager helm", file.display(), ns.namespace);
+    let screen = run(&mut on_a_terminal(&shared().plane, &arguments), "").ok().stdout;
+    assert!(screen.contains("2 of 3 objects planned"), "{screen:?}");
+    let piped = plan(&shared().plane, &ns, "--manager helm", &input).ok();
+    assert!(!(piped.stdout + &piped.stderr).contains("objects planned"));
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::flip_image;
 use crate::{
-    cli::fieldwarden,
+    cli::{fieldwarden, on_a_terminal},
     planes::{exclusive, namespace, shared},
     replicas::wait_for_the_next_second,
     support::{
@@ -97,6 +97,17 @@ fn each_kind_of_fight_is_found_and_its_rule_stops_the_writes() {
         };
         assert!((0..10).any(is_calm), "{field}: {rule}");
     }
+}
+
+#[test]
+fn on_a_terminal_the_table_of_fights_is_drawn_again_and_again() {
+    let ns = namespace("table");
+    let watch = Process::start(&mut on_a_terminal(&shared().plane, &format!("watch --for 90s -n {}", ns.namespace)));
+    wait_until("the watch", || watch.log().contains("Watching 10 types"));
+    flip_image(&ns, 5);
+    wait_until("two tables", || watch.log().matches("MOVES/MIN").count() >= 2);
+    let is_row = |line: &str| line.contains("/web  argocd-controller, updater") && line.contains(".image");
+    assert!(watch.log().lines().any(is_row), "{:?}", watch.log());
 }
 
 #[test]
