@@ -41,20 +41,42 @@ pub fn confine_product_to(plane: &ControlPlane, ns: &Client) {
     }
 }
 
-/// Starts the floor, and has it called in one namespace. It is reached through the Service, as the product is.
-pub fn register_floor(plane: &ControlPlane, ns: &Client, configurations: &[&str], rules: &Value) -> Server {
-    let folder = dev_pair();
-    let floor = start(Server::command(&std::env::current_exe().unwrap()), "floor", &folder);
-    let service =
-        json!({"name": "fieldwarden", "namespace": "fieldwarden", "port": floor.address.port(), "path": "/mutate"});
-    let client_config =
-        json!({"service": service, "caBundle": STANDARD.encode(fs::read(folder.join("ca.crt")).unwrap())});
-    for kind in configurations {
-        let configuration = webhook_configuration(kind, "floor", &client_config, rules);
-        plane.admin.create(&configuration.with("/webhooks/0/namespaceSelector", only_in(ns))).ok();
+/// A running floor. It is reached through the Service, as the product is.
+pub struct Floor {
+    _server: Server,
+    client_config: Value,
+}
+
+impl Floor {
+    pub fn start() -> Self {
+        let folder = dev_pair();
+        let server = start(Server::command(&std::env::current_exe().unwrap()), "floor", &folder);
+        let service = json!({"name": "fieldwarden", "namespace": "fieldwarden", "port": server.address.port(), "path": "/mutate"});
+        let ca_bundle = STANDARD.encode(fs::read(folder.join("ca.crt")).unwrap());
+        Self { _server: server, client_config: json!({"service": service, "caBundle": ca_bundle}) }
     }
-    plane.settle_webhooks();
-    floor
+
+    /// Has it called in one namespace, with no conditions.
+    pub fn register(&self, plane: &ControlPlane, ns: &Client, configurations: &[&str], rules: &Value) {
+        for kind in configurations {
+            let configuration = webhook_configuration(kind, "floor", &self.client_config, rules);
+            plane.admin.create(&configuration.with("/webhooks/0/namespaceSelector", only_in(ns))).ok();
+        }
+        plane.settle_webhooks();
+    }
+
+    /// Has it called in one namespace by a copy of the product's entries, as they are now. What a write
+    /// costs there is the API server's work alone.
+    pub fn stand_in_for_product(&self, plane: &ControlPlane, ns: &Client) {
+        for shell in Install::shells() {
+            let mut hooks = plane.admin.get(&shell)["webhooks"].take();
+            for hook in hooks.as_array_mut().unwrap() {
+                (hook["clientConfig"], hook["namespaceSelector"]) = (self.client_config.clone(), only_in(ns));
+            }
+            plane.admin.force_apply(&shell.with("/metadata/name", "stand-in").with("/webhooks", hooks)).ok();
+        }
+        plane.settle_webhooks();
+    }
 }
 
 /// Reads the body and echoes the uid, which comes first.

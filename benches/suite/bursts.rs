@@ -5,7 +5,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::{
-    baselines, median,
+    baselines::{self, Floor},
+    median,
     support::{
         Client, ControlPlane, Install, Object, Server, eventually, in_parallel,
         objects::{controller, pod, secret, workload},
@@ -40,27 +41,31 @@ impl Operator {
 
 pub fn run() {
     let mut plane = ControlPlane::start();
-    let [floor, guarded] = ["floor", "fieldwarden"].map(|name| plane.namespace(name));
+    let [floor, stand_in, guarded] = ["floor", "stand-in", "fieldwarden"].map(|name| plane.namespace(name));
     let server = Install(&plane).complete("");
     plane.stop_controllers();
     baselines::confine_product_to(&plane, &guarded);
     let rules =
         json!([{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets", "pods"]}]);
-    let _floor = baselines::register_floor(&plane, &floor, &["MutatingWebhookConfiguration"], &rules);
-    let [floor, guarded] = [floor, guarded].map(|ns| Operator::in_namespace(&ns));
+    let baseline = Floor::start();
+    baseline.register(&plane, &floor, &["MutatingWebhookConfiguration"], &rules);
+    baseline.stand_in_for_product(&plane, &stand_in);
+    let [floor, stand_in, guarded] = [floor, stand_in, guarded].map(|ns| Operator::in_namespace(&ns));
 
     for (name, child) in [("Secrets", secret as fn(&str) -> Value), ("Pods", pod)] {
         let before = server.metric("lookups_total", &[]);
-        let rates = [(); ROUNDS].map(|()| [&floor, &guarded].map(|operator| operator.rate(child, CREATES)));
+        let rates = [(); ROUNDS].map(|()| [&floor, &stand_in, &guarded].map(|operator| operator.rate(child, CREATES)));
         let lookups = (server.metric("lookups_total", &[]) - before) as f64 / ROUNDS as f64;
-        let ratio = median(rates.iter().map(|[floor, guarded]| guarded / floor).collect());
+        let ratio = median(rates.iter().map(|[floor, _, guarded]| guarded / floor).collect());
         println!(
             "{CREATES} {name} by 16 clients: {lookups:.0} lookups {}, {:.0} a second, {:.0}% of a floor webhook's {}",
             target(lookups <= CREATES as f64 / 20.0, "one for 20"),
-            median(rates.iter().map(|[_, guarded]| *guarded).collect()),
+            median(rates.iter().map(|[.., guarded]| *guarded).collect()),
             ratio * 100.0,
             target(ratio >= 0.9, "90%")
         );
+        let ratio = median(rates.iter().map(|[floor, stand_in, _]| stand_in / floor).collect());
+        println!("  The floor behind our entries: {:.0}%", ratio * 100.0);
     }
     dangling_in_a_flood(&server, &guarded);
 }

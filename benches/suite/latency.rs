@@ -5,10 +5,10 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::{
-    baselines::{self, only_in},
+    baselines::{self, Floor, only_in},
     fixture::{rules, workload},
     median,
-    support::{Client, ControlPlane, Install, Object, objects::named, wait_until},
+    support::{Client, ControlPlane, Install, Object, Reply, objects::named, unique, wait_until},
     target,
 };
 
@@ -21,8 +21,8 @@ fn deployment_updates() -> Value {
 
 pub fn run() {
     let mut plane = ControlPlane::start();
-    let arms = ["none", "floor", "vap", "fieldwarden"].map(|name| plane.namespace(name));
-    let [_, floor, vap, guarded] = &arms;
+    let arms = ["none", "floor", "vap", "stand-in", "fieldwarden"].map(|name| plane.namespace(name));
+    let [_, floor, vap, stand_in, guarded] = &arms;
     let server = Install(&plane).complete("");
     plane.stop_controllers();
     baselines::confine_product_to(&plane, guarded);
@@ -31,32 +31,49 @@ pub fn run() {
     }
 
     let both = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
-    let _floor = baselines::register_floor(&plane, floor, &both, &deployment_updates());
+    let baseline = Floor::start();
+    baseline.register(&plane, floor, &both, &deployment_updates());
 
     for (name, count) in [("The shipped policy", 0), ("50 protect rules on Deployments", 50)] {
         Install(&plane).set_policy(&server, &rules(count));
         install_policy(&plane, vap, count);
-        let [none, floor, vap, guarded] = medians(&arms);
+        baseline.stand_in_for_product(&plane, stand_in);
+        let [none, floor, vap, stand_in, guarded] = medians(&arms, deploy, Client::apply);
         let ratio = guarded / floor;
         println!(
             "{name}: no webhook {none:.2} ms, two floor webhooks {floor:.2} ms, ValidatingAdmissionPolicy {vap:.2} ms, fieldwarden {guarded:.2} ms"
         );
         println!("  {ratio:.3} x two floor webhooks {}", target(ratio <= 1.05, "1.05"));
+        println!("  The floor behind our entries: {stand_in:.2} ms, {:.3} x two floor webhooks", stand_in / floor);
         if count == 0 {
             println!("  {:.3} x no webhook {}", guarded / none, target(guarded <= 1.1 * none, "1.1"));
             println!("  {:.3} x the ValidatingAdmissionPolicy {}", guarded / vap, target(guarded <= vap, "1"));
+            let [none, _, _, stand_in, guarded] = medians(&arms, || workload(&unique("new"), 1), Client::create);
+            println!(
+                "  A create: no webhook {none:.2} ms, the floor behind our entries {:.3} x, fieldwarden {:.3} x",
+                stand_in / none,
+                guarded / none
+            );
         }
     }
 }
 
-fn medians(arms: &[Client; 4]) -> [f64; 4] {
-    let mut times: [Vec<f64>; 4] = Default::default();
+fn deploy() -> Value {
+    workload("web", 1).image(&unique("app:v"))
+}
+
+fn medians<const ARMS: usize>(
+    arms: &[Client; ARMS],
+    manifest: fn() -> Value,
+    write: fn(&Client, &Value) -> Reply,
+) -> [f64; ARMS] {
+    let mut times = [const { Vec::new() }; ARMS];
     for round in 0..WRITES {
-        let manifest = workload("web", 1).image(&crate::support::unique("app:v"));
-        for arm in (0..4).map(|offset| (round + offset) % 4) {
+        let manifest = manifest();
+        for arm in (0..ARMS).map(|offset| (round + offset) % ARMS) {
             let writer = arms[arm].by("helm");
             let start = Instant::now();
-            let reply = writer.apply(&manifest);
+            let reply = write(&writer, &manifest);
             times[arm].push(start.elapsed().as_secs_f64() * 1000.0);
             reply.clean();
         }
