@@ -129,6 +129,12 @@ impl Catalog {
     }
 }
 
+/// A reference can have any text in these, but a group is a DNS name, and a version and a kind are DNS labels.
+pub fn may_be_a_kind(api_version: &str, kind: &str) -> bool {
+    let (group, version) = split_api_version(api_version);
+    group.len() <= 253 && version.len() <= 63 && kind.len() <= 63
+}
+
 /// The garbage collector also accepts a kind in lower case.
 pub fn is_spelling_of(kind: &str, written: &str) -> bool {
     written.eq_ignore_ascii_case(kind) && (written == kind || !written.contains(char::is_uppercase))

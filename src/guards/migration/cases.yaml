@@ -85,4 +85,23 @@ cases:
     patched:
       spec: *containers
       owners: {new Apply: ["spec.containers[name=app]._", "spec.containers[name=app].image"], old Update: ["spec.containers[name=debug]._", "spec.containers[name=debug].image"]}
+  - name: nor is a member of another manager's struct, but a key of its map is
+    <<: *hotfix
+    kind: Pod
+    policy: {migrate: [{<<: *all, resources: [pods]}]}
+    old: {}
+    new:
+      spec: &shared_spec {hostname: a, dnsConfig: {searches: [a], nameservers: [b]}, nodeSelector: {a: a, b: b}}
+      owners: {new Apply: [spec.hostname], injector Update: [spec.dnsConfig.searches, spec.nodeSelector.a], old Update: [spec.dnsConfig.nameservers, spec.nodeSelector.b]}
+    findings: ["patched migration/legacyEntry: set the field .spec.nodeSelector.b on"]
+    patched:
+      spec: *shared_spec
+      owners: {new Apply: [spec.hostname, spec.nodeSelector.b], injector Update: [spec.dnsConfig.searches, spec.nodeSelector.a], old Update: [spec.dnsConfig.nameservers]}
+  - {<<: *hotfix, name: what cannot be removed stays, new: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.b, immutable]}}}
+  - name: unless the applier declares it
+    <<: *hotfix
+    by: new
+    new: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.a, data.b, immutable]}}
+    findings: ["patched migration/legacyEntry: set the field .data.a on"]
+    patched: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.b, immutable]}}
   - {<<: *hotfix, name: a pattern does not catch the control plane, by: new, policy: {migrate: [{<<: *all, from: ["kube*"]}]}, new: {data: *two, owners: {new Apply: [data.a], kube-controller-manager Update: [data.b]}}}

@@ -6,7 +6,11 @@ use super::Plan;
 use crate::{
     change::selected,
     fields::{Entry, Manager, Path, Step},
-    kubernetes::managers::{CONTROL_PLANE, HELD_FIELDS, RESTARTED_AT},
+    json::Json,
+    kubernetes::{
+        managers::{CONTROL_PLANE, HELD_FIELDS, RESTARTED_AT},
+        removal,
+    },
     policy::{MigrateRule, ProtectRule},
 };
 
@@ -55,7 +59,8 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
         staying.extend(around);
         moving.push(paths);
     }
-    let split = split_items(&moving, &staying, &others, applier);
+    let mut split = split_items(&moving, &staying, &others, applier);
+    split.extend(members_of_shared_structs(plan, &moving, &others, applier));
     for paths in &mut moving {
         paths.retain(|path| !path.and_above().any(|above| split.contains(&above)));
     }
@@ -107,11 +112,19 @@ fn movable(
         plan.stored.get(count) == plan.object.get(count)
             || !plan.stored.owners_of(count).any(|it| it.manager.is(applier))
     });
+    // The API server would refuse to prune these, at every apply. So they only go to an applier that declares them.
+    let is_immutable = plan.object.get(&Path::of(&["immutable"])).and_then(Json::read) == Some(true);
+    let lasting = removal::lasting(&plan.subject.resource, is_immutable);
+    let declared: HashSet<Path> = plan
+        .entries_of(applier)
+        .flat_map(|entry| lasting.iter().flat_map(|root| entry.set().paths_within(root)))
+        .collect();
     move |path| {
         let is_under = |roots: &HashSet<Path>| path.and_above().any(|above| roots.contains(&above));
         is_under(&selected)
             && !is_never_moved(path)
             && Some(path) != kept_count
+            && (declared.contains(path) || !lasting.iter().any(|root| path.is_within(root)))
             && !is_under(&protected)
             && !around_protected.contains(path)
             && !plan.key_rules.on(path).into_iter().any(&is_refused)
@@ -138,6 +151,27 @@ fn split_items(
         entry.set().for_each_path(|path| split.extend(path.and_above().filter(|it| items.contains(it))));
     }
     split
+}
+
+/// What would go out of a struct that another manager has a share in and the applier does not declare,
+/// such as the port of an injected probe. The rest may be invalid without it.
+fn members_of_shared_structs(
+    plan: &Plan<'_, '_>,
+    moving: &[BTreeSet<Path>],
+    others: &[&Entry<'_>],
+    applier: &Manager<'_>,
+) -> Vec<Path> {
+    let mut holders: HashSet<Path> = moving.iter().flatten().flat_map(|path| path.and_above().skip(1)).collect();
+    for entry in plan.entries_of(applier) {
+        entry.set().for_each_path(|path| path.and_above().skip(1).for_each(|it| _ = holders.remove(&it)));
+    }
+    let mut shared = HashSet::new();
+    for entry in others.iter().filter(|entry| !holders.is_empty() && !entry.manager.is(applier)) {
+        entry.set().for_each_path(|path| shared.extend(path.and_above().skip(1).filter(|it| holders.contains(it))));
+    }
+    let outermost =
+        moving.iter().flatten().filter_map(|path| path.and_above().take_while(|it| !shared.contains(it)).last());
+    outermost.filter(|it| !it.is_item() && shared.contains(&it.up(1)) && !removal::is_free_form(&it.up(1))).collect()
 }
 
 /// Pruning these would delete or orphan an object, roll its pods or end a hold.

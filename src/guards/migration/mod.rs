@@ -166,6 +166,11 @@ impl<'c, 'a> Plan<'c, 'a> {
         Self { policy, subject, object, stored: object, catalog, key_rules }
     }
 
+    /// The applier's entry after the write and before it.
+    fn entries_of(&self, applier: &Manager<'_>) -> impl Iterator<Item = &'c Entry<'a>> {
+        self.object.entries().iter().chain(self.stored.entries()).filter(|entry| entry.manager.is(applier))
+    }
+
     /// Says of one field whether an enforced `hold` rule keeps it, or something in it, from `applier` if `setter` set it.
     fn held_against(&self, applier: &str, setter: &str) -> impl Fn(&Path) -> bool + use<> {
         let rules = self.policy.holds_on(self.subject).filter(|rule| {

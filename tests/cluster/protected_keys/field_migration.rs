@@ -116,6 +116,29 @@ fn a_hotfix_to_another_managers_container_is_not_pruned_from_under_it() {
 }
 
 #[test]
+fn what_an_object_cannot_do_without_is_not_pruned() {
+    let ns = namespace("hotfix");
+    let (web, map) = (selected(deployment("web")), selected(config_map("c")));
+    let probed = |port: u16| {
+        json!({}).with(
+            "/spec/template/spec/containers",
+            json!([{"name": "app", "readinessProbe": {"httpGet": {"port": port}}}]),
+        )
+    };
+    ns.by("helm").apply(&web).ok();
+    ns.by("injector").patch("strategic-merge", &web, &probed(80)).clean();
+    ns.by("kubectl-patch").patch("strategic-merge", &web, &probed(81)).clean();
+    assert_eq!(
+        ns.by("helm").apply(&web).clean().pointer("/spec/template/spec/containers/0/readinessProbe/httpGet/port"),
+        Some(&json!(81))
+    );
+
+    ns.by("helm").apply(&map).ok();
+    ns.by("kubectl-patch").merge(&map, &json!({"immutable": true, "data": {"a": "1"}})).clean();
+    assert_eq!(ns.by("helm").apply(&map).clean().text("/data/a"), "1");
+}
+
+#[test]
 fn too_many_fields_stay_where_they_are_and_the_writer_is_told() {
     let ns = namespace("hotfix");
     let map = selected(config_map("c"));

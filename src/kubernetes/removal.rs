@@ -1,0 +1,51 @@
+//! What an update may take out of an object, and what it may not.
+
+use super::Resource;
+use crate::fields::{Path, Step};
+
+/// Optional fields that can be neither changed nor removed once they are set. Without its `claimRef`, a volume is unbound.
+const LASTING: [(&str, &[&str]); 10] = [
+    ("configmaps", &["immutable"]),
+    ("secrets", &["immutable", "type"]),
+    (
+        "persistentvolumeclaims",
+        &[
+            "spec.storageClassName",
+            "spec.volumeName",
+            "spec.volumeMode",
+            "spec.volumeAttributesClassName",
+            "spec.selector",
+            "spec.dataSource",
+            "spec.dataSourceRef",
+        ],
+    ),
+    ("persistentvolumes", &["spec.claimRef", "spec.nodeAffinity", "spec.volumeMode"]),
+    ("storageclasses.storage.k8s.io", &["parameters", "reclaimPolicy", "volumeBindingMode"]),
+    ("pods", &["spec.tolerations", "spec.activeDeadlineSeconds"]),
+    ("nodes", &["spec.podCIDR", "spec.podCIDRs", "spec.providerID"]),
+    ("services", &["spec.loadBalancerClass"]),
+    ("jobs.batch", &["spec.template", "spec.completions", "spec.completionMode", "spec.podFailurePolicy"]),
+    (
+        "statefulsets.apps",
+        &["spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates", "spec.revisionHistoryLimit"],
+    ),
+];
+/// What `immutable: true` adds to them.
+const FROZEN: [&str; 2] = ["data", "binaryData"];
+/// Maps and structs in which no member needs another.
+const FREE_FORM: [&str; 7] = ["metadata", "labels", "annotations", "nodeSelector", "resources", "limits", "requests"];
+
+/// The fields that last, each with all that is under it.
+pub fn lasting(resource: &Resource, is_immutable: bool) -> Vec<Path> {
+    let listed = LASTING.iter().filter(|(name, _)| resource.is(name)).flat_map(|(_, fields)| *fields);
+    let frozen = FROZEN.iter().filter(|_| is_immutable);
+    listed.chain(frozen).map(|field| field.split('.').map(Step::field).collect()).collect()
+}
+
+/// Whether any member can be taken out of what is at `path`. Elsewhere it may be required, as a probe's port is.
+pub fn is_free_form(path: &Path) -> bool {
+    match path.steps() {
+        [] | [_] => true,
+        [.., last] => last.name().is_some_and(|name| FREE_FORM.contains(&name)),
+    }
+}
