@@ -12,9 +12,9 @@ use super::{
 use crate::{
     change::{Change, Edit, Located, Undo, Write, owned_as},
     fields::{Entry, Manager, Path},
-    kubernetes::managers,
+    kubernetes::{managers, server_set::Moment},
     object::Object,
-    policy::HoldRule,
+    policy::{HoldRule, KeyRules, OnViolation},
 };
 
 /// A change to put back.
@@ -39,7 +39,9 @@ pub(super) fn judge<'c>(judgement: &mut Judgement<'c>, recorded: Vec<Tracked<'c>
             }
             (_, Some(_)) => judgement.end(rule, &tracked.held.path, Vec::new()),
             (Some(rule), None)
-                if !rule.holds_changes && declares_live_value(judgement, &tracked.held, &tracked.old) =>
+                if !rule.holds_changes
+                    && declares_live_value(judgement, &tracked.held, &tracked.old)
+                    && !may_be_restored(judgement, &tracked.held.path) =>
             {
                 let edits = disown(&judgement.case.write.new, &tracked.held);
                 judgement.end(Some(rule), &tracked.held.path, edits);
@@ -134,6 +136,16 @@ fn declares_live_value(judgement: &Judgement<'_>, held: &Held, live: &Located<'_
         // What was read from the cluster and edited would still have the record.
         None => judgement.writer.name == Some(managers::REPLACE) && record::text_in(&write.new).is_none(),
     }
+}
+
+/// Whether a `protect` rule, which is called first, would put the live value in place of this writer's.
+fn may_be_restored(judgement: &Judgement<'_>, path: &Path) -> bool {
+    let (Write { subject, old, user, .. }, protection) = (judgement.case.write, &judgement.case.policy.protection);
+    let fields = protection.fields_in(subject, old).into_iter();
+    let on_fields = fields.filter(|(it, ..)| it.is_within(path) || path.is_within(it)).map(|(.., rule)| rule);
+    on_fields.chain(KeyRules::new(protection, subject, old, Moment::STORED).on(path)).any(|rule| {
+        rule.is_enforced() && rule.on_violation == OnViolation::Restore && !rule.permits(judgement.writer.name, user)
+    })
 }
 
 fn in_last_applied<T>(object: &Object<'_>, path: &Path, read: impl Fn(&Located<'_, '_>) -> T) -> Option<T> {

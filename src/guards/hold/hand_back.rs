@@ -31,10 +31,10 @@ pub(super) fn of_change(
 ) -> Option<(Path, Vec<Edit>)> {
     let write = judgement.case.write;
     let field = owned_as(&[&write.old, &write.new], &change.path);
-    // Nobody owns what is gone, so nothing conflicts. And the 409 has to go on protecting whatever
-    // else the setter has changed in an atomic list.
+    // Nobody owns what is gone, so nothing conflicts, but a null has an owner. And the 409 has to go
+    // on protecting whatever else the setter has changed in an atomic list.
     let is_atomic = field != change.path;
-    let is_gone = !is_atomic && change.new.is_none();
+    let is_gone = !is_atomic && change.new.is_none() && write.new.owners_of(&field).next().is_none();
     if is_gone || (is_atomic && rule.is_enforced() && recorded.stays_changed(&field)) {
         return None;
     }

@@ -122,3 +122,24 @@ fn audit_reports_what_a_lower_mode_or_a_deleted_rule_exposes_and_release_ends_it
     assert!(all.all(|stored| stored.annotation_value(RECORD).is_empty()));
     ns.by("updater").apply(&dial.with("/spec/level", 3)).ok();
 }
+
+#[test]
+fn a_value_that_a_protect_rule_restores_is_not_taken_for_the_manifests() {
+    let plane = exclusive();
+    let restore = r#"protect:
+  - name: restore
+    resources: [deployments.apps]
+    fields: ["spec.template.spec.containers[*].image"]
+    verbs: [change]
+    owners: [{managers: [updater]}]
+    onViolation: restore"#;
+    let server = plane.install().complete(&format!("{POLICY}{restore}"));
+    let ns = plane.namespace("closed");
+    let web = updated(&ns, "helm", "web");
+    let record = ns.get(&web).annotation_value(RECORD).to_owned();
+    let stored = ns.by("helm").apply(&web).warned("protectedKeys/changed", &[]);
+    assert_eq!((stored.stored_image(), stored.annotation_value(RECORD)), ("app:v2", &*record));
+
+    plane.install().set_policy(&server, POLICY);
+    assert_eq!(ns.by("helm").apply(&web).warned(HELD, &[]).stored_image(), "app:v2");
+}

@@ -31,6 +31,13 @@ fn a_custom_resource_is_held_across_its_versions_whatever_the_types() {
     steadily(&helm.by("tuner"), |tuner| tuner.merge(&patch, &patch)).ok();
     let stored = steadily(&helm, |helm| helm.apply(&manifest.clone().with("/spec/own", 2))).warned(HELD, &[]);
     assert_eq!(stored["spec"], tuned.with("/own", 2));
+
+    let nulled = widget("v1", json!({"optional": "a"})).with("/metadata/name", "nulled");
+    helm.apply(&nulled).clean();
+    let to_null = json!([{"op": "replace", "path": "/spec/optional", "value": null}]);
+    helm.by("tuner").patch("json", &nulled, &to_null).warned(RECORDED, &["handed back"]);
+    assert_eq!(helm.apply(&nulled).warned(HELD, &[])["spec"]["optional"], Value::Null);
+    assert_eq!(helm.apply(&nulled.with("/spec/optional", "b")).warned(ENDED, &[]).text("/spec/optional"), "b");
 }
 
 #[test]
