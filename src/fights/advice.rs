@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::{Fight, Over, Party};
+use super::{Fight, Over, Party, ROUNDS};
 use crate::{
     facts::Metadata,
     fields::Path,
     kubernetes::{Catalog, Resource, Subresource, managers},
     object::Subject,
     policy::{Policy, draft::Draft},
+    text::summarize,
 };
 
 pub struct Advice {
@@ -45,20 +46,39 @@ impl Fight {
         candidates.max_by_key(|party| (policy.replicas.appliers.matches(&party.manager), party.size, party.applies))
     }
 
+    /// Who is to win, and who deploys. The control plane is never judged, so it has to be the winner.
+    fn sides(&self, policy: &Policy) -> Option<[&Party; 2]> {
+        let is_built_in = |party: &Party| managers::CONTROL_PLANE.contains(&&*party.manager);
+        let deployer = self.deployer(policy)?;
+        let others = self.parties.iter().rev().filter(|party| party.manager != deployer.manager);
+        let other = others.max_by_key(|party| (is_built_in(party), party.moves))?;
+        if is_built_in(deployer) {
+            (!self.has_unknown_party && !is_built_in(other)).then_some([deployer, other])
+        } else {
+            Some([other, deployer])
+        }
+    }
+
     fn for_field(&self, policy: &Policy, path: &Path) -> (String, Option<Draft>) {
         let (resource, namespace, fields) =
             (&self.subject.resource, &*self.subject.namespace, std::slice::from_ref(path));
-        let deployer = self.deployer(policy).map(|party| &party.manager);
-        let setter = self.parties.iter().find(|party| Some(&party.manager) != deployer);
-        if let Some((setter, deployer)) = setter.map(|it| &it.manager).zip(deployer) {
-            let words = format!("This rule lets {setter} win, until {deployer} asks for a new value.");
-            return (words, Some(Draft::hold(policy, (resource, &[namespace]), fields, setter, deployer)));
+        if let Some([setter, deployer]) = self.sides(policy).map(|sides| sides.map(|party| &*party.manager)) {
+            let rule = Draft::hold(policy, (resource, &[namespace]), fields, setter, deployer);
+            let is_third = |party: &&Party| party.moves >= ROUNDS && ![setter, deployer].contains(&&*party.manager);
+            let losers: Vec<&str> =
+                self.parties.iter().filter(is_third).map(|it| &*it.manager).chain([deployer]).collect();
+            if losers.len() == 1 {
+                return (format!("This rule lets {setter} win, until {deployer} asks for a new value."), Some(rule));
+            }
+            // To a hold, each loser's value would be a new one after the other's.
+            let rule = rule.with("against", json!(losers)).with("onManifestChange", json!("hold"));
+            return (format!("This rule lets {setter} win, whatever {} ask for.", summarize(losers)), Some(rule));
         }
         let owner = self.parties.first().map_or("", |party| &party.manager);
         let rule = Draft::on_fields("protect", owner, resource, &[namespace], fields)
             .with("verbs", json!(["remove"]))
             .with("onViolation", json!("restore"));
-        ("This rule keeps anyone from removing it. To allow someone, add owners.".into(), Some(rule))
+        ("This rule keeps all but the control plane from removing it. To allow someone, add owners.".into(), Some(rule))
     }
 
     fn for_count(&self, policy: &Policy, scaler: &Party) -> (String, Option<Draft>) {

@@ -55,7 +55,17 @@ const FLIP: [&str; 2] = ["helm@#: spec.a spec.b", "helm@#-: spec.b; updater@#: s
 
 #[test]
 fn each_kind_of_fight_is_found_once_with_a_rule_that_loads() {
-    let cases: [(&[&str], &str, &str); 8] = [
+    let cases: [(&[&str], &str, &str); 10] = [
+        (
+            &["kube-controller-manager@#: spec.a spec.b", "kube-controller-manager@#-: spec.b; adder@#: spec.a"],
+            "adder and kube-controller-manager",
+            "for: [{managers: [kube-controller-manager]}]\n    against: [adder]",
+        ),
+        (
+            &["helm@#: spec.a spec.b", "helm: spec.b; one@#: spec.a", "helm: spec.b; two@#: spec.a"],
+            "helm, one and two",
+            "against: [two, helm]\n    onManifestChange: hold",
+        ),
         (
             &["kubectl-create: spec.b spec.c", "kubectl-create: spec.b spec.c; adder@#: spec.a"],
             "adder and an unknown writer",

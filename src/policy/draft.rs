@@ -53,7 +53,9 @@ impl Draft {
         draft
     }
 
+    /// Replaces a member of that name.
     pub fn with(mut self, member: &'static str, value: Value) -> Self {
+        self.members.retain(|(name, _)| *name != member);
         self.members.push((member, value));
         self
     }

@@ -28,7 +28,7 @@ pub fn with(text: &str, additions: &[Addition]) -> Result<String, Problem> {
 fn in_block_style(text: &str) -> Option<String> {
     // A namespace can be called `no`.
     let mut document: Value =
-        serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true }).ok()?;
+        serde_saphyr::from_multiple_with_options(text, serde_saphyr::options! { strict_booleans: true }).ok()?.pop()?;
     let sections = document.as_object_mut()?;
     sections.retain(|_, section| {
         !section.is_null()
@@ -109,6 +109,7 @@ mod tests {
             format!("{head}# Mine.\nmigrate:\n- {old}\nreplicas:\n  extraAppliers:\n  - old\n  failOpen: true\n")
                 .replace('\n', "\r\n"),
             format!("{head}migrate: [{old}]\nreplicas: {{failOpen: true}}\nprotect: []\n"),
+            format!("---\n{head}\"migrate\":\n  - &rule {old}\nreplicas:\n  failOpen: true\n---\n"),
             format!(
                 r#"{{"apiVersion": "fieldwarden.io/v1", "kind": "Policy", "replicas": {{"failOpen": true}}, "migrate": [{old}]}}"#
             ),

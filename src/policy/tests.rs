@@ -234,6 +234,7 @@ fn a_hold_rule_that_cannot_work_says_why() {
     assert!(rejection(&rule("resources: [pods], fields: [/spec/suspend]")).contains("Did you mean `spec.suspend`?"));
     let cases = [
         ("resources: [pods], fields: []", "hold[0].fields: this can never match"),
+        ("resources: [pods], fields: [spec], against: [kube-scheduler]", "kube-scheduler is the control plane"),
         ("resources: [pods], fields: [spec], against: []", "hold[0].against: this can never match"),
         ("resources: [pods], fields: [status.phase]", "no deploy writes the status"),
         ("resources: [nodes], namespaces: [a], fields: [spec]", "nodes are in no namespace"),

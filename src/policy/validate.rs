@@ -9,7 +9,7 @@ use super::{
 use crate::{
     fields::PathPattern,
     glob::{Pattern, Patterns},
-    kubernetes::{Catalog, KeyKind, POD_KEYS, Resource, copies, server_set},
+    kubernetes::{Catalog, KeyKind, POD_KEYS, Resource, copies, managers::CONTROL_PLANE, server_set},
 };
 
 const MAX_MESSAGE_LENGTH: usize = 300;
@@ -222,6 +222,9 @@ fn dead_parts_of_hold(rule: &HoldRule) -> Vec<(String, String)> {
     let empty = lists.into_iter().filter(|(_, is_empty)| *is_empty);
     let mut dead: Vec<_> = empty.map(|(field, _)| (format!(".{field}"), "this list is empty".into())).collect();
     dead.extend(dead_metadata(&rule.fields, "held"));
+    for manager in rule.against.iter().flat_map(Patterns::iter).filter(|it| CONTROL_PLANE.contains(&it.as_str())) {
+        dead.push((".against".into(), format!("{manager} is the control plane, which is never judged")));
+    }
     let is_in_status = |pattern: &PathPattern| pattern.leads().first().is_some_and(|lead| lead.name == "status");
     for (index, _) in rule.fields.iter().enumerate().filter(|(_, pattern)| is_in_status(pattern)) {
         dead.push((format!(".fields[{index}]"), "no deploy writes the status".into()));

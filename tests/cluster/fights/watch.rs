@@ -40,7 +40,7 @@ impl Watch {
 #[test]
 fn each_kind_of_fight_is_found_and_its_rule_stops_the_writes() {
     type Round = fn(&Client);
-    let fights: [(&str, Value, Round); 5] = [
+    let fights: [(&str, Value, Round); 7] = [
         (r#".spec.template.spec.containers[name="app"].image"#, deployment("web"), |ns| flip_image(ns, 1)),
         (".data.added", config_map("replaced"), |ns| {
             ns.by_agent("operator/v1")
@@ -64,6 +64,17 @@ fn each_kind_of_fight_is_found_and_its_rule_stops_the_writes() {
                 );
             }
         }),
+        (".data.a", config_map("three"), |ns| {
+            ns.by("argocd-controller").force_apply(&config_map("three").with("/data/a", "git")).ok();
+            for manager in ["one", "two"] {
+                ns.by(manager).merge(&config_map("three"), &json!({"data": {"a": manager}})).ok();
+            }
+        }),
+        (".data.ca.crt", config_map("kube-root-ca.crt"), |ns| {
+            let published = config_map("kube-root-ca.crt");
+            ns.by("adder").merge(&published, &json!({"data": {"ca.crt": "other"}})).ok();
+            ns.wait_for(&published, |stored| stored.text("/data/ca.crt") != "other");
+        }),
     ];
     let plane = exclusive();
     let ns = plane.namespace("fights");
@@ -82,7 +93,7 @@ fn each_kind_of_fight_is_found_and_its_rule_stops_the_writes() {
         );
         rules.push(found.text("/rule").to_owned());
     }
-    assert_eq!((watch.found().len(), &watch.found()[0]["parties"]), (5, &json!(["argocd-controller", "updater"])));
+    assert_eq!((watch.found().len(), &watch.found()[0]["parties"]), (7, &json!(["argocd-controller", "updater"])));
     assert_eq!(watch.interrupt(), Some(1));
 
     let server = plane.install().complete("");
