@@ -108,7 +108,13 @@ impl Planner<'_> {
                 Err(status) => self.note_refusal(plan, manifest, kind, status)?,
                 Ok(_) => {}
             }
-            if reply.result.as_ref().is_err_and(|status| status.code == 422) && plan.denial.is_some() {
+            if let Some(status) = reply.result.as_ref().err().filter(|it| it.code == 422 && plan.denial.is_some()) {
+                plan.remedies.extend(remedy::for_pruned(
+                    &live.object,
+                    &parse(&deployed.to_string())?,
+                    self.manager,
+                    status,
+                ));
                 plan.remedies.extend(remedy::for_invalid(&self.session.policy, live, self.manager));
             }
             if text.is_none() {

@@ -1,5 +1,7 @@
 //! What Helm does to a manifest between `helm template` and the API server.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::report::{Action, Plan};
@@ -13,6 +15,9 @@ use crate::{
     },
     object::Object,
 };
+
+/// Where charts put their release's name.
+const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 
 /// Helm, and the tools that run its charts, create a hook anew each time.
 pub fn is_hook(manifest: &Manifest, manager: &str) -> bool {
@@ -47,30 +52,49 @@ pub fn deploys_by_update(live: &Object<'_>, manager: &str) -> bool {
 }
 
 /// What an object that exists is to Helm.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Membership {
-    InARelease,
-    Stranger,
+pub struct Membership {
+    /// As `namespace/name`.
+    release: Option<String>,
+    /// Whether the manifest's labels show that it was rendered for that release.
+    is_confirmed: bool,
 }
 
 impl Membership {
     /// Nothing for a CRD, which Helm may have installed without marking it.
     pub fn of(live: &Object<'_>, manifest: &Manifest, manager: &str) -> Option<Self> {
         let is_marked = manager == HELM && manifest.text("/kind") != "CustomResourceDefinition";
-        is_marked.then(|| if is_in_a_release(live) { Self::InARelease } else { Self::Stranger })
+        let [name, namespace] = HELM_ANNOTATIONS.map(|key| live.annotation(key));
+        let labels = &manifest.0["metadata"]["labels"];
+        is_marked.then(|| Self {
+            is_confirmed: name.as_deref().is_some_and(|name| RELEASE_LABELS.iter().any(|key| labels[key] == name)),
+            release: name.map(|name| format!("{}/{name}", namespace.unwrap_or_default())),
+        })
     }
 }
 
-/// Helm does not add an object to a release if that exists already. Another object has to show that this is one.
+/// Helm does not add an object to a release if that exists already. The input does not name its
+/// release, so that is taken to be the one that most of it is in.
 pub fn refuse_strangers(plans: &mut [Plan]) {
-    if !plans.iter().any(|plan| plan.release == Some(Membership::InARelease)) {
-        return;
+    let mut tally: BTreeMap<&String, (usize, usize)> = BTreeMap::new();
+    for membership in plans.iter().filter_map(|plan| plan.release.as_ref()) {
+        if let Some((confirmed, all)) = membership.release.as_ref().map(|release| tally.entry(release).or_default()) {
+            (*confirmed, *all) = (*confirmed + usize::from(membership.is_confirmed), *all + 1);
+        }
     }
-    for plan in plans.iter_mut().filter(|plan| plan.release == Some(Membership::Stranger)) {
+    let Some(ours) = tally.into_iter().max_by_key(|(_, counts)| *counts).map(|(release, _)| release.clone()) else {
+        return;
+    };
+    for plan in plans {
+        let home = match &plan.release {
+            Some(Membership { release: None, .. }) => "no release".into(),
+            Some(Membership { release: Some(other), is_confirmed: false }) if *other != ours => {
+                format!("the release {other}, and others of this input to {ours}")
+            }
+            _ => continue,
+        };
         plan.action = Action::Fail;
-        plan.denial.get_or_insert(
-            "It exists and belongs to no release, so Helm refuses it: invalid ownership metadata.".into(),
-        );
+        plan.denial
+            .get_or_insert(format!("It exists and belongs to {home}, so Helm refuses it: invalid ownership metadata."));
         plan.remedies.push("Upgrade with --take-ownership.".into());
     }
 }

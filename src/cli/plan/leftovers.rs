@@ -26,6 +26,8 @@ const MAX_SINGLE_PROBES: usize = 40;
 
 pub struct Leftover {
     pub path: Path,
+    /// Whether the API server refuses to have it taken out.
+    pub is_lasting: bool,
     pub shown: report::Leftover,
 }
 
@@ -33,10 +35,7 @@ pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) 
     let Applied { live, result, manager, updates, .. } = applied;
     let stray = |Entry { manager: entry, .. }: &Entry<'_>| {
         let is_deploying = *updates && entry.name == *manager;
-        session
-            .policy
-            .stray(entry, manager)
-            .filter(|_| !is_deploying && entry.api_version == live.subject.api_version())
+        session.policy.stray(entry, manager).filter(|_| !is_deploying)
     };
     let (strays, others): (Vec<_>, Vec<_>) = result.entries().iter().partition(|entry| stray(entry).is_some());
     if strays.is_empty() {
@@ -65,7 +64,7 @@ pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) 
             parts.entry(part.unwrap_or_else(|| leaf.clone())).or_default().push(leaf);
         }
     }
-    let defaults = defaults(&live.object, &parts, target).await?;
+    let Probed { defaults, lasting } = probe(&live.object, &parts, target).await?;
 
     let mut leftovers: Vec<Leftover> = Vec::new();
     for (part, leaf) in parts.iter().flat_map(|(part, leaves)| leaves.iter().map(move |leaf| (part, leaf))) {
@@ -81,7 +80,7 @@ pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) 
             owners: owners.iter().map(|entry| Owner::of(&entry.manager)).collect(),
             live: Shown::of(&live.subject.resource, &path, Located::value_at(result, &path)),
         };
-        leftovers.push(Leftover { path, shown });
+        leftovers.push(Leftover { path, is_lasting: lasting.contains(part), shown });
     }
     Ok(leftovers)
 }
@@ -91,32 +90,46 @@ fn is_string_data(Applied { manifest, .. }: &Applied<'_>, leaf: &Path) -> bool {
     matches!(leaf.steps(), [top, key] if top.name() == Some("data") && manifest.get(&Path::of(&["stringData"]).then(key.clone())).is_some())
 }
 
+#[derive(Default)]
+struct Probed {
+    /// Leaves.
+    defaults: HashSet<Path>,
+    /// Parts.
+    lasting: HashSet<Path>,
+}
+
 /// Whoever creates or updates an object also owns the defaults that it got. Only the API server knows
 /// which those are: they come back the same when a dry run takes them out.
-async fn defaults(
+async fn probe(
     live: &Object<'_>,
     parts: &BTreeMap<Path, Vec<Path>>,
     target: DryRun<'_>,
-) -> Result<HashSet<Path>, LookupError> {
-    let probe = async |chosen: &[(&Path, &Vec<Path>)]| -> Result<Option<Vec<Path>>, LookupError> {
+) -> Result<Probed, LookupError> {
+    // Gives the defaults, or the code of the refusal.
+    let take_out = async |chosen: &[(&Path, &Vec<Path>)]| -> Result<Result<HashSet<Path>, u16>, LookupError> {
         let edits: Vec<_> = chosen.iter().filter_map(|(part, _)| Located::find(live, part)?.removal(part)).collect();
-        let Ok(text) = target.patch(&json_patch(&edits, live, live), PROBE).await?.result else { return Ok(None) };
+        let text = match target.patch(&json_patch(&edits, live, live), PROBE).await?.result {
+            Ok(text) => text,
+            Err(status) => return Ok(Err(status.code)),
+        };
         let after = parse(&text)?;
         let value = |object: &Object<'_>, leaf: &Path| Located::value_at(object, leaf).map(Literal::of);
         let leaves = chosen.iter().flat_map(|(_, leaves)| *leaves);
-        Ok(Some(leaves.filter(|leaf| value(live, leaf) == value(&after, leaf)).cloned().collect()))
+        Ok(Ok(leaves.filter(|leaf| value(live, leaf) == value(&after, leaf)).cloned().collect()))
     };
-    let parts: Vec<_> = parts.iter().collect();
+    let (parts, mut probed) = (parts.iter().collect::<Vec<_>>(), Probed::default());
     if parts.is_empty() {
-        return Ok(HashSet::new());
+        return Ok(probed);
     }
-    if let Some(defaults) = probe(&parts).await? {
-        return Ok(defaults.into_iter().collect());
+    if let Ok(defaults) = take_out(&parts).await? {
+        return Ok(Probed { defaults, ..probed });
     }
     // One that may not be taken out must not make leftovers of the rest.
-    let mut defaults = HashSet::new();
-    for part in parts.chunks(1).take(MAX_SINGLE_PROBES) {
-        defaults.extend(probe(part).await?.into_iter().flatten());
+    for &(part, leaves) in parts.iter().take(MAX_SINGLE_PROBES) {
+        match take_out(&[(part, leaves)]).await? {
+            Ok(defaults) => probed.defaults.extend(defaults),
+            Err(code) => probed.lasting.extend((code == 422).then(|| part.clone())),
+        }
     }
-    Ok(defaults)
+    Ok(probed)
 }

@@ -28,7 +28,7 @@ pub fn find(Applied { live, result, manager, .. }: &Applied<'_>) -> Vec<Pruned> 
     pruned
 }
 
-fn declared<'a>(object: &Object<'a>, manager: &str) -> FieldSet<'a> {
+pub fn declared<'a>(object: &Object<'a>, manager: &str) -> FieldSet<'a> {
     let entry = object.entries().iter().find(|entry| entry.manager.applies_object() && entry.manager.name == manager);
     entry.map(Entry::set).unwrap_or_default()
 }

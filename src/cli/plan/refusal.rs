@@ -72,8 +72,8 @@ fn without_values(status: &Status) -> String {
         status.details.iter().flat_map(|it| &it.causes).map(|it| &*it.field).filter(|it| !it.is_empty()).collect();
     let place = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
     format!(
-        "It is refused with {} {}{place}. The message may quote the Secret; `kubectl apply --server-side --dry-run=server` shows it.",
-        status.code, status.reason
+        "It is refused with {}{place}. The message may quote the Secret; `kubectl apply --server-side --dry-run=server` shows it.",
+        format!("{} {}", status.code, status.reason).trim_end()
     )
 }
 

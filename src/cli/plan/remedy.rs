@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover};
+use kube::core::Status;
+
+use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover, prunes};
 use crate::{
+    change::Located,
     cli::{session::Session, values::Owner},
     facts::Facts,
-    fields::{Entry, Manager, Path},
+    fields::{Entry, Manager, Path, Step},
     glob::{Pattern, Patterns},
     guards::{Inspection, Remedy, StoredCase, migration},
     kubernetes::KeyKind,
-    object::Stored,
+    object::{Object, Stored},
     policy::{MigrateRule, Policy, Stray, draft::Draft},
     text::{shell_word, summarize},
 };
@@ -31,6 +34,11 @@ pub fn all(session: &Session, applied: &Applied<'_>, conflicts: &[Conflict], lef
     let count = facts.catalog.get(&live.subject.resource).and_then(|kind| kind.count_path(&live.subject.version));
 
     let mut remedies = Vec::new();
+    let (lasting, leftovers): (Vec<_>, Vec<_>) = leftovers.iter().partition(|it| it.is_lasting);
+    if !lasting.is_empty() {
+        let fields = summarize(lasting.iter().map(|it| &it.shown.field));
+        remedies.push(format!("Declare {fields} in the manifest. The API server refuses to have that removed."));
+    }
     let (mut of_strays, mut of_controllers) = (BTreeMap::<&str, Vec<Path>>::new(), BTreeMap::<&str, Vec<Path>>::new());
     let contested = conflicts.iter().filter_map(|it| Some((it.path.as_ref()?, &it.shown.owners, true)));
     for (path, owners, is_conflict) in contested.chain(leftovers.iter().map(|it| (&it.path, &it.shown.owners, false))) {
@@ -82,6 +90,24 @@ pub fn for_invalid(policy: &Policy, Stored { subject, object }: &Stored<'_>, man
         })
     };
     object.entries().iter().filter(|entry| policy.stray(&entry.manager, manager).is_some()).filter_map(remedy).collect()
+}
+
+/// It can also be invalid for what it no longer declares. Only fields at or under one that `refusal` blames count.
+pub fn for_pruned(live: &Object<'_>, manifest: &Object<'_>, manager: &str, refusal: &Status) -> Option<String> {
+    let causes = refusal.details.iter().flat_map(|it| &it.causes);
+    // A cause is spelled like `spec.containers[0].image`.
+    let blamed: Vec<Vec<&str>> =
+        causes.map(|it| it.field.split('.').filter_map(|step| step.split('[').next()).collect()).collect();
+    let is_blamed = |path: &Path| {
+        let names: Vec<&str> = path.steps().iter().filter_map(Step::name).collect();
+        blamed.iter().any(|field| names.starts_with(field))
+    };
+    let is_dropped =
+        |path: &Path| Located::value_at(live, path).is_some() && Located::value_at(manifest, path).is_none();
+    let mut pruned = prunes::declared(live, manager).leaves();
+    pruned.retain(|path| is_blamed(path) && is_dropped(path) && live.owners_of(path).count() == 1);
+    (!pruned.is_empty())
+        .then(|| format!("Declare {} in the manifest, since the apply prunes that.", summarize(&pruned)))
 }
 
 fn entry_of(owner: &Owner) -> Manager<'_> {
@@ -149,10 +175,13 @@ fn for_controller(
     fields: &[Path],
 ) -> String {
     let (subject, repair) = (&stored.subject, format!("fieldwarden repair {}", stored.subject.as_arguments()));
-    let mut rules = policy.holds_on(subject).filter(|rule| rule.lists_setter(setter) && rule.is_deployer(manager));
+    let mut rules = policy
+        .holds_on(subject)
+        .filter(|rule| rule.lists_setter(setter) && rule.is_deployer(manager) && rule.selects(&[&stored.object]));
     if let Some(rule) = rules.find(|rule| fields.iter().all(|path| rule.fields.iter().any(|it| it.leads_through(path))))
     {
-        return format!("Rule {:?} is for that. Once it enforces, run: {repair}", rule.name);
+        let run = if rule.is_enforced() { "Run" } else { "Once it enforces, run" };
+        return format!("Rule {:?} is for that. {run}: {repair}", rule.name);
     }
     if policy.replicas.appliers.matches(setter) {
         return format!("{setter} deploys this object too. Leave it to one tool.");

@@ -27,10 +27,13 @@ pub fn obstacle(rule: &MigrateRule, stored: &Stored<'_>, findings: &[Finding]) -
         [] => format!("{to} has no Apply entry: it has never applied it, or has lost all that it had. Apply once, with force if need be"),
         [_, _, ..] => format!("several appliers match {to}. Name one"),
         _ if old().all(|entry| entry.manager.is_apply()) => "only an Update entry is handed over. Have that manager apply without them".into(),
-        [only] if old().all(|entry| entry.manager.api_version != subject.api_version()) || only.manager.api_version != subject.api_version() => {
+        [only] if old().all(|entry| entry.manager.api_version != only.manager.api_version) => {
+            format!("it wrote in another version than {to}'s {}. Declare that in the manifest, or remove it by hand", only.manager.api_version)
+        }
+        [only] if only.manager.api_version != subject.api_version() => {
             format!("both entries have to be in the version that is read, {}. Name the type as plural.version.group", subject.api_version())
         }
-        _ => "they are exceptions: a count, a restart, a subresource's fields, part of another manager's item, or what a rule keeps".into(),
+        _ => "they are exceptions: a count, a restart, a subresource's fields, part of another manager's item or struct, what cannot be removed, or what a rule keeps".into(),
     };
     Some(StoredFinding {
         check: Check::Migration(migration::Check::LegacyEntry).to_string(),

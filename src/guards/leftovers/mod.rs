@@ -122,6 +122,6 @@ fn finding(case: StoredCase<'_, '_>, deployer: &Manager<'_>, entry: &Entry<'_>) 
         manager: Some(name.into()),
         since: Some(manager.time.to_string()).filter(|time| !time.is_empty()),
     };
-    let problem = Problem { stray, manager: name, deployer, fields: &fields };
+    let problem = Problem { stray, manager, deployer, fields: &fields };
     Some(Finding::new(&problem, subject, policy.mode, parties, Remedy::Tell))
 }

@@ -12,7 +12,7 @@ use crate::{
 
 pub(super) struct Problem<'p> {
     pub stray: Stray,
-    pub manager: &'p str,
+    pub manager: &'p Manager<'p>,
     pub deployer: &'p Manager<'p>,
     pub fields: &'p [Path],
 }
@@ -26,7 +26,7 @@ impl Violation for Problem<'_> {
     }
 
     fn words(&self, subject: &Subject<'_>) -> Words {
-        let Self { stray, manager, deployer, fields } = self;
+        let Self { stray, manager: Manager { name: manager, api_version, .. }, deployer, fields } = self;
         let (fields, applier) =
             (summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path))), &deployer.name);
         let problem = match stray {
@@ -42,6 +42,12 @@ impl Violation for Problem<'_> {
                 problem,
                 "What the manifest does not declare stays: put it there, or remove it by hand.",
             );
+        }
+        if *api_version != deployer.api_version {
+            let advice = format!(
+                "It wrote in {api_version}, so that cannot be handed over: declare it in the manifest, or remove it by hand."
+            );
+            return Words::new(problem, advice);
         }
         let command = format!(
             "fieldwarden repair {} --from {} --to {}",

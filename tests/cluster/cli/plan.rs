@@ -213,6 +213,19 @@ fn a_refusal_is_told_as_the_deploy_would_meet_it() {
     ns.by("other").apply(&config_map("stranger").label("a", "b")).ok();
     fails(&[service("updated", 80), config_map("stranger")], "--take-ownership");
 
+    let anothers = config_map("anothers").with("/data/a", "1");
+    ns.by("helm")
+        .apply(
+            &anothers
+                .clone()
+                .annotation("meta.helm.sh/release-name", "db")
+                .annotation("meta.helm.sh/release-namespace", "data"),
+        )
+        .ok();
+    let ours = service("updated", 80).label("app.kubernetes.io/instance", "web");
+    fails(&[ours.clone(), anothers.clone()], "It exists and belongs to the release data/db");
+    planned(&[ours, anothers.label("app.kubernetes.io/instance", "db")]).ok();
+
     let homeless = [config_map("absent"), deployment("absent")].map(|it| it.with("/metadata/namespace", "absent"));
     fails(&homeless, "2 denials");
 }
@@ -227,4 +240,49 @@ fn progress_is_shown_on_a_terminal_and_kept_out_of_a_pipe() {
     assert!(screen.contains("2 of 3 objects planned"), "{screen:?}");
     let piped = plan(&shared().plane, &ns, "--manager helm", &input).ok();
     assert!(!(piped.stdout + &piped.stderr).contains("objects planned"));
+}
+
+#[test]
+fn a_leftover_that_cannot_be_removed_is_to_be_declared_and_no_repair_breaks_the_deploy() {
+    let (plane, ns) = (&shared().plane, namespace("plan"));
+    let claim = named("v1", "PersistentVolumeClaim", "c").with("/spec", objects::claim_template("c")["spec"].clone());
+    let edit = json!({"spec": {"storageClassName": "fast"}}).label("edited", "x");
+    ns.by("helm").apply(&claim).ok();
+    ns.by("kubectl-patch").merge(&claim, &edit).ok();
+    let planned = || json_of(&plan(plane, &ns, "--manager helm -o json", &claim.to_string()))["objects"][0].clone();
+    let remedies = planned()["remedies"].clone();
+    assert!(remedies.text("/0").starts_with("Declare .spec.storageClassName in the manifest."), "{remedies}");
+    assert!(remedies.text("/1").ends_with("--to helm --field metadata.labels.edited"), "{remedies}");
+
+    fieldwarden(plane, &format!("repair pvc/c -n {} --from kubectl-patch --to helm", ns.namespace)).ok();
+    let stored = ns.by("helm").apply(&claim).ok();
+    assert_eq!((stored.text("/spec/storageClassName"), stored.label_value("edited")), ("fast", ""));
+
+    let dropped = claim.clone().with("/metadata/name", "dropped");
+    ns.by("helm").apply(&dropped.clone().with("/spec/storageClassName", "fast")).ok();
+    let output = plan(plane, &ns, "--manager helm", &dropped.to_string());
+    assert!(
+        output.stdout.contains("Declare .spec.storageClassName in the manifest, since the apply prunes"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_hand_edit_in_another_api_version_is_a_leftover_that_no_command_is_offered_for() {
+    let (plane, ns) = (&shared().plane, namespace("plan"));
+    let spec = objects::hpa(&deployment("absent"), 1)["spec"].clone().without("/minReplicas");
+    let [older, newer] = ["autoscaling/v1", "autoscaling/v2"].map(|it| named(it, "HorizontalPodAutoscaler", "h"));
+    let manifest = older.with("/spec", spec);
+    ns.by("helm").apply(&manifest).ok();
+    ns.by("kubectl-patch").merge(&newer, &json!({"spec": {"minReplicas": 4}})).ok();
+    let planned = json_of(&plan(plane, &ns, "--manager helm -o json", &manifest.to_string()))["objects"][0].clone();
+    assert_eq!(fields(&planned["leftovers"]), [".spec.minReplicas"]);
+    assert!(planned.text("/remedies/0").starts_with("Declare what kubectl-patch set"), "{planned}");
+    for (command, part) in [
+        ("audit hpa", "It wrote in autoscaling/v2"),
+        ("repair hpa/h --from kubectl-patch --to helm", "another version than helm's"),
+    ] {
+        let output = fieldwarden(plane, &format!("{command} -n {}", ns.namespace));
+        assert!(output.stdout.contains(part), "{output:?}");
+    }
 }
