@@ -108,6 +108,11 @@ fn a_refused_rule_keeps_neither_the_others_nor_a_new_ca_from_being_registered() 
     );
     is_guarded(&server);
     assert!(server.metric("registered", &[]) == 0 && !install.entry("keys")["rules"].to_string().contains("nodes"));
+    let has_ca = || !install.entry("enforced-keys").text("/clientConfig/caBundle").is_empty();
+    wait_until("the CA", has_ca);
+    let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
+    plane.admin.patch("json", &Install::shells()[1], &wipe).ok();
+    wait_until("the CA to be back", has_ca);
 
     // Here it refuses something that no choice of resources avoids, while the CA is replaced.
     drop((server, proxy));

@@ -119,6 +119,16 @@ struct Refusal {
     /// Whether all that can be registered is. Otherwise a passing fault may have been in the way.
     is_final: bool,
     at: Instant,
+    /// Of the configuration, as it was left.
+    version: Option<String>,
+}
+
+impl Refusal {
+    /// What someone has undone since, such as the CA, is put back without the long wait.
+    fn pause(&self, version: Option<&str>, differences: &[Difference]) -> Duration {
+        let is_tampered_with = version != self.version.as_deref() && differences.contains(&Difference::Other);
+        if is_tampered_with { HEALING_PAUSE } else { RETRY_REFUSED }
+    }
 }
 
 impl Shell {
@@ -161,7 +171,10 @@ impl Shell {
         let is_overdue = self.differs_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
             && live.is_policy_current.load(Ordering::Acquire);
         let is_due = self.owes_write || is_overdue || differences.contains(&Difference::Other);
-        if !is_due || self.refusal.as_ref().is_some_and(|refusal| refusal.at.elapsed() < RETRY_REFUSED) {
+        let waits = |refusal: &Refusal| {
+            refusal.at.elapsed() < refusal.pause(stored.resource_version().as_deref(), &differences)
+        };
+        if !is_due || self.refusal.as_ref().is_some_and(waits) {
             return;
         }
 
@@ -226,7 +239,8 @@ impl Shell {
         }
         let message = printable(&format!("{outcome}: {cause}"));
         events.post(Notice { object, event: Event::Warning("RegistrationRefused"), message });
-        self.refusal = Some(Refusal { cause, outcome, is_final, at: Instant::now() });
+        let version = self.stored.as_ref().and_then(ResourceExt::resource_version);
+        self.refusal = Some(Refusal { cause, outcome, is_final, at: Instant::now(), version });
     }
 }
 
@@ -252,4 +266,23 @@ fn difference(stored: &DynamicObject, all: &[Part], part: &Part) -> Option<Diffe
     let is_still_ours =
         ours.and_then(|entry| entry.fields_v1.as_ref()).is_some_and(|fields| part.is_owned_in(&fields.0, hook));
     (!part.has_own_settings(hook)).then_some(if is_still_ours { Difference::Sibling } else { Difference::Other })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_third_partys_edit_shortens_the_wait_after_a_refusal() {
+        let refusal = Refusal {
+            cause: String::new(),
+            outcome: String::new(),
+            is_final: true,
+            at: Instant::now(),
+            version: Some("1".into()),
+        };
+        let cases = [("1", Difference::Other), ("2", Difference::Sibling), ("2", Difference::Other)];
+        let pauses = cases.map(|(version, difference)| refusal.pause(Some(version), &[difference]));
+        assert_eq!(pauses, [RETRY_REFUSED, RETRY_REFUSED, HEALING_PAUSE]);
+    }
 }
