@@ -254,6 +254,18 @@ fn review_pairs_the_objects_of_a_rendered_chart_with_the_stored_ones() {
     );
     assert!(review(&old, "--as-group ops", &chart).ok().stdout.ends_with("3 objects: 3 allowed.\n"));
 
+    for unset in [json!(""), Value::Null] {
+        let new = gold.clone().with("/metadata/namespace", unset).to_string();
+        for (old, more) in [
+            (list(&[secret("a"), secret("b")]), "-n shop"),
+            (stored(gold.clone(), "shop"), ""),
+            (old.clone(), "-n shop"),
+        ] {
+            let output = review(&old, more, &new);
+            assert!(output.stdout.contains("ConfigMap shop/web"), "{output:?}");
+        }
+    }
+
     let twice = list(&[stored(gold.clone(), "shop"), stored(config_map("web"), "other")]);
     review(&twice, "", &gold.to_string()).fails_with("has ConfigMap \"web\" more than once");
     review(&twice, "-n shop", &gold.to_string()).ok();

@@ -25,13 +25,13 @@ impl Writer<'_> {
             if (&old["kind"], &old["metadata"]["name"]) != (&new["kind"], &new["metadata"]["name"]) {
                 return Err("the old and the new differ in kind or name, so they are not one object".into());
             }
-            let namespaces = old["metadata"]["namespace"].as_str().zip(new["metadata"]["namespace"].as_str());
+            let namespaces = meta(old, "namespace").zip(meta(&new, "namespace"));
             if namespaces.is_some_and(|(old, new)| old != new) {
                 return Err("the old and the new differ in namespace, so they are not one object".into());
             }
             // The API server fills these in on an update.
             for field in ["namespace", "uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"] {
-                if let (None, Some(value)) = (new["metadata"].get(field), old["metadata"].get(field)) {
+                if let (None, Some(value)) = (meta(&new, field), meta(old, field)) {
                     new["metadata"][field] = value.clone();
                 }
             }
@@ -45,7 +45,7 @@ impl Writer<'_> {
         let plural =
             self.resource.map_or_else(|| usual_plural(kind), |resource| Resource::named(resource).plural.into());
         let is_namespaced = Catalog::built_in().find(group, kind).map(|kind| kind.namespaced);
-        let given = new["metadata"]["namespace"].as_str().or(self.namespace);
+        let given = meta(&new, "namespace").and_then(Value::as_str).or(self.namespace.filter(|it| !it.is_empty()));
         let namespace =
             given.filter(|_| is_namespaced != Some(false)).or(is_namespaced.unwrap_or(false).then_some("default"));
 
@@ -68,6 +68,11 @@ impl Writer<'_> {
         });
         Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string())
     }
+}
+
+/// A chart renders an unset value as a null or an empty text, and to the API server both are absent.
+fn meta<'v>(object: &'v Value, field: &str) -> Option<&'v Value> {
+    object["metadata"].get(field).filter(|value| !value.is_null() && *value != "")
 }
 
 /// Defaults a missing count to 1, as the API server would, where the write leaves no sign that the
