@@ -13,7 +13,7 @@ use crate::{
     },
     facts::{Caches, Facts, Installation, Query},
     guards::{self, Depth, Finding, Inspection, StoredCase},
-    kubernetes::{Kind, Resource},
+    kubernetes::{Kind, Resource, may_be_a_kind},
     object::{Object, Stored},
     policy::Policy,
 };
@@ -34,6 +34,8 @@ pub struct Audit<'a> {
     pub installation: &'a Installation,
     pub inspection: Inspection,
     pub extent: Extent<'a>,
+    /// Whether to fill [`Summary::owner_kinds`], whose size users' references decide.
+    pub notes_owner_kinds: bool,
 }
 
 /// Which kinds an audit reads.
@@ -166,7 +168,7 @@ impl Audit<'_> {
                 && !self.installation.excludes(&subject.namespace)
         };
         for Stored { subject, object } in objects.iter().filter(is_judged) {
-            for reference in object.references() {
+            for reference in object.references().into_iter().filter(|it| may_be_a_kind(&it.api_version, &it.kind)) {
                 let kind = (reference.api_version, reference.kind);
                 if summary.owner_kinds.len() < MAX_KINDS || summary.owner_kinds.contains_key(&kind) {
                     summary.owner_kinds.entry(kind).or_default().insert(subject.home().into());
@@ -186,7 +188,9 @@ impl Audit<'_> {
         let Self { policy, installation, inspection, .. } = *self;
         let mut all: Vec<Stored<'_>> = objects.into_iter().map(|object| Stored::new(kind, object)).collect();
         all.retain(|stored| !installation.always_excludes(&stored.subject.namespace));
-        self.note_owner_kinds(&all, summary);
+        if self.notes_owner_kinds {
+            self.note_owner_kinds(&all, summary);
+        }
         // A list is ordered by namespace, so what was learnt of one is of no use after it.
         for group in all.chunk_by(|a, b| a.subject.home() == b.subject.home()) {
             let home = group[0].subject.home();
@@ -220,11 +224,13 @@ impl Summary {
     pub fn note(&mut self, what: &dyn std::fmt::Display, error: &LookupError) {
         // An error can name an object, so an outage could otherwise add one for each.
         const MAX_GAPS: usize = 200;
+        const MAX_GAP_BYTES: usize = 2048;
         if self.gaps.len() < MAX_GAPS {
-            self.gaps.insert(match error {
+            let gap = match error {
                 LookupError::Forbidden { .. } => error.to_string(),
                 _ => format!("failed to read {what}: {error}"),
-            });
+            };
+            self.gaps.insert(gap[..gap.floor_char_boundary(MAX_GAP_BYTES)].into());
         }
     }
 }

@@ -16,7 +16,9 @@ use crate::{
 };
 
 const CREATES: usize = 2000;
-const ROUNDS: usize = 5;
+/// The API server slows down as it fills and whenever it collects garbage, so rounds are short and many.
+const ROUNDS: usize = 33;
+const CREATES_IN_A_ROUND: usize = 400;
 
 struct Operator {
     client: Client,
@@ -54,20 +56,31 @@ pub fn run() {
 
     for (name, child) in [("Secrets", secret as fn(&str) -> Value), ("Pods", pod)] {
         let before = server.metric("lookups_total", &[]);
-        let rates = [(); ROUNDS].map(|()| [&floor, &stand_in, &guarded].map(|operator| operator.rate(child, CREATES)));
-        let lookups = (server.metric("lookups_total", &[]) - before) as f64 / ROUNDS as f64;
-        let ratio = median(rates.iter().map(|[floor, _, guarded]| guarded / floor).collect());
+        let rate = guarded.rate(child, CREATES);
+        let lookups = server.metric("lookups_total", &[]) - before;
         println!(
-            "{CREATES} {name} by 16 clients: {lookups:.0} lookups {}, {:.0} a second, {:.0}% of a floor webhook's {}",
-            target(lookups <= CREATES as f64 / 20.0, "one for 20"),
-            median(rates.iter().map(|[.., guarded]| *guarded).collect()),
-            ratio * 100.0,
-            target(ratio >= 0.9, "90%")
+            "{CREATES} {name} by 16 clients: {rate:.0} a second, {lookups} lookups {}",
+            target(lookups as f64 <= CREATES as f64 / 20.0, "one for 20")
         );
-        let ratio = median(rates.iter().map(|[floor, stand_in, _]| stand_in / floor).collect());
-        println!("  The floor behind our entries: {:.0}%", ratio * 100.0);
+        let rates: Vec<_> = (0..ROUNDS).map(|round| in_turn([&floor, &stand_in, &guarded], child, round)).collect();
+        let [stand_in, guarded] = [1, 2].map(|arm| median(rates.iter().map(|it| it[arm] / it[0]).collect()));
+        println!(
+            "  {:.0}% of a floor webhook's rate {}; the floor behind our entries {:.0}%",
+            guarded * 100.0,
+            target(guarded >= 0.9, "90%"),
+            stand_in * 100.0
+        );
     }
     dangling_in_a_flood(&server, &guarded);
+}
+
+/// Each one's rate. A different one starts each round.
+fn in_turn(operators: [&Operator; 3], child: fn(&str) -> Value, round: usize) -> [f64; 3] {
+    let mut rates = [0.0; 3];
+    for arm in (0..3).map(|offset| (round + offset) % 3) {
+        rates[arm] = operators[arm].rate(child, CREATES_IN_A_ROUND);
+    }
+    rates
 }
 
 fn dangling_in_a_flood(server: &Server, Operator { client, owner }: &Operator) {

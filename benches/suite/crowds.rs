@@ -37,7 +37,11 @@ pub fn run() {
         stored = size;
         creates_among(&plane, &server, &crowded, size);
     }
-    verdicts_beside_a_crowd(&crowded, &other);
+    // Each overlaps, and so needs a lookup that only warns.
+    verdicts_beside(&crowded, &other, "overlapping Deployments", |number| {
+        workload(&format!("old-{}", number % 2000), 1).with("/metadata/name", unique("copy"))
+    });
+    beside_a_dead_api(&crowded, &other);
     large_pages(&plane, &bulky);
     drop(server);
     audit_of_many_labels(&plane, &labelled);
@@ -85,9 +89,19 @@ fn creates_among(plane: &ControlPlane, server: &Server, ns: &Client, size: usize
     println!("  Overlaps within one file: {found} of 50 found {}", target(found == 50, "all"));
 }
 
-/// Every create in the crowd overlaps, so that each needs a lookup that only warns.
-fn verdicts_beside_a_crowd(crowded: &Client, other: &Client) {
-    let scaled = deployment("scaled").replicas(2).annotation("fieldwarden.io/replicas", "hold");
+fn beside_a_dead_api(crowded: &Client, other: &Client) {
+    let api = objects::dead_api("dead.example.com");
+    crowded.create(&api).ok();
+    crowded.wait_for(&api, |stored| stored.text("/status/conditions/0/status") == "False");
+    verdicts_beside(crowded, other, "owners in a dead API", |_| {
+        let owner = |_| json!({"apiVersion": "dead.example.com/v1", "kind": "Thing", "name": unique("owner"), "uid": unique("uid")});
+        config_map(&unique("child")).owned_by(&(0..32).map(owner).collect::<Vec<_>>())
+    });
+    crowded.delete(&api).ok();
+}
+
+fn verdicts_beside(crowded: &Client, other: &Client, what: &str, manifest: fn(usize) -> Value) {
+    let scaled = deployment(&unique("scaled")).replicas(2).annotation("fieldwarden.io/replicas", "hold");
     other.by("helm").apply(&scaled).ok();
     let trial = |number: usize| {
         let [gone, heir] = ["gone", "heir"].map(|name| other.create(&config_map(&unique(name))).ok());
@@ -103,8 +117,7 @@ fn verdicts_beside_a_crowd(crowded: &Client, other: &Client) {
     let crowd = |number: usize| {
         let mut creates = 0;
         while !is_over.load(Ordering::Relaxed) && creates < 500 {
-            let copy = workload(&format!("old-{}", number * 50 + creates), 1).with("/metadata/name", unique("copy"));
-            crowded.dry_run().create(&copy).ok();
+            crowded.dry_run().create(&manifest(number * 50 + creates)).ok();
             creates += 1;
         }
         creates
@@ -117,7 +130,7 @@ fn verdicts_beside_a_crowd(crowded: &Client, other: &Client) {
     });
     let wrong = verdicts.iter().filter(|is_right| !**is_right).count();
     println!(
-        "Beside {creates} creates by 40 clients: {wrong} of {} verdicts wrong {}",
+        "Beside {creates} creates by 40 clients, with {what}: {wrong} of {} verdicts wrong {}",
         verdicts.len(),
         target(wrong == 0, "none")
     );
@@ -148,9 +161,13 @@ fn audit_of_many_labels(plane: &ControlPlane, ns: &Client) {
             .with("/metadata/labels", labels.clone())
             .with("/spec/template/metadata/labels", labels)
     };
+    for number in 0..100 {
+        let owner = json!({"apiVersion": "v1", "kind": format!("K{number}").repeat(300_000), "name": "a", "uid": "1"});
+        ns.create(&config_map(&format!("long-kind-{number}")).owned_by(&[owner])).ok();
+    }
     // The second round overfills the index of selectors.
     for (kinds, what) in [
-        (&["Deployment"][..], "160 Deployments of 3,000 labels"),
+        (&["Deployment"][..], "100 references of 1 MB and 160 Deployments of 3,000 labels"),
         (&["StatefulSet", "DaemonSet"], "320 more such workloads"),
     ] {
         for kind in kinds {

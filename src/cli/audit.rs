@@ -13,8 +13,9 @@ use super::{
     unreadable_owners,
 };
 use crate::{
-    cluster::{discovery, schemas},
-    guards::Inspection,
+    cluster::{discovery, listing::Listing, schemas},
+    guards::{Depth, Inspection},
+    kubernetes::Resource,
 };
 
 /// Find what is already wrong in a cluster. Changes nothing, and needs no install
@@ -75,7 +76,8 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         });
         let rows: Vec<_> = rows.await?.into_iter().flatten().collect();
         let status = session.exit_code(!rows.is_empty());
-        print(&open_reports::render(rows, &session.summary, session.namespace.as_deref())?)?;
+        let terminating = terminating_namespaces(&session).await;
+        print(&open_reports::render(rows, &session.summary, session.namespace.as_deref(), &terminating)?)?;
         return Ok(status);
     }
     let findings = session.audit(Inspection::Everything, &kinds, |_, object, findings| {
@@ -113,6 +115,18 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         );
     })?;
     Ok(session.exit_code(!report.findings.is_empty()))
+}
+
+/// As far as they can be read.
+async fn terminating_namespaces(session: &Session) -> Vec<String> {
+    let (catalog, mut names) = (session.caches.catalog.load_full(), Vec::new());
+    let Some(kind) = catalog.get(&Resource::named("namespaces")) else { return names };
+    let mut listing = Listing::new(&session.lookups, session.selection(kind, Depth::Metadata));
+    while let Ok(Some(batch)) = listing.next().await {
+        let objects = batch.objects().unwrap_or_default();
+        names.extend(objects.iter().filter(|it| it.is_terminating()).map(|it| it.meta_text("name").to_string()));
+    }
+    names
 }
 
 /// What `check` warns of, and the resource names and paths that only a cluster can show to be wrong.

@@ -1,6 +1,11 @@
 //! kubectl's flags, which all cluster commands take.
 
-use std::{io::Write, path::PathBuf, time::Duration};
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use kube::Client;
 
@@ -11,13 +16,13 @@ use crate::{cluster::connection::locate, text::printable};
 pub struct Connection {
     /// [default: KUBECONFIG, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<OsString>,
     /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// [default: the context's]
     #[arg(short, long, value_name = "NS")]
-    pub namespace: Option<String>,
+    namespace: Option<String>,
     /// Only objects with these labels, such as app=web,tier!=db
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub selector: Option<LabelSelector>,
@@ -37,15 +42,17 @@ pub struct Connection {
 
 /// A bare number is seconds, as for kubectl.
 fn parse_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+    // As good as for ever, and no deadline overflows.
+    const LONGEST: Duration = Duration::from_hours(24 * 365);
+    Ok(text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))?.min(LONGEST))
 }
 
 impl Connection {
     pub async fn client(&self) -> Result<Client, Error> {
-        let mut location = locate(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
-        if self.user.is_some() {
-            let identity = &mut location.config.auth_info;
-            identity.impersonate.clone_from(&self.user);
+        let mut location = locate(self.kubeconfig.as_deref().map(Path::new), self.context.as_deref()).await?;
+        let identity = &mut location.config.auth_info;
+        identity.impersonate = self.user.clone().filter(|user| !user.is_empty()).or(identity.impersonate.take());
+        if !self.groups.is_empty() {
             identity.impersonate_groups = Some(self.groups.clone());
         }
         let tell = |news: &str| {
@@ -53,6 +60,10 @@ impl Connection {
             let _ = writeln!(std::io::stderr(), "{}", printable(news));
         };
         Ok(location.for_command(Some(self.request_timeout).filter(|timeout| !timeout.is_zero()), tell)?)
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|name| !name.is_empty())
     }
 
     /// Refuses `-l` beside an object's name, as kubectl does.

@@ -62,13 +62,21 @@ impl Row {
 }
 
 /// A List with a report for each namespace that was read. A clean one gets an empty report, which replaces its last.
-pub fn render(rows: Vec<Row>, summary: &Summary, namespace: Option<&str>) -> serde_json::Result<String> {
+/// Nothing can be created in those that are `terminating`.
+pub fn render(
+    rows: Vec<Row>,
+    summary: &Summary,
+    namespace: Option<&str>,
+    terminating: &[String],
+) -> serde_json::Result<String> {
     let home = namespace.unwrap_or(CLUSTER_SCOPE);
     let scopes = summary.namespaces.iter().map(String::as_str).chain([home]);
     let mut results: BTreeMap<String, Vec<Value>> = scopes.map(|scope| (scope.into(), Vec::new())).collect();
     for Row { namespace, result } in rows {
-        results.entry(namespace).or_default().push(result);
+        // An audit of one namespace reads its Namespace too, and must not replace the cluster's report for that.
+        results.entry(if namespace == CLUSTER_SCOPE { home.into() } else { namespace }).or_default().push(result);
     }
+    results.retain(|namespace, _| !terminating.contains(namespace));
     let gap = |cause: &String| json!({"policy": "audit/unread", "rule": "unread", "category": "audit", "result": "error", "message": shortened(cause)});
     let timestamp = json!({"seconds": Timestamp::now().as_second(), "nanos": 0});
     for results in results.values_mut() {
@@ -131,7 +139,7 @@ mod tests {
     fn a_namespace_with_too_many_findings_gets_several_reports() {
         let row = |_| Row { namespace: "shop".into(), result: json!({"result": "fail", "message": "x".repeat(4000)}) };
         let list: Value =
-            serde_json::from_str(&render((0..300).map(row).collect(), &Summary::default(), Some("shop")).unwrap())
+            serde_json::from_str(&render((0..300).map(row).collect(), &Summary::default(), Some("shop"), &[]).unwrap())
                 .unwrap();
         let reports = list["items"].as_array().unwrap();
         let names: Vec<&Value> = reports.iter().map(|report| &report["metadata"]["name"]).collect();

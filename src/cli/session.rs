@@ -62,8 +62,7 @@ impl Session {
             .await
             .map_err(|error| format!("cannot reach the cluster: {}", cluster::describe(&error)))?;
         let mut session = Self {
-            namespace: (!all_namespaces)
-                .then(|| connection.namespace.clone().unwrap_or_else(|| client.default_namespace().into())),
+            namespace: (!all_namespaces).then(|| connection.namespace().unwrap_or(client.default_namespace()).into()),
             selector: connection.selector.clone(),
             lookups: Lookups::for_command(client),
             caches: Caches::default(),
@@ -160,6 +159,7 @@ impl Session {
             labels: self.selector.as_ref().map(|selector| &*selector.text),
             installation: &self.installation,
             inspection,
+            notes_owner_kinds: true,
             extent: match kinds {
                 [] if inspection == Inspection::Ownership => Extent::Guarded,
                 [] => Extent::Everything,

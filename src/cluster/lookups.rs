@@ -22,7 +22,7 @@ use super::{
 use crate::{
     facts::{Answer, Facts, Metadata, ObjectKey, Query, Workload},
     guards::Depth,
-    kubernetes::{Catalog, Kind, Resource, is_spelling_of, split_api_version},
+    kubernetes::{Catalog, Kind, Resource, is_spelling_of, may_be_a_kind, split_api_version},
     object::Object,
 };
 
@@ -230,6 +230,9 @@ impl Lookups {
     ) -> Result<Option<Kind>, LookupError> {
         if let Some(known) = catalog.find(split_api_version(api_version).0, name) {
             return Ok(Some(known.clone()));
+        }
+        if !may_be_a_kind(api_version, name) {
+            return Ok(None);
         }
         Ok(self.kinds_in(api_version).await?.into_iter().find(|kind| is_spelling_of(&kind.name, name)))
     }

@@ -91,6 +91,7 @@ async fn once(live: &Live, lookups: &Lookups) -> kube::Result<()> {
         installation,
         inspection: Inspection::Everything,
         extent: Extent::Guarded,
+        notes_owner_kinds: false,
     };
     let mut tally = Tally::default();
     let summary = audit.run(&mut tally).await;

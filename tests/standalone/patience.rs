@@ -13,12 +13,17 @@ use axum::{
     response::IntoResponse,
     routing::any,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Output, binary, mock_server, run, scratch_dir};
 
 /// Also gives the headers of each request. With no `status`, there is never an answer, and a 200 never gets its body.
 fn audit_against(status: Option<u16>, flags: &[&str]) -> (Output, Vec<HeaderMap>) {
+    audit_as(|_| json!({}), status, flags)
+}
+
+/// `user` makes the kubeconfig's user from the server's address.
+fn audit_as(user: fn(String) -> Value, status: Option<u16>, flags: &[&str]) -> (Output, Vec<HeaderMap>) {
     let requests = Arc::new(Mutex::new(Vec::new()));
     let seen = requests.clone();
     let answer = move |headers: HeaderMap| async move {
@@ -34,11 +39,15 @@ fn audit_against(status: Option<u16>, flags: &[&str]) -> (Output, Vec<HeaderMap>
     let config = json!({
         "current-context": "a",
         "clusters": [{"name": "a", "cluster": {"server": format!("https://{address}"), "certificate-authority": "ca"}}],
-        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "users": [{"name": "a", "user": user(format!("https://{address}"))}],
     });
     fs::write(folder.join("ca"), certificate).unwrap();
     fs::write(folder.join("config"), config.to_string()).unwrap();
-    let output = run(Command::new(binary()).arg("audit").args(flags).env("KUBECONFIG", folder.join("config")), "");
+    let output = run(
+        Command::new(binary()).arg("audit").args(flags).current_dir(&folder).env("KUBECONFIG", folder.join("config")),
+        "",
+    );
     assert_eq!(output.code, Some(2), "{output:?}");
     (output, std::mem::take(&mut requests.lock().unwrap()))
 }
@@ -77,4 +86,21 @@ fn it_names_itself_asks_for_gzip_and_impersonates() {
         ["user-agent", "accept-encoding", "impersonate-user", "impersonate-group"].map(all),
         [concat!("fieldwarden/", env!("CARGO_PKG_VERSION")), "gzip", "ada", "a b"]
     );
+}
+
+#[test]
+fn the_kubeconfigs_groups_stay_under_another_user() {
+    let (_, requests) = audit_as(|_| json!({"as": "bo", "as-groups": ["ops"]}), Some(500), &["--as", "ada"]);
+    assert_eq!(["impersonate-user", "impersonate-group"].map(|name| &requests[0][name]), ["ada", "ops"]);
+}
+
+#[test]
+fn it_gives_up_on_a_silent_oidc_provider_too() {
+    let user = |issuer| {
+        let config = json!({"idp-issuer-url": issuer, "idp-certificate-authority": "ca", "client-id": "a", "refresh-token": "a"});
+        json!({"auth-provider": {"name": "oidc", "config": config}})
+    };
+    let (output, requests) = audit_as(user, None, &[]);
+    output.fails_with("Waiting for the OIDC provider https://127.0.0.1:").fails_with("has not answered in 15 s");
+    assert_eq!(requests.len(), 1);
 }

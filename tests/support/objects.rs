@@ -198,6 +198,14 @@ pub fn crd(group: &str, kind: &str) -> Value {
     named("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}")).with("/spec", spec)
 }
 
+/// An aggregated API whose Service does not exist.
+pub fn dead_api(group: &str) -> Value {
+    let service = json!({"namespace": "default", "name": "absent"});
+    let spec =
+        json!({"group": group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "service": service});
+    named("apiregistration.k8s.io/v1", "APIService", &format!("v1.{group}")).with("/spec", spec)
+}
+
 pub fn cluster_role_binding(name: &str, role: &str, group: &str) -> Value {
     named("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", name)
         .with("/roleRef", json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role}))

@@ -33,6 +33,8 @@ pub enum ConnectError {
     Proxy(&'static str),
     #[error("cannot use the client certificate: {0}")]
     ClientCertificate(String),
+    #[error("cannot log in with the kubeconfig's credential plugin {0:?}: {1}")]
+    Plugin(String, String),
     #[error("cannot set up the API client: {0}")]
     Client(#[from] kube::Error),
 }

@@ -3,11 +3,12 @@
 //! kube can too, but it ignores the provider's CA, needs a client secret, and does not save the new
 //! refresh token. Most providers take each one only once, so kubectl would be logged out.
 
-use std::{collections::HashMap, fs, io::Write, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, fs, io::Write, path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use axum::http::{
-    HeaderValue, Request, Uri,
-    header::{AUTHORIZATION, CONTENT_TYPE},
+    HeaderValue, Request, Response, Uri,
+    header::{AUTHORIZATION, CONTENT_TYPE, LOCATION},
+    uri::Scheme,
 };
 use base64::{
     Engine,
@@ -18,19 +19,23 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Config, client::Body};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::timeout};
 use tower::BoxError;
 
 use super::{
     Location,
+    patience::SILENT_FOR,
     transport::{Transport, data_or_file},
 };
 use crate::{cluster::describe, json::quote};
 
 const ID_TOKEN: &str = "id-token";
+const ISSUER: &str = "idp-issuer-url";
 const REFRESH_TOKEN: &str = "refresh-token";
 /// A token must outlast the request that carries it.
 const MARGIN_SECONDS: f64 = 10.0;
+const MAX_REDIRECTS: usize = 5;
+/// For a whole refresh.
 const PROVIDER_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Oidc {
@@ -52,7 +57,7 @@ impl Oidc {
     pub async fn authorization(&self) -> Result<HeaderValue, BoxError> {
         let mut settings = self.settings.lock().await;
         if !settings.get(ID_TOKEN).is_some_and(is_unexpired) {
-            let granted = settings.refresh().await.map_err(|cause| {
+            let granted = self.refresh(&settings).await.map_err(|cause| {
                 format!("the kubeconfig's OIDC token has expired, and refreshing it failed, so log in again: {cause}")
             })?;
             for (name, new) in granted {
@@ -65,6 +70,17 @@ impl Oidc {
         let mut header = HeaderValue::try_from(format!("Bearer {}", settings.get(ID_TOKEN).unwrap_or_default()))?;
         header.set_sensitive(true);
         Ok(header)
+    }
+
+    async fn refresh(&self, settings: &Settings) -> Result<Vec<(&'static str, String)>, BoxError> {
+        let mut refreshing = pin!(timeout(PROVIDER_TIMEOUT, settings.refresh()));
+        let outcome = if let Ok(outcome) = timeout(SILENT_FOR, &mut refreshing).await {
+            outcome
+        } else {
+            (self.tell)(&format!("Waiting for the OIDC provider {}.", settings.get(ISSUER).unwrap_or_default()));
+            refreshing.await
+        };
+        outcome.map_err(|_| format!("the provider has not answered in {} s", PROVIDER_TIMEOUT.as_secs()))?
     }
 
     fn save(&self, name: &str, old: &str, new: &str) -> Result<(), BoxError> {
@@ -92,9 +108,9 @@ impl Settings {
     /// The new tokens, under the kubeconfig's names for them.
     async fn refresh(&self) -> Result<Vec<(&'static str, String)>, BoxError> {
         let need = |name| self.get(name).ok_or_else(|| format!("it has no {name}"));
-        let (refresh_token, client_id, issuer) = (need(REFRESH_TOKEN)?, need("client-id")?, need("idp-issuer-url")?);
+        let (refresh_token, client_id, issuer) = (need(REFRESH_TOKEN)?, need("client-id")?, need(ISSUER)?);
         let discovery = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
-        let discovered = self.ask(Request::get(discovery).body(String::new())?).await?;
+        let discovered = self.discover(discovery.parse()?).await?;
         let endpoint = discovered["token_endpoint"].as_str().ok_or("the provider names no token_endpoint")?;
 
         let encode =
@@ -108,17 +124,32 @@ impl Settings {
         let in_header = post().header(AUTHORIZATION, format!("Basic {basic}")).body(encode(&grant))?;
         let client = [("client_id", client_id)].into_iter().chain(secret.map(|secret| ("client_secret", secret)));
         let in_body = post().body(encode(&grant.into_iter().chain(client).collect::<Vec<_>>()))?;
-        let granted = match self.ask(in_header).await {
-            Ok(granted) => granted,
-            Err(_) => self.ask(in_body).await?,
-        };
+        let first = self.ask(in_header).await?;
+        let granted = successful(if first.status().is_success() { first } else { self.ask(in_body).await? })?;
         let id_token = granted["id_token"].as_str().ok_or("the provider gave no id_token")?;
         let rotated =
             granted["refresh_token"].as_str().filter(|it| !it.is_empty()).map(|it| (REFRESH_TOKEN, it.into()));
         Ok([(ID_TOKEN, id_token.into())].into_iter().chain(rotated).collect())
     }
 
-    async fn ask(&self, request: Request<String>) -> Result<Value, BoxError> {
+    async fn discover(&self, mut address: Uri) -> Result<Value, BoxError> {
+        for _ in 0..MAX_REDIRECTS {
+            let reply = self.ask(Request::get(&address).body(String::new())?).await?;
+            let Some(next) = reply.headers().get(LOCATION).filter(|_| reply.status().is_redirection()) else {
+                return successful(reply);
+            };
+            let (from, mut next) = (address.into_parts(), Uri::try_from(next.as_bytes())?.into_parts());
+            // The answer says where the refresh token goes, so it must not come in the clear.
+            if next.scheme.is_some() && next.scheme != from.scheme && from.scheme == Some(Scheme::HTTPS) {
+                return Err("the provider redirects away from https".into());
+            }
+            (next.scheme, next.authority) = (next.scheme.or(from.scheme), next.authority.or(from.authority));
+            address = Uri::from_parts(next)?;
+        }
+        Err("the provider keeps redirecting".into())
+    }
+
+    async fn ask(&self, request: Request<String>) -> Result<Response<Value>, BoxError> {
         let (mut head, body) = request.into_parts();
         let mut origin = head.uri.clone().into_parts();
         head.uri = origin.path_and_query.replace("/".parse()?).map(Uri::from).unwrap_or_default();
@@ -126,17 +157,19 @@ impl Settings {
         let trusted = data_or_file(self.get("idp-certificate-authority-data"), self.get("idp-certificate-authority"));
         config.root_cert =
             trusted.map(|pem| CertificateDer::pem_slice_iter(&pem).flatten().map(|it| it.to_vec()).collect());
-        let client = Transport { config: &config, proxy_url: None, max_silence: Some(PROVIDER_TIMEOUT) }.client()?;
+        let client = Transport { config: &config, proxy_url: None, max_silence: None }.client()?;
         let reply = client.send(Request::from_parts(head, Body::from(body.into_bytes()))).await;
         let (head, body) = reply.map_err(|error| describe(&error))?.into_parts();
-        let answer: Value = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
-        if head.status.is_success() {
-            return Ok(answer);
-        }
-        Err(format!("the provider answered {} {}", head.status, answer["error"].as_str().unwrap_or_default())
-            .trim_end()
-            .into())
+        Ok(Response::from_parts(head, serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default()))
     }
+}
+
+fn successful(reply: Response<Value>) -> Result<Value, BoxError> {
+    if reply.status().is_success() {
+        return Ok(reply.into_body());
+    }
+    let cause = reply.body()["error"].as_str().unwrap_or_default();
+    Err(format!("the provider answered {} {cause}", reply.status()).trim_end().into())
 }
 
 /// What is no JWT is left for the API server to judge.

@@ -16,7 +16,9 @@ use kube::{Client, client::Body};
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-const SILENT_FOR: Duration = Duration::from_secs(2);
+use crate::cluster::describe;
+
+pub(super) const SILENT_FOR: Duration = Duration::from_secs(2);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// After this, an API gets another chance, which `watch` needs.
 const GIVEN_UP_FOR: Duration = Duration::from_mins(1);
@@ -87,7 +89,13 @@ impl Patience {
     ) -> kube::Result<Response<Body>> {
         let mut short_pauses = SHORT_PAUSES.into_iter();
         loop {
-            let reply = self.try_once(request.clone()).await?;
+            let reply = match self.try_once(request.clone()).await {
+                Err(error) if request.method() == Method::GET && is_cut_off(&error) => {
+                    sleep(short_pauses.next().ok_or(error)?).await;
+                    continue;
+                }
+                reply => reply?,
+            };
             let asked = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
             let pause = match reply.status() {
                 StatusCode::TOO_MANY_REQUESTS => Some(Duration::from_secs(asked.unwrap_or(1).max(1))),
@@ -123,6 +131,12 @@ impl Patience {
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// As a load balancer does to a connection that it takes for idle.
+fn is_cut_off(error: &kube::Error) -> bool {
+    let text = describe(error).to_lowercase();
+    ["connection closed", "connection reset", "broken pipe"].iter().any(|sign| text.contains(sign))
 }
 
 fn is_busy(status: StatusCode) -> bool {

@@ -18,7 +18,7 @@ use hyper_util::{
 };
 use kube::{
     Client, Config,
-    client::{Body, ConfigExt},
+    client::{AuthError, Body, ConfigExt},
     config::AuthInfo,
 };
 use rustls::{
@@ -32,6 +32,7 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 use tower_http::decompression::DecompressionLayer;
 
 use super::{ConnectError, proxy};
+use crate::cluster::describe;
 
 const AGENT: &str = concat!("fieldwarden/", env!("CARGO_PKG_VERSION"));
 
@@ -50,7 +51,7 @@ impl Transport<'_> {
     pub fn client(&self) -> Result<Client, ConnectError> {
         let mut config = self.config.clone();
         config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
-        let bearer = config.auth_layer()?;
+        let bearer = config.auth_layer().map_err(|error| login_error(&config.auth_info, error))?;
         // A plugin that has given a token would be run again, and might prompt again, for a certificate.
         config.auth_info.exec.take_if(|_| bearer.is_some());
         let tls = tls_config(&config)?;
@@ -104,6 +105,14 @@ impl Transport<'_> {
             format!("{through}: {}", causes.last().map(ToString::to_string).unwrap_or_default()).into()
         })))
     }
+}
+
+/// kube does not say which plugin has failed.
+fn login_error(user: &AuthInfo, error: kube::Error) -> ConnectError {
+    let Some(plugin) = &user.exec else { return error.into() };
+    let is_missing = matches!(error, kube::Error::Auth(AuthError::AuthExecStart(_)));
+    let hint = plugin.install_hint.as_ref().filter(|_| is_missing).map(|hint| format!(". {}", hint.trim()));
+    ConnectError::Plugin(plugin.command.clone().unwrap_or_default(), describe(&error) + &hint.unwrap_or_default())
 }
 
 /// rustls only refuses an X.509 v1 certificate because it cannot compare it with the key. The API server does that too.

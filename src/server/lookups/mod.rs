@@ -3,6 +3,7 @@
 //! What only warns never delays what enforces: it has its own share of the reads and of the memory,
 //! and within a review it comes last.
 
+mod lane;
 mod recent;
 mod sharing;
 
@@ -13,8 +14,10 @@ use std::{
 };
 
 use kube::Client;
+use lane::Lane;
 use recent::Recent;
 use sharing::{Role, Sharing};
+use strum::VariantArray;
 use tokio::{sync::Semaphore, time::Instant};
 use tracing::warn;
 
@@ -39,12 +42,8 @@ type Read = Result<Answer, LookupError>;
 
 pub struct Urgent {
     lookups: Arc<Lookups>,
-    enforcing: Sharing<Read>,
-    /// Apart from the others, because a deploy fails if its count cannot be confirmed.
-    confirming: Sharing<Read>,
-    advisory: Sharing<Read>,
-    /// Apart too, because a list can take as long as hundreds of reads.
-    listing: Sharing<Read>,
+    /// In the order of [`Lane::VARIANTS`].
+    lanes: Vec<Sharing<Read>>,
     advisory_bytes: Semaphore,
     recent: Recent,
     metrics: Arc<Metrics>,
@@ -69,10 +68,7 @@ impl Urgent {
     pub fn new(client: Client, metrics: Arc<Metrics>) -> Self {
         Self {
             lookups: Arc::new(Lookups::for_server(client)),
-            enforcing: Sharing::new(32),
-            confirming: Sharing::new(16),
-            advisory: Sharing::new(8),
-            listing: Sharing::new(3),
+            lanes: Lane::VARIANTS.iter().map(|lane| Sharing::new(lane.max_in_flight())).collect(),
             advisory_bytes: Semaphore::new(ADVISORY_BYTES as usize),
             recent: Recent::default(),
             metrics,
@@ -161,12 +157,7 @@ impl Urgent {
         if asked >= deadline {
             return Err(LookupError::Late);
         }
-        let lane = match query {
-            Query::Workloads { .. } => &self.listing,
-            _ if mode != Mode::Enforce => &self.advisory,
-            Query::Autoscalers { .. } => &self.confirming,
-            _ => &self.enforcing,
-        };
+        let lane = &self.lanes[Lane::of(catalog, query, mode) as usize];
         let (lookups, catalog, own_query) = (self.lookups.clone(), catalog.clone(), query.clone());
         let (read, role) = lane.read(Token::of(query), async move { lookups.answer(&catalog, &own_query).await });
         let answer = tokio::time::timeout_at(deadline, read).await.map_err(|_| LookupError::Late)??;

@@ -6,11 +6,14 @@ use std::{
     net::{SocketAddr, TcpListener, TcpStream},
     path::{Path, PathBuf},
     process::Command,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
-use axum::{Router, extract::Request, http::StatusCode, routing::any};
+use axum::{Router, extract::Request, http::StatusCode, response::Redirect, routing::any};
 use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
@@ -19,7 +22,7 @@ use serde_json::{Value, json};
 
 use crate::{
     planes::{exclusive, namespace, shared},
-    support::{Object, Output, Tool, binary, mock_server, objects, run, scratch_dir},
+    support::{Object, Output, Process, Tool, binary, free_port, mock_server, objects, run, scratch_dir, wait_until},
 };
 
 /// A name that only our proxies know.
@@ -135,9 +138,10 @@ fn a_kubeconfig_may_be_as_untidy_as_kubectl_allows_and_a_plugin_runs_once() {
     let untidy = kubeconfig(|config| {
         let authority = STANDARD.encode(fs::read(config.text(&format!("{cluster}/certificate-authority"))).unwrap());
         fs::write(folder.join("token"), format!("{}\n", config.text("/users/0/user/token"))).unwrap();
-        let user = json!({"token": "stale", "tokenFile": folder.join("token"), "client-certificate-data": "", "client-key-data": ""});
+        let user = json!({"token": "stale", "tokenFile": folder.join("token"), "client-certificate-data": "", "client-key-data": "",
+            "client-certificate": "", "client-key": "", "username": "", "password": "", "as": ""});
         config
-            .without(&format!("{cluster}/certificate-authority"))
+            .with(&format!("{cluster}/certificate-authority"), "")
             .with(
                 &format!("{cluster}/certificate-authority-data"),
                 format!("{}\n{}", &authority[..64], &authority[64..]),
@@ -161,6 +165,39 @@ fn a_kubeconfig_may_be_as_untidy_as_kubectl_allows_and_a_plugin_runs_once() {
     });
     with_variables(binary(), "explain namespace default", &[("KUBECONFIG", with_plugin.to_str().unwrap())]).ok();
     assert_eq!(fs::read_to_string(folder.join("runs")).unwrap(), "run\n");
+
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "absent-login", "installHint": "Ask for it.", "interactiveMode": "Never"});
+    let without_plugin = kubeconfig(|config| config.with("/users/0/user", json!({"exec": plugin})));
+    with_variables(binary(), "audit", &[("KUBECONFIG", without_plugin.to_str().unwrap())])
+        .fails_with("plugin \"absent-login\"")
+        .fails_with("Ask for it.");
+}
+
+#[test]
+fn empty_flags_are_passed_over_and_a_server_needs_no_scheme() {
+    let flags = "--context= --kubeconfig= --as= --namespace= --request-timeout=18446744073709551615";
+    with_variables(binary(), &format!("explain serviceaccount default {flags}"), &[]).ok();
+
+    let port = free_port();
+    let proxy =
+        Process::start(shared().plane.command(&Tool::Kubectl.path()).args(["proxy", &format!("--port={port}")]));
+    wait_until("kubectl proxy", || proxy.log().contains("Starting to serve"));
+    let bare = kubeconfig(|config| config.with("/clusters/0/cluster", json!({"server": format!("127.0.0.1:{port}")})));
+    both_reach_it(&[("KUBECONFIG", bare.to_str().unwrap())]);
+}
+
+#[test]
+fn a_read_is_repeated_if_its_connection_is_dropped() {
+    static IS_FIRST: AtomicBool = AtomicBool::new(true);
+    let address = gate(|client| {
+        let is_first = IS_FIRST.swap(false, Ordering::Relaxed);
+        if is_first {
+            client.peek(&mut [0])?;
+        }
+        Ok(!is_first)
+    });
+    let through_gate = kubeconfig(|config| config.with("/clusters/0/cluster/server", format!("https://{address}")));
+    with_variables(binary(), "explain namespace default", &[("KUBECONFIG", through_gate.to_str().unwrap())]).ok();
 }
 
 #[test]
@@ -208,12 +245,14 @@ fn an_expired_oidc_token_is_refreshed_once_and_saved_for_kubectl() {
         *grants += 1;
         (StatusCode::OK, json!({"id_token": id_token, "refresh_token": "second"}).to_string())
     };
-    let (address, certificate) = mock_server(Router::new().fallback(any(provider)));
+    let moved = Redirect::permanent("/realm/.well-known/openid-configuration");
+    let routes = Router::new().route("/old/.well-known/openid-configuration", any(moved)).fallback(any(provider));
+    let (address, certificate) = mock_server(routes);
     let (authority, expired) =
         (scratch_dir().join("ca"), format!("e30.{}.c2ln", URL_SAFE_NO_PAD.encode(r#"{"exp":1}"#)));
     fs::write(&authority, certificate).unwrap();
     let settings = json!({
-        "idp-issuer-url": format!("https://{address}/realm"), "idp-certificate-authority": authority,
+        "idp-issuer-url": format!("https://{address}/old"), "idp-certificate-authority": authority,
         "client-id": "cli", "id-token": expired, "refresh-token": "first",
     });
     let expired_login = || {
@@ -235,9 +274,7 @@ fn an_expired_oidc_token_is_refreshed_once_and_saved_for_kubectl() {
 fn owners_in_a_dead_aggregated_api_are_one_gap_and_the_rest_is_audited() {
     let plane = exclusive();
     let ns = plane.namespace("dead");
-    let service = json!({"namespace": "default", "name": "absent"});
-    let spec = json!({"group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "service": service});
-    let api = objects::named("apiregistration.k8s.io/v1", "APIService", "v1.dead.example.com").with("/spec", spec);
+    let api = objects::dead_api("dead.example.com");
     ns.create(&api).ok();
     ns.wait_for(&api, |stored| stored.text("/status/conditions/0/status") == "False");
     for number in 0..40 {
@@ -245,12 +282,15 @@ fn owners_in_a_dead_aggregated_api_are_one_gap_and_the_rest_is_audited() {
             json!({"apiVersion": "dead.example.com/v1", "kind": "Thing", "name": number.to_string(), "uid": "1"});
         ns.create(&objects::config_map(&format!("child-{number}")).owned_by(&[owner])).ok();
     }
+    let endless =
+        json!({"apiVersion": format!("{}/v1", "a".repeat(500_000)), "kind": "Thing", "name": "a", "uid": "1"});
+    ns.create(&objects::config_map("endless").owned_by(&[endless])).ok();
     ns.by("helm").apply(&objects::config_map("edited").with("/data/a", "1")).ok();
     ns.by("kubectl-edit").merge(&objects::config_map("edited"), &json!({"data": {"b": "2"}})).ok();
 
     let audit = super::fieldwarden(&plane, &format!("audit -n {}", ns.namespace));
     ns.delete(&api).ok();
-    assert!(audit.stdout.contains("leftovers/handEdit"), "{audit:?}");
+    assert!(audit.stdout.contains("leftovers/handEdit") && audit.stdout.contains("controllerRefs/scope"), "{audit:?}");
     assert_eq!(
         audit.stdout.matches("/apis/dead.example.com/v1 is unavailable: it answers 503").count(),
         1,

@@ -7,7 +7,8 @@ use crate::{
     planes::{define, namespace, shared},
     support::{
         Object, Tool,
-        objects::{config_map, crd, named},
+        objects::{self, config_map, crd, named},
+        policy, scratch_dir,
     },
 };
 
@@ -39,4 +40,23 @@ fn reports_can_be_applied_and_a_mended_namespace_gets_an_empty_one() {
     let everywhere = json_of(&fieldwarden(plane, "audit -A -o report --as ada"));
     let cluster = &everywhere["items"][0];
     assert_eq!((cluster.text("/kind"), cluster.text("/results/0/result")), ("ClusterReport", "error"));
+}
+
+#[test]
+fn one_namespaces_report_leaves_the_clusters_alone_and_one_that_is_being_deleted_gets_none() {
+    let (plane, ns) = (&shared().plane, namespace("reported"));
+    let (itself, file) = (objects::namespace(&ns.namespace), scratch_dir().join("policy.yaml"));
+    let rule = "protect: [{name: team, resources: [namespaces], labels: [team], owners: [{managers: [keeper]}]}]";
+    std::fs::write(&file, policy(rule)).unwrap();
+    ns.merge(&itself, &json!({}).label("team", "a")).ok();
+    let reports = || {
+        let arguments = format!("audit -n {} -o report --policy-file {}", ns.namespace, file.display());
+        json_of(&fieldwarden(plane, &arguments))["items"].as_array().unwrap().clone()
+    };
+    let [report] = reports().try_into().unwrap();
+    assert_eq!([report.text("/kind"), report.text("/results/0/resources/0/kind")], ["Report", "Namespace"]);
+
+    ns.merge(&itself, &json!({"metadata": {"finalizers": ["example.com/keep"]}})).ok();
+    ns.delete(&itself).ok();
+    assert_eq!(reports(), [Value::Null; 0]);
 }
