@@ -13,7 +13,7 @@ use crate::{
     change::Write,
     facts::{Caches, Facts},
     fields::{Entry, Ledger, Manager, Path, PathPattern, Step},
-    guards::{self, Case, Route, Verdict, hold::Record},
+    guards::{self, Case, Check, Route, Verdict, hold::Record},
     json::{Json, Reader},
     kubernetes::{Catalog, managers::HELD_FIELDS},
     policy::{Policy, decode_text},
@@ -69,7 +69,14 @@ fn patched(review: &Value) -> Option<(Verdict, Value)> {
         let manager =
             |review: &Value| Write::parse(review.to_string().as_bytes()).unwrap().manager(None).map(String::from);
         let is_attributed = manager(review).is_some() && manager(review) == manager(&again);
-        assert!(second.response.patch.is_empty() || !is_attributed, "{patch} and then {second:?}");
+        if !second.response.patch.is_empty() && is_attributed {
+            // A write that is undone altogether looks like an apply of nothing, which takes the abandoned keys. That is final.
+            let entries = again["request"]["object"]["metadata"]["managedFields"].as_array().unwrap();
+            let is_undone = entries.iter().all(|entry| entry["manager"].as_str() != manager(review).as_deref());
+            let only_migrates = second.outcomes.iter().all(|it| matches!(it.check, Check::Migration(_)));
+            assert!(is_undone && only_migrates, "{patch} and then {second:?}");
+            patched(&again);
+        }
     }
     Some((first, again["request"]["object"].take()))
 }
