@@ -19,6 +19,9 @@ const CREATES: usize = 2000;
 /// The API server slows down as it fills and whenever it collects garbage, so rounds are short and many.
 const ROUNDS: usize = 33;
 const CREATES_IN_A_ROUND: usize = 400;
+/// The API server lends a busy queue more seats after some seconds, so the first flood is the mildest.
+const FLOODS: usize = 6;
+const DANGLING_ONE_IN: usize = 50;
 
 struct Operator {
     client: Client,
@@ -71,7 +74,9 @@ pub fn run() {
             stand_in * 100.0
         );
     }
-    dangling_in_a_flood(&server, &guarded);
+    dangling_in_floods(&plane, &server, &guarded);
+    Install(&plane).set_references_timeout(5);
+    dangling_in_floods(&plane, &server, &guarded);
 }
 
 /// Each one's rate. A different one starts each round.
@@ -83,10 +88,23 @@ fn in_turn(operators: [&Operator; 3], child: fn(&str) -> Value, round: usize) ->
     rates
 }
 
-fn dangling_in_a_flood(server: &Server, Operator { client, owner }: &Operator) {
-    let before = [server.metric("lookups_total", &[]), server.metric("lookups_total", &["failed"])];
+fn dangling_in_floods(plane: &ControlPlane, server: &Server, operator: &Operator) {
+    let failed = || server.metric("lookups_total", &["failed"]);
+    let before = failed();
+    let got_in: Vec<usize> = (0..FLOODS).map(|_| dangling_in_a_flood(operator)).collect();
+    println!(
+        "{FLOODS} floods of {CREATES} Secrets by 400 clients, with a timeout of {} s: {} lookups failed, {got_in:?} of {} dangling owners got in {}",
+        Install(plane).entry("references")["timeoutSeconds"],
+        failed() - before,
+        CREATES / DANGLING_ONE_IN,
+        target(got_in.iter().all(|count| *count == 0), "none")
+    );
+}
+
+/// How many dangling owners get in.
+fn dangling_in_a_flood(Operator { client, owner }: &Operator) -> usize {
     let got_in = in_parallel(400, CREATES, |number| {
-        let is_dangling = number % 50 == 25;
+        let is_dangling = number % DANGLING_ONE_IN == DANGLING_ONE_IN / 2;
         let owner = if is_dangling { owner.clone().with("/name", unique("absent")) } else { owner.clone() };
         let child = secret(&unique("child")).owned_by(&[owner]);
         // The API server turns some away when its queues are full, and a client then tries again.
@@ -94,12 +112,5 @@ fn dangling_in_a_flood(server: &Server, Operator { client, owner }: &Operator) {
         assert!(reply.status == 201 || (is_dangling && reply.message().contains("danglingOwner")), "{reply:?}");
         is_dangling && reply.status == 201
     });
-    let got_in = got_in.into_iter().filter(|&got_in| got_in).count();
-    println!(
-        "{CREATES} Secrets by 400 clients: {} lookups, {} failed, {got_in} of {} dangling owners got in {}",
-        server.metric("lookups_total", &[]) - before[0],
-        server.metric("lookups_total", &["failed"]) - before[1],
-        CREATES / 50,
-        target(got_in == 0, "none")
-    );
+    got_in.into_iter().filter(|&got_in| got_in).count()
 }

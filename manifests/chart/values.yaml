@@ -43,6 +43,10 @@ flowSchema:
   enabled: true
   priorityLevel: workload-high
 
+# Raise this to 5 if references must be checked even on an overloaded API server. A hung webhook then
+# delays those writes as long, and can keep a busy object's owners from changing. See docs/controller-refs.md.
+referencesTimeoutSeconds: 1
+
 # For control planes that cannot reach pod addresses, such as EKS with a custom CNI.
 hostNetwork:
   enabled: false

@@ -53,6 +53,7 @@ fn the_schema_refuses_mistakes() {
         ("replica=3", "replica"),
         ("certificate.source=vault", "source"),
         ("hostNetwork.port=10250", "port"),
+        ("referencesTimeoutSeconds=0", "referencesTimeoutSeconds"),
         ("policy.mode=on", "mode"),
         ("policy.replicas.apliers={x}", "apliers"),
         ("policy.hold[0].name=a", "resources"),
@@ -97,6 +98,15 @@ fn the_pods_name_no_user_unless_told_to_and_stay_restricted_under_the_values_of_
 }
 
 #[test]
+fn only_the_references_entry_takes_its_timeout_from_the_values_and_older_values_keep_it_short() {
+    for (value, expected) in [("5", [1, 5, 1]), ("null", [1, 1, 1])] {
+        let manifests = render(Tool::Helm4, &["--set", &format!("referencesTimeoutSeconds={value}")]).ok().stdout;
+        let entries = &find(&manifests, "MutatingWebhookConfiguration")["webhooks"];
+        assert_eq!([0, 1, 2].map(|index| entries[index]["timeoutSeconds"].as_u64().unwrap()), expected);
+    }
+}
+
+#[test]
 fn every_value_renders_objects_that_the_api_server_accepts() {
     let plane = &shared().plane;
     for (group, kind) in
@@ -112,6 +122,7 @@ fn every_value_renders_objects_that_the_api_server_accepts() {
         "resources": {"limits": {"memory": "64Mi"}},
         "excludedNamespaces": ["a", "123"],
         "rbac": {"extraRules": [rule]},
+        "referencesTimeoutSeconds": 5,
         "hostNetwork": {"enabled": true},
         "nodeSelector": {"pool": "system"},
         "tolerations": [{"operator": "Exists"}],

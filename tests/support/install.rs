@@ -93,6 +93,13 @@ impl Install<'_> {
         wait_until("the index of selectors", || server.metric("workloads_indexed", &[]) == 6);
     }
 
+    pub fn set_references_timeout(self, seconds: u8) {
+        let [mutating, _] = Self::shells();
+        let patch = json!({"webhooks": [{"name": "references.fieldwarden.io", "timeoutSeconds": seconds}]});
+        self.0.admin.patch("strategic-merge", &mutating, &patch).ok();
+        self.0.settle_webhooks();
+    }
+
     pub fn wait_for_registration(self, server: &Server) {
         wait_until("fieldwarden to register", || server.metric("registered", &[]) == 1);
         self.0.settle_webhooks();

@@ -8,12 +8,14 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     thread,
+    time::Duration,
 };
 
 /// Each new connection goes to the current backend, and stays there.
 pub struct Proxy {
     pub port: u16,
     state: Arc<Mutex<State>>,
+    request_delay: Arc<Mutex<Duration>>,
 }
 
 struct State {
@@ -27,16 +29,18 @@ impl Proxy {
     pub fn start(backend: SocketAddr) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let state = Arc::new(Mutex::new(State { backend, connections: Vec::new(), silences_new_connections: false }));
-        let proxy = Self { port: listener.local_addr().unwrap().port(), state: state.clone() };
+        let (port, request_delay) = (listener.local_addr().unwrap().port(), Arc::<Mutex<Duration>>::default());
+        let proxy = Self { port, state: state.clone(), request_delay: request_delay.clone() };
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let mut state = state.lock().unwrap();
                 let Ok(server) = TcpStream::connect(state.backend) else { continue };
                 let is_silent = Arc::new(AtomicBool::new(state.silences_new_connections));
                 state.connections.push((client.try_clone().unwrap(), is_silent.clone()));
-                for (from, to) in [(&client, &server), (&server, &client)] {
+                for (from, to, delay) in [(&client, &server, request_delay.clone()), (&server, &client, Arc::default())]
+                {
                     let (from, to, is_silent) = (from.try_clone().unwrap(), to.try_clone().unwrap(), is_silent.clone());
-                    thread::spawn(move || forward(from, to, &is_silent));
+                    thread::spawn(move || forward(from, to, &is_silent, &delay));
                 }
             }
         });
@@ -65,16 +69,23 @@ impl Proxy {
         }
     }
 
+    /// From now on, whatever a client sends arrives this much later.
+    pub fn delay_requests(&self, delay: Duration) {
+        *self.request_delay.lock().unwrap() = delay;
+    }
+
     pub fn silence_new_connections(&self, is_silent: bool) {
         self.state.lock().unwrap().silences_new_connections = is_silent;
     }
 }
 
-fn forward(mut from: TcpStream, mut to: TcpStream, is_silent: &AtomicBool) -> io::Result<()> {
+fn forward(mut from: TcpStream, mut to: TcpStream, is_silent: &AtomicBool, delay: &Mutex<Duration>) -> io::Result<()> {
     to.set_nodelay(true)?;
     let mut buffer = vec![0; 64 * 1024];
     loop {
         let length = from.read(&mut buffer).unwrap_or(0);
+        let delay = *delay.lock().unwrap();
+        thread::sleep(delay);
         match (length, is_silent.load(Ordering::Relaxed)) {
             (0, true) => return Ok(()),
             (0, false) => return to.shutdown(Shutdown::Both),

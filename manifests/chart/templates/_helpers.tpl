@@ -37,7 +37,7 @@ subjects:
 {{- end }}
 
 {{/*
-Takes the chart's root, then the entry's name, path and failure policy. The API server repeats admission if the
+Takes the chart's root, then the entry's name, path, failure policy and timeout. The API server repeats admission if the
 object changed meanwhile, so a long timeout that fails open would keep a busy object from ever being written.
 */}}
 {{- define "fieldwarden.webhook" -}}
@@ -49,7 +49,7 @@ object changed meanwhile, so a long timeout that fails open would keep a busy ob
       namespace: {{ $root.Release.Namespace | quote }}
       path: {{ index . 2 }}
   failurePolicy: {{ index . 3 }}
-  timeoutSeconds: {{ ternary 3 1 (eq (index . 3) "Fail") }}
+  timeoutSeconds: {{ index . 4 }}
   sideEffects: NoneOnDryRun
   admissionReviewVersions: [v1]
   namespaceSelector:

@@ -4,14 +4,14 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "fieldwarden.webhookMetadata" . }}
 webhooks:
-  {{- include "fieldwarden.webhook" (list . "replicas" "/mutate/replicas" "Ignore") | nindent 2 }}
-  {{- include "fieldwarden.webhook" (list . "references" "/mutate/references" "Ignore") | nindent 2 }}
-  {{- include "fieldwarden.webhook" (list . "keys" "/mutate/keys" "Ignore") | nindent 2 }}
+  {{- include "fieldwarden.webhook" (list . "replicas" "/mutate/replicas" "Ignore" 1) | nindent 2 }}
+  {{- include "fieldwarden.webhook" (list . "references" "/mutate/references" "Ignore" (.Values.referencesTimeoutSeconds | default 1)) | nindent 2 }}
+  {{- include "fieldwarden.webhook" (list . "keys" "/mutate/keys" "Ignore" 1) | nindent 2 }}
 ---
 # A shell too. The entry that fails closed is only called for writes that change an enforced key.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 {{ include "fieldwarden.webhookMetadata" . }}
 webhooks:
-  {{- include "fieldwarden.webhook" (list . "enforced-keys" "/validate/keys" "Fail") | nindent 2 }}
-  {{- include "fieldwarden.webhook" (list . "fail-open-keys" "/validate/fail-open-keys" "Ignore") | nindent 2 }}
+  {{- include "fieldwarden.webhook" (list . "enforced-keys" "/validate/keys" "Fail" 3) | nindent 2 }}
+  {{- include "fieldwarden.webhook" (list . "fail-open-keys" "/validate/fail-open-keys" "Ignore" 1) | nindent 2 }}

@@ -1,5 +1,7 @@
 //! What the guard costs the cluster, and what it may read.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{config_maps, set_owners};
@@ -159,4 +161,25 @@ fn two_creates_in_a_row_are_compared_even_while_the_watches_are_silent() {
     let second = deployment("web").replicas(0).with("/metadata/name", "second");
     wait_until("the overlap", || ns.dry_run().create(&second).findings() == ["controllerRefs/selectorOverlap"]);
     assert_eq!(server.metric("sync_errors_total", &["watch"]), 0, "the watches had already come back");
+}
+
+#[test]
+fn a_slow_api_server_gets_the_check_skipped_unless_the_entry_has_a_longer_timeout() {
+    let plane = exclusive();
+    let install = plane.install();
+    install.apply_manifests();
+    let (mut command, proxy) = install.server_command_behind_proxy();
+    let server = install.serve(&mut command);
+    let ns = plane.namespace("slow");
+    let [parent] = config_maps(&ns, ["parent"]);
+    ns.delete(&parent).ok();
+    let orphan = |name: &str| secret(name).owned_by(&[owner(&parent)]);
+
+    proxy.delay_requests(Duration::from_millis(700));
+    ns.create(&orphan("unchecked")).clean();
+    wait_until("the failure to be counted", || server.metric("lookups_total", &["failed"]) == 1);
+
+    install.set_references_timeout(10);
+    ns.create(&orphan("checked")).denied("controllerRefs/danglingOwner", &["ConfigMap \"parent\""]);
+    assert!(!ns.exists(&orphan("checked")));
 }
