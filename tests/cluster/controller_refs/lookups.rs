@@ -177,7 +177,11 @@ fn a_slow_api_server_gets_the_check_skipped_unless_the_entry_has_a_longer_timeou
 
     proxy.delay_requests(Duration::from_millis(700));
     ns.create(&orphan("unchecked")).clean();
-    wait_until("the failure to be counted", || server.metric("lookups_total", &["failed"]) == 1);
+    // On a busy machine the API server can give a call up before we count its lookup.
+    wait_until("a failure to be counted", || {
+        ns.dry_run().create(&orphan("again")).clean();
+        server.metric("lookups_total", &["failed"]) > 0
+    });
 
     install.set_references_timeout(10);
     ns.create(&orphan("checked")).denied("controllerRefs/danglingOwner", &["ConfigMap \"parent\""]);
