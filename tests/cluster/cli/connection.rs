@@ -271,6 +271,20 @@ fn an_expired_oidc_token_is_refreshed_once_and_saved_for_kubectl() {
 }
 
 #[test]
+fn an_oidc_provider_is_followed_neither_into_the_clear_nor_in_circles() {
+    for (target, reason) in [("http://127.0.0.1:1/", "redirects away from https"), ("/again", "keeps redirecting")] {
+        let (address, certificate) = mock_server(Router::new().fallback(any(Redirect::temporary(target))));
+        let settings = json!({
+            "idp-issuer-url": format!("https://{address}"), "idp-certificate-authority-data": STANDARD.encode(certificate),
+            "client-id": "cli", "refresh-token": "first",
+        });
+        let user = json!({"auth-provider": {"name": "oidc", "config": settings}});
+        let login = kubeconfig(|config| config.with("/users/0/user", user));
+        with_variables(binary(), "audit", &[("KUBECONFIG", login.to_str().unwrap())]).fails_with(reason);
+    }
+}
+
+#[test]
 fn owners_in_a_dead_aggregated_api_are_one_gap_and_the_rest_is_audited() {
     let plane = exclusive();
     let ns = plane.namespace("dead");

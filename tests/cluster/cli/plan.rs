@@ -8,7 +8,7 @@ use crate::{
     support::{
         Client, ControlPlane, Object, Output, Tool, binary,
         objects::{self, config_map, crd, deployment, named, secret},
-        run, scratch_dir, unique,
+        policy, run, scratch_dir, unique,
     },
 };
 
@@ -284,5 +284,27 @@ fn a_hand_edit_in_another_api_version_is_a_leftover_that_no_command_is_offered_f
     ] {
         let output = fieldwarden(plane, &format!("{command} -n {}", ns.namespace));
         assert!(output.stdout.contains(part), "{output:?}");
+    }
+}
+
+#[test]
+fn a_hold_rule_is_offered_as_the_cure_only_for_what_it_selects() {
+    let (ns, file) = (namespace("plan"), scratch_dir().join("policy.yaml"));
+    let manifest = config_map("tuned").label("tier", "gold").with("/data/a", "1");
+    ns.by("helm").apply(&manifest).ok();
+    ns.by("tuner").merge(&manifest, &json!({"data": {"a": "2"}})).ok();
+    for (mode, tier, advice) in [
+        ("enforce", "gold", "Rule \"tuning\" is for that. Run: fieldwarden repair"),
+        ("audit", "gold", "Rule \"tuning\" is for that. Once it enforces, run:"),
+        ("enforce", "tin", "To keep what tuner sets, add"),
+    ] {
+        let rule = json!({
+            "name": "tuning", "mode": mode, "resources": ["configmaps"], "selector": {"matchLabels": {"tier": tier}},
+            "fields": ["data.a"], "for": [{"managers": ["tuner"]}],
+        });
+        std::fs::write(&file, policy(&format!("hold: [{rule}]"))).unwrap();
+        let arguments = format!("--manager helm -o json --policy-file {}", file.display());
+        let planned = json_of(&plan(&shared().plane, &ns, &arguments, &manifest.to_string()));
+        assert!(planned.text("/objects/0/remedies/0").starts_with(advice), "{planned}");
     }
 }
