@@ -12,7 +12,7 @@ use crate::{
     planes::{Exclusive, define, exclusive},
     support::{
         Connection, Install, Object, Proxy, Server, dev_pair,
-        objects::{config_map, crd, deployment, hpa, named, secret},
+        objects::{config_map, crd, dead_api, deployment, hpa, secret},
         policy, review_of, scratch_dir, wait_until,
     },
 };
@@ -153,14 +153,7 @@ fn replicas_on_different_policies_do_not_fight() {
 #[test]
 fn a_broken_aggregated_api_holds_nothing_up() {
     let plane = exclusive();
-    let spec = json!({
-        "group": "broken.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
-        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"},
-    });
-    let broken = plane
-        .admin
-        .create(&named("apiregistration.k8s.io/v1", "APIService", "v1.broken.example.com").with("/spec", spec))
-        .ok();
+    let broken = plane.admin.create(&dead_api("broken.example.com")).ok();
     wait_until("it to break", || plane.admin.send("GET", "/apis/broken.example.com/v1", "", "").status == 503);
 
     let server = plane.install().complete("");

@@ -31,6 +31,13 @@ impl Install<'_> {
         self.serve(&mut self.server_command())
     }
 
+    /// The same with the shipped policy, and a proxy between the server and the API server.
+    pub fn complete_behind_proxy(self) -> (Server, Proxy) {
+        self.apply_manifests();
+        let (mut command, proxy) = self.server_command_behind_proxy();
+        (self.serve(&mut command), proxy)
+    }
+
     pub fn apply_manifests(self) {
         self.0.kubectl("apply --server-side -f manifests/install.yaml").ok();
     }

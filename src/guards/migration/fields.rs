@@ -89,8 +89,7 @@ fn gives_fields_up(rule: &MigrateRule, manager: &Manager<'_>, version: &str) -> 
 /// Nothing if several match `to`, since one would prune what was meant for another. The write may
 /// have taken all that the applier had, so the stored entries count too.
 fn only_applier<'p, 'a>(plan: &Plan<'p, 'a>, rule: &MigrateRule) -> Option<&'p Manager<'a>> {
-    let entries = plan.object.entries().iter().chain(plan.stored.entries());
-    let mut appliers = entries.map(|entry| &entry.manager).filter(|manager| rule.is_applier(manager));
+    let mut appliers = plan.entries().map(|entry| &entry.manager).filter(|manager| rule.is_applier(manager));
     let first = appliers.next()?;
     appliers.all(|other| other.is(first)).then_some(first)
 }

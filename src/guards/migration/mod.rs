@@ -166,9 +166,13 @@ impl<'c, 'a> Plan<'c, 'a> {
         Self { policy, subject, object, stored: object, catalog, key_rules }
     }
 
-    /// The applier's entry after the write and before it.
+    /// The entries after the write, and then those before it.
+    fn entries(&self) -> impl Iterator<Item = &'c Entry<'a>> + use<'c, 'a> {
+        self.object.entries().iter().chain(self.stored.entries())
+    }
+
     fn entries_of(&self, applier: &Manager<'_>) -> impl Iterator<Item = &'c Entry<'a>> {
-        self.object.entries().iter().chain(self.stored.entries()).filter(|entry| entry.manager.is(applier))
+        self.entries().filter(|entry| entry.manager.is(applier))
     }
 
     /// Says of one field whether an enforced `hold` rule keeps it, or something in it, from `applier` if `setter` set it.

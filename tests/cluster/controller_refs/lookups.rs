@@ -148,10 +148,7 @@ fn a_new_workload_lists_nothing_and_is_checked_against_what_came_by_another_way(
 #[test]
 fn two_creates_in_a_row_are_compared_even_while_the_watches_are_silent() {
     let plane = exclusive();
-    let install = plane.install();
-    install.apply_manifests();
-    let (mut command, proxy) = install.server_command_behind_proxy();
-    let server = install.serve(&mut command);
+    let (server, proxy) = plane.install().complete_behind_proxy();
     Install::wait_for_index(&server);
     let ns = plane.namespace("row");
 
@@ -166,10 +163,7 @@ fn two_creates_in_a_row_are_compared_even_while_the_watches_are_silent() {
 #[test]
 fn a_slow_api_server_gets_the_check_skipped_unless_the_entry_has_a_longer_timeout() {
     let plane = exclusive();
-    let install = plane.install();
-    install.apply_manifests();
-    let (mut command, proxy) = install.server_command_behind_proxy();
-    let server = install.serve(&mut command);
+    let (server, proxy) = plane.install().complete_behind_proxy();
     let ns = plane.namespace("slow");
     let [parent] = config_maps(&ns, ["parent"]);
     ns.delete(&parent).ok();
@@ -183,7 +177,7 @@ fn a_slow_api_server_gets_the_check_skipped_unless_the_entry_has_a_longer_timeou
         server.metric("lookups_total", &["failed"]) > 0
     });
 
-    install.set_references_timeout(10);
+    plane.install().set_references_timeout(10);
     ns.create(&orphan("checked")).denied("controllerRefs/danglingOwner", &["ConfigMap \"parent\""]);
     assert!(!ns.exists(&orphan("checked")));
 }

@@ -117,10 +117,7 @@ fn retried(write: impl Fn() -> Reply) -> Reply {
 #[test]
 fn with_its_connections_silent_it_confirms_a_count_or_says_to_retry_and_then_recovers() {
     let plane = exclusive();
-    let install = plane.install();
-    install.apply_manifests();
-    let (mut command, network) = install.server_command_behind_proxy();
-    let server = install.serve(&mut command);
+    let (server, network) = plane.install().complete_behind_proxy();
     let ns = plane.namespace("silent");
     let helm_4 = |arguments: &str| {
         plane.run(Tool::Helm4, &format!("{arguments} web examples/demo/chart -n {}", ns.namespace), "")
