@@ -24,6 +24,7 @@ mod policy;
 pub mod properties;
 #[cfg(all(test, not(fuzzing)))]
 mod properties;
+mod record;
 mod registration;
 mod review;
 mod server;
@@ -34,6 +35,7 @@ mod support;
 mod testing;
 mod text;
 mod tls;
+mod tools;
 
 /// The name of the Service, the policy ConfigMap, both webhook configurations and our field manager.
 const NAME: &str = "fieldwarden";

@@ -1,5 +1,6 @@
 //! The state of a running server: background tasks write it, and requests read it without waiting.
 
+use std::collections::BTreeSet;
 use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},
@@ -11,6 +12,7 @@ use tracing::{error, info, warn};
 
 use crate::{
     facts::Caches,
+    kubernetes::Resource,
     metrics::Metrics,
     policy::{HoldRule, Mode, Policy, Problem},
     registration,
@@ -23,7 +25,7 @@ pub const EXPOSED: &str = "counts that were handed back are exposed, and the nex
     `fieldwarden audit -A` lists them as replicas/exposed, and `fieldwarden repair -A --release` ends that";
 
 /// The same for the fields of `hold` rules.
-pub const FIELDS_EXPOSED: &str = "fields that were handed back may be exposed, so that the next deploy resets them without a 409; \
+pub const FIELDS_EXPOSED: &str = "fields that were handed back may be exposed: no 409 protects them from a deploy that the webhook does not see; \
     `fieldwarden audit -A` lists them as hold/exposed, and `fieldwarden repair -A --release` ends that";
 
 /// Whether the webhook configurations match the policy.
@@ -49,6 +51,8 @@ pub struct Live {
     /// Told of each change that the registration depends on.
     pub changed: watch::Sender<()>,
     pub registration: watch::Sender<Registration>,
+    /// Those that have no enforced `hold` rule any more, and may still have sealed objects.
+    pub sealed_resources: watch::Sender<BTreeSet<Resource>>,
     /// Asks for an audit ahead of its time.
     pub audit_wanted: Notify,
     pub metrics: Arc<Metrics>,
@@ -67,6 +71,7 @@ impl Live {
             has_scaled_objects: AtomicBool::new(!has_cluster),
             changed: watch::Sender::new(()),
             registration: watch::Sender::new(Registration::Pending),
+            sealed_resources: watch::Sender::default(),
             audit_wanted: Notify::new(),
             metrics: Arc::new(metrics),
         }

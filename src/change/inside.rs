@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Change, Edit, Verb, Write,
+    Change, Edit, Located, Verb, Write,
     ownership::restore_owners_within,
     pairing::Compared,
     values::{Reach, Walk},
@@ -62,12 +62,13 @@ pub fn owned_as(objects: &[&Object<'_>], path: &Path) -> Path {
         return path.clone();
     }
     let nearest = path.and_above().skip(1).find(|above| sets().any(|set| set.reaches(above)));
-    nearest.filter(|above| sets().all(|set| set.steps_under(above).is_empty())).unwrap_or_else(|| path.clone())
+    nearest.filter(|above| !sets().any(|set| set.reaches_under(above))).unwrap_or_else(|| path.clone())
 }
 
 /// Puts back some of a write's changes.
 pub struct Undo<'w, 'a> {
     write: &'w Write<'a>,
+    compared: Compared<'w, 'a>,
     undone: HashSet<&'w Path>,
     /// For each atomic list or map, whether a change in it stays.
     stays_changed: HashMap<Path, bool>,
@@ -76,7 +77,7 @@ pub struct Undo<'w, 'a> {
 impl<'w, 'a> Undo<'w, 'a> {
     /// `undone` has the paths of all changes that will be put back.
     pub fn new(write: &'w Write<'a>, undone: HashSet<&'w Path>) -> Self {
-        Self { write, undone, stays_changed: HashMap::new() }
+        Self { write, compared: Compared::new(&write.old, &write.new), undone, stays_changed: HashMap::new() }
     }
 
     /// The edits that put back one value and its owners.
@@ -120,12 +121,11 @@ impl<'w, 'a> Undo<'w, 'a> {
     /// Whether the write changes something in the atomic list or map at `root` that is not put back.
     pub fn stays_changed(&mut self, root: &Path) -> bool {
         *self.stays_changed.entry(root.clone()).or_insert_with(|| {
+            let Write { old, new, .. } = self.write;
+            let Some(change) = Located::change_between(root, [old, new]) else { return false };
             let mut stays = false;
-            let mut found = |Change { path, .. }| {
-                stays |= path.is_within(root) && !path.and_above().any(|above| self.undone.contains(&above));
-            };
-            Walk::new(&Compared::new(&self.write.old, &self.write.new), Reach::Leaves, &mut found)
-                .run([&PathPattern::everything()]);
+            let mut found = |Change { path, .. }| stays |= !path.and_above().any(|above| self.undone.contains(&above));
+            Walk::new(&self.compared, Reach::Leaves, &mut found).run_inside(&change);
             stays
         })
     }

@@ -3,7 +3,7 @@
 use super::{Change, Edit, pairing, values::is_same};
 use crate::{
     fields::{Item, Path, PathPattern, Step},
-    json::{Json, Position},
+    json::Json,
     object::Object,
 };
 
@@ -16,40 +16,46 @@ use crate::{
 pub struct Located<'o, 'a> {
     /// Nothing if the field is absent.
     pub value: Option<Json<'a>>,
+    /// The position of the first step that names several items, as for two variables of one name. It leads to the first.
+    pub ambiguous_step: Option<usize>,
     object: &'o Object<'a>,
     /// Each item on the way, with the position of its step.
     items: Vec<(usize, Item<'a>)>,
+    /// How many steps before the last lead to something.
+    depth: usize,
 }
 
 impl<'o, 'a> Located<'o, 'a> {
     /// Nothing if an item that would hold the field is missing.
     pub fn find(object: &'o Object<'a>, path: &Path) -> Option<Self> {
-        let (mut value, mut items, mut length) = (None, Vec::new(), 0);
-        let mut members = object.parsed_members(&[]).unwrap_or_default();
-        for run in path.steps().split_inclusive(|step| step.name().is_none()) {
-            let member = |step: &Step| {
-                members.iter().rfind(|(name, _)| Some(&**name) == step.name()).and_then(|it| it.1.non_null())
-            };
-            let (start, rest) = match run {
-                _ if length > 0 && value.is_none() => return None,
-                [first @ Step::Field(_), rest @ ..] => (member(first), rest),
-                _ => (value, run),
-            };
-            length += run.len();
-            value = match rest.split_last() {
-                Some((step, names)) if step.name().is_none() => {
-                    let is_name =
-                        |step: &Step, at: Position<'_>| step.name().is_some_and(|name| at == Position::Key(name));
-                    let (item, own) = start.and_then(|it| pairing::find(it.reader_at(names, is_name)?, step)).unzip();
-                    members = own.unwrap_or_default().into();
-                    items.extend(item.map(|item| (length - 1, item)));
-                    item.map(|item| item.value)
+        let steps = path.steps();
+        let mut found = Self { value: None, ambiguous_step: None, object, items: Vec::new(), depth: 0 };
+        for (at, step) in steps.iter().enumerate() {
+            let holder = found.value;
+            found.depth += usize::from(holder.is_some());
+            if step.name().is_some() {
+                let is_parsed = at == 0 || (at == 1 && steps[0].name() == Some("metadata"));
+                found.value = if is_parsed {
+                    object.follow(&steps[..=at])
+                } else {
+                    holder.and_then(|it| object.inside(it, step))
+                };
+                continue;
+            }
+            let item = holder.and_then(|list| pairing::find(object, list, step));
+            found.value = item.as_ref().map(|item| item.value);
+            match item {
+                Some(item) => {
+                    found.items.push((at, Item { index: item.index, value: item.value }));
+                    if item.is_repeated {
+                        found.ambiguous_step.get_or_insert(at);
+                    }
                 }
-                _ if length == run.len() => object.follow(run),
-                _ => start.and_then(|it| Path::follow(rest, it)),
-            };
+                None if at + 1 < steps.len() => return None,
+                None => {}
+            }
         }
-        Some(Self { value, object, items })
+        Some(found)
     }
 
     pub fn value_at(object: &'o Object<'a>, path: &Path) -> Option<Json<'a>> {
@@ -72,10 +78,8 @@ impl<'o, 'a> Located<'o, 'a> {
             item.and_then(|item| pattern.step_by_content(at, item.value)).unwrap_or_else(|| step.clone())
         };
         let named: Path = path.steps().iter().enumerate().map(step).collect();
-        // Of several items with that content, only the first can be found by it.
-        let is_found =
-            || Self::find(self.object, &named).is_some_and(|it| it.pointer(&named, &it) == self.pointer(path, self));
-        if named == *path || is_found() { named } else { path.clone() }
+        let is_unique = || Self::find(self.object, &named).is_some_and(|it| it.ambiguous_step.is_none());
+        if named == *path || is_unique() { named } else { path.clone() }
     }
 
     /// The edit that takes the field out.
@@ -91,16 +95,6 @@ impl<'o, 'a> Located<'o, 'a> {
         path.steps().iter().enumerate().map(step).collect()
     }
 
-    /// How many steps of `path` lead to a map or a list.
-    fn depth(&self, path: &Path) -> usize {
-        let length = path.steps().len();
-        if self.value.is_some() {
-            return length - 1;
-        }
-        let pointer = self.pointer(path, self);
-        (1..length).take_while(|&steps| self.object.follow(&pointer.steps()[..steps]).is_some()).count()
-    }
-
     /// What a write does to the field, if anything.
     pub fn change(path: &Path, old: &Self, new: &Self) -> Option<Change<'a>> {
         (!is_same([old.value, new.value])).then(|| Change {
@@ -109,8 +103,13 @@ impl<'o, 'a> Located<'o, 'a> {
             pattern: 0,
             old: old.value,
             new: new.value,
-            depths: [old.depth(path), new.depth(path)],
+            depths: [old.depth, new.depth],
             holders: [None, None],
         })
+    }
+
+    /// The same for a field that has not been looked for yet.
+    pub fn change_between(path: &Path, [old, new]: [&'o Object<'a>; 2]) -> Option<Change<'a>> {
+        Self::change(path, &Self::find(old, path)?, &Self::find(new, path)?)
     }
 }

@@ -1,23 +1,27 @@
-//! What a write changes, in values and in ownership, and how to undo that.
+//! What a write means, what it changes in values and in ownership, and how to undo that.
 
 mod glance;
 mod inside;
 mod located;
+mod meaning;
 mod ownership;
 mod pairing;
 mod patch;
 #[cfg(test)]
 mod tests;
 mod user;
+mod validity;
 mod values;
 mod write;
 
 pub use glance::may_change;
 pub use inside::{Undo, for_each_field_change, for_each_keyed_change, owned_as};
 pub use located::Located;
+pub use meaning::{Declared, Manifest, Method};
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
 pub use pairing::item_steps;
 pub use patch::{Edit, json_patch};
 pub use user::User;
+pub use validity::broken_by;
 pub use values::{Change, Verb, for_each_change, for_each_selected, selected};
 pub use write::{Operation, Write};

@@ -7,10 +7,10 @@ use std::{
 };
 
 use crate::{
-    fields::{Entry, FieldSet, Item, Literal, Path, Step},
-    json::{Json, Reader},
+    fields::{Child, Entry, FieldSet, Item, Literal, Looked, Path, Step, fingerprint},
+    json::Json,
     kubernetes::lists::{self, KnownList},
-    object::{Member, Object},
+    object::Object,
 };
 
 /// The old and the new object, and what their entries say of their lists.
@@ -81,39 +81,39 @@ pub fn item_steps<'a>(object: &Object<'a>) -> impl Fn(&Path, &[Json<'a>]) -> Vec
     }
 }
 
-/// The item that `step` names in the list that `reader` is at, with its members. It reads the list once.
-pub(super) fn find<'a>(mut reader: Reader<'a>, step: &Step) -> Option<(Item<'a>, Vec<Member<'a>>)> {
-    const USUAL_MEMBERS: usize = 16;
-    let (mut found, mut index) = (None, 0);
-    let mut members: Vec<Member<'a>> = Vec::with_capacity(USUAL_MEMBERS);
-    let read_item = |reader: &mut Reader<'a>| {
-        if found.is_some() {
-            return reader.skip();
-        }
-        members.clear();
-        let (_, value) =
-            reader.spanned(|it| it.object(|key, it| it.value().map(|value| members.push((key, value)))))?;
-        let member = |name: &str| members.iter().find(|(key, _)| key == name).and_then(|(_, it)| it.non_null());
-        let has = |(name, wanted): &(String, Literal)| match (member(name), wanted.text()) {
-            (Some(value), Some(text)) => value.text().is_some_and(|value| value == text),
-            (Some(value), None) => Literal::of(value) == *wanted,
-            (None, text) if name == "name" => name_of(value).is_some_and(|name| Some(&*name) == text),
-            (None, text) => text == Some(""),
-        };
-        let is_wanted = match step {
-            Step::Key(fields) => fields.iter().all(has),
-            Step::Value(wanted) => Literal::of(value) == *wanted,
-            Step::Index(wanted) => index == *wanted,
-            Step::Field(_) => false,
-        };
-        if is_wanted {
-            found = Some(Item { index, value });
-        }
-        index += 1;
-        Ok(())
+/// The first item that `step` names in `list`, which is a part of `object`.
+pub(super) fn find<'a>(object: &Object<'a>, list: Json<'a>, step: &Step) -> Option<Child<Json<'a>>> {
+    // The step that names an item in the way that `step` does.
+    let step_of = |Item { index, value }: Item<'a>| match step {
+        Step::Key(fields) => Step::key(fields.iter().map(|(name, _)| (name.clone(), key_field(value, name)))),
+        Step::Value(_) => Step::Value(Literal::of(value)),
+        Step::Index(_) | Step::Field(_) => Step::Index(index),
     };
-    reader.array(read_item).ok()?;
-    Some((found?, members))
+    let naming = match step {
+        Step::Key(fields) => fields.iter().fold(1, |naming, (name, _)| fingerprint((naming, name))),
+        Step::Value(_) => 1,
+        &Step::Index(index) => {
+            return object.inside(list, step).map(|value| Child { index, value, is_repeated: false });
+        }
+        Step::Field(_) => return None,
+    };
+    let children = || items_of(&list.items()).map(|item| (step_of(item), item.value)).collect::<Vec<_>>();
+    if let Looked::Up(child) = object.shortcuts.child(list, (step, naming), children) {
+        return child;
+    }
+    let items = list.items();
+    let mut named = items_of(&items).filter(|&item| step_of(item) == *step);
+    let Item { index, value } = named.next()?;
+    Some(Child { index, value, is_repeated: named.next().is_some() })
+}
+
+/// An absent field counts as empty.
+fn key_field(item: Json<'_>, name: &str) -> Literal {
+    let value = if name == "name" { item.get(name).or_else(|| item.at(&["metadata", name])) } else { item.get(name) };
+    match value {
+        Some(value) => value.text().map_or_else(|| Literal::of(value), |text| Literal::Text(text.into())),
+        None => Literal::Text(String::new()),
+    }
 }
 
 /// Like [`differing`], for a list without a key of which a pattern selects items by their content.

@@ -51,6 +51,16 @@ impl Edit {
     pub fn revoke(manager: &Manager<'_>, field: &Path) -> Self {
         Self::Revoke { manager: manager.to_static(), field: field.clone() }
     }
+
+    /// Where it changes a value. Nothing for a change of ownership.
+    pub fn pointer(&self) -> Option<&Path> {
+        match self {
+            Self::Set { pointer, .. } | Self::Remove { pointer } | Self::Insert { was_at: pointer, .. } => {
+                Some(pointer)
+            }
+            Self::Grant { .. } | Self::Revoke { .. } => None,
+        }
+    }
 }
 
 /// The operations that make `edits` to `new`, each as JSON text. `old` is what is stored now.
@@ -59,7 +69,7 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     let mut ledger = None;
     let mut lists: BTreeMap<Path, ItemEdits<'_>> = BTreeMap::new();
     for edit in without_overlaps(edits.into_iter().collect()) {
-        let ledger = ledger.get_or_insert_with(|| Ledger::new(new.entries()));
+        let ledger = ledger.get_or_insert_with(|| Ledger::new(&new.managed_fields()));
         match edit {
             Edit::Set { pointer, value } if pointer.is_item() => patch.push("replace", pointer, value),
             Edit::Set { pointer, value } => patch.set(pointer, value),
@@ -76,7 +86,7 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     for (list, edits) in lists.into_iter().rev() {
         patch.edit_items(&list, edits);
     }
-    if let Some(entries) = ledger.and_then(|ledger| ledger.finish(old.entries())) {
+    if let Some(entries) = ledger.and_then(|ledger| ledger.finish(&old.managed_fields())) {
         patch.set(&Path::of(&["metadata", "managedFields"]), &entries);
     }
     patch.operations
@@ -85,12 +95,7 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
 /// Two rules that cover one field ask for the same edit, and where one covers more, its edit does both jobs.
 fn without_overlaps(mut edits: Vec<&Edit>) -> Vec<&Edit> {
     fn pointer(edit: &Edit) -> Option<&[Step]> {
-        match edit {
-            Edit::Set { pointer, .. } | Edit::Remove { pointer } | Edit::Insert { was_at: pointer, .. } => {
-                Some(pointer.steps())
-            }
-            Edit::Grant { .. } | Edit::Revoke { .. } => None,
-        }
+        edit.pointer().map(Path::steps)
     }
     if edits.iter().filter_map(|edit| pointer(edit)).nth(1).is_none() {
         return edits;

@@ -24,7 +24,7 @@ use crate::{
 /// pointer    .spec.containers[1].image
 /// old, new   "app:v1", "app:v2"
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Change<'a> {
     /// Names list items by their key, as managedFields and messages do.
     pub path: Path,
@@ -272,7 +272,8 @@ impl<'a> Change<'a> {
         }
     }
 
-    pub(super) fn undo_value(&self) -> Edit {
+    /// The edit that puts the old value back, and leaves the owners alone.
+    pub fn undo_value(&self) -> Edit {
         let pointer = self.pointer.clone();
         match self.old.map(|old| old.raw().to_owned()) {
             None => Edit::Remove { pointer },

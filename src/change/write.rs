@@ -1,10 +1,10 @@
-//! One write, and who made it.
+//! One write, as the API server describes it.
 
-use std::{borrow::Cow, collections::HashSet};
+use std::{borrow::Cow, sync::OnceLock};
 
 use strum::{EnumString, IntoStaticStr};
 
-use super::User;
+use super::{Method, User};
 use crate::{
     fields::{Entry, Path},
     kubernetes::{BINDINGS, Catalog, Stores, Subresource},
@@ -41,6 +41,8 @@ pub struct Write<'a> {
     pub new: Object<'a>,
     /// Empty on a create.
     pub old: Object<'a>,
+    /// Empty until [`Self::method`] is called.
+    pub method: OnceLock<Method>,
 }
 
 impl Write<'_> {
@@ -71,6 +73,10 @@ impl Write<'_> {
         matches!((version(&self.new), version(&self.old)), (Some(new), Some(old)) if new != 0 && new != old)
     }
 
+    pub fn has_same_seals(&self) -> bool {
+        self.old.seal_entry().map(|entry| entry.fields) == self.new.seal_entry().map(|entry| entry.fields)
+    }
+
     /// False only if every manager owns just what it did.
     pub fn may_shift_owners(&self) -> bool {
         self.may_shift_owners_within(&Path::default())
@@ -92,40 +98,4 @@ impl Write<'_> {
             || has_twins(old)
             || has_twins(new)
     }
-
-    /// The writer's `Apply` entry, if this is a server-side apply that declares anything. An update that
-    /// names the same manager and sets nothing looks the same.
-    pub fn applied_entry(&self) -> Option<&Entry<'_>> {
-        let name = self.field_manager.as_ref()?;
-        let own = || {
-            self.new
-                .entries()
-                .iter()
-                .filter(|entry| entry.manager.name == *name && entry.manager.subresource.is_empty())
-        };
-        let is_touched = |entry: &Entry<'_>| {
-            let mut before = self.old.entries().iter().filter(|stored| stored.manager == entry.manager);
-            !before.any(|stored| entry.set().difference(&stored.set()).is_empty())
-        };
-        let has_updated = own().any(|entry| !entry.manager.is_apply() && is_touched(entry));
-        own().find(|entry| entry.manager.is_apply() && !has_updated)
-    }
-
-    /// The writer's field manager: as named, or else as shown by the one entry that this write
-    /// touched, or else the only owner of a field that it `changed`. A write that names none and
-    /// only removes fields cannot be attributed.
-    pub fn manager(&self, changed: Option<&Path>) -> Option<&str> {
-        let touched = || {
-            let stored: HashSet<_> = self.old.entries().iter().map(|entry| &entry.manager).collect();
-            only_manager(self.new.entries().iter().filter(|entry| !stored.contains(&entry.manager)))
-        };
-        let owner =
-            || only_manager(self.new.entries().iter().filter(|entry| changed.is_some_and(|field| entry.owns(field))));
-        self.field_manager.as_deref().or_else(touched).or_else(owner)
-    }
-}
-
-fn only_manager<'e, 'a: 'e>(mut entries: impl Iterator<Item = &'e Entry<'a>>) -> Option<&'e str> {
-    let name = &entries.next()?.manager.name;
-    entries.all(|entry| entry.manager.name == *name).then_some(name)
 }

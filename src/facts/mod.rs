@@ -13,7 +13,10 @@ use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use arc_swap::ArcSwap;
@@ -35,6 +38,8 @@ pub struct Caches {
     pub catalog: ArcSwap<Catalog>,
     pub autoscalers: Autoscalers,
     pub workloads: WorkloadIndex,
+    /// Set if this API server has been seen to drop a seal. Nothing is handed back then.
+    pub drops_seals: AtomicBool,
 }
 
 impl Default for Caches {
@@ -43,6 +48,7 @@ impl Default for Caches {
             catalog: ArcSwap::from_pointee(Catalog::built_in()),
             autoscalers: Autoscalers::default(),
             workloads: WorkloadIndex::default(),
+            drops_seals: AtomicBool::new(false),
         }
     }
 }
@@ -129,6 +135,10 @@ impl<'c> Facts<'c> {
             answers: HashMap::new(),
             asked: RefCell::default(),
         }
+    }
+
+    pub fn can_seal(&self) -> bool {
+        !self.caches.drops_seals.load(Ordering::Relaxed)
     }
 
     pub fn autoscaler_of(&self, target: &Target) -> Option<Autoscaler> {

@@ -1,8 +1,8 @@
 //! One managedFields entry.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::Arc};
 
-use super::{FieldSet, Path, set_text};
+use super::{FieldSet, Path, Shortcuts, set_text};
 use crate::{
     json::{Json, Reader, SyntaxError},
     text::EMPTY,
@@ -88,11 +88,14 @@ pub struct Entry<'a> {
     pub fields: Option<Json<'a>>,
     /// The text that it was read from.
     whole: Option<Json<'a>>,
+    /// Into `fields`, if that is large.
+    shortcuts: Option<Arc<Shortcuts>>,
 }
 
 impl<'a> Entry<'a> {
     pub fn new(manager: Manager<'a>, fields: Option<Json<'a>>) -> Self {
-        Self { manager, fields, whole: None }
+        let shortcuts = fields.is_some_and(Shortcuts::are_of_use_in).then(Arc::default);
+        Self { manager, fields, whole: None, shortcuts }
     }
 
     /// Reads a managedFields list, faster if it repeats `similar` entries. What the API server could
@@ -126,11 +129,11 @@ impl<'a> Entry<'a> {
             Ok(())
         };
         let (_, whole) = reader.spanned(|reader| reader.object(read_member))?;
-        Ok(Self { manager, fields, whole: Some(whole) })
+        Ok(Self { whole: Some(whole), ..Self::new(manager, fields) })
     }
 
     pub fn set(&self) -> FieldSet<'a> {
-        FieldSet::read(self.fields)
+        FieldSet::read(self.fields).with(self.shortcuts.clone())
     }
 
     pub fn owns(&self, path: &Path) -> bool {

@@ -5,7 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use super::{Entry, Path, Step};
+use super::{Entry, Path, Step, marks};
 use crate::json::{Reader, SyntaxError};
 
 /// Below this, a subtree counts as one field.
@@ -47,7 +47,7 @@ fn visit<'a>(
     let (mut is_leaf, mut is_member) = (true, false);
     reader.object(|key, reader| {
         is_member |= key == ".";
-        if key == "." || keys.len() == MAX_DEPTH {
+        if key == "." || keys.len() == MAX_DEPTH || (keys.is_empty() && marks::is_spelled(&key)) {
             return reader.skip();
         }
         is_leaf = false;

@@ -8,6 +8,7 @@ mod entry;
 mod fingerprint;
 mod ledger;
 mod literal;
+pub mod marks;
 #[cfg(test)]
 mod order_test;
 mod outline;
@@ -16,6 +17,7 @@ mod pattern;
 mod schema;
 mod set;
 mod set_text;
+mod shortcuts;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -29,3 +31,4 @@ pub use path::{Path, Step};
 pub use pattern::{Cursor, Item, Lead, PathPattern};
 pub use schema::Schemas;
 pub use set::FieldSet;
+pub use shortcuts::{Child, Looked, Shortcuts};

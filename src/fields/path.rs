@@ -164,6 +164,11 @@ impl Path {
         self.0.starts_with(&root.0)
     }
 
+    /// Whether one of the two lies within the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.is_within(other) || other.is_within(self)
+    }
+
     /// This path and those above it, the longest first and without the root.
     pub fn and_above(&self) -> impl Iterator<Item = Self> {
         (0..self.0.len()).map(|levels| self.up(levels))

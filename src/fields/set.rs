@@ -1,8 +1,8 @@
 //! Sets of fields, as managedFields store them in the format FieldsV1.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use super::{Path, Step, set_text};
+use super::{Looked, Path, Shortcuts, Step, marks, set_text};
 use crate::json::{Json, Position, Reader, SyntaxError};
 
 pub(super) const SELF: &str = ".";
@@ -17,9 +17,13 @@ const MAX_DEPTH: usize = 200;
 /// {"f:metadata":{"f:labels":{".":{},"f:app":{}}}}    .metadata.labels and .metadata.labels.app
 /// ```
 ///
-/// Only the nodes that an operation needs are parsed; the rest stays text.
+/// Only the nodes that an operation needs are parsed; the rest stays text. [Marks](marks) are no fields, so they are
+/// found by their path and never listed.
 #[derive(Clone, Debug, Default)]
-pub struct FieldSet<'a>(Node<'a>);
+pub struct FieldSet<'a> {
+    root: Node<'a>,
+    shortcuts: Option<Arc<Shortcuts>>,
+}
 
 #[derive(Clone, Debug)]
 enum Node<'a> {
@@ -42,48 +46,78 @@ impl Default for Node<'_> {
 impl<'a> FieldSet<'a> {
     pub fn read(json: Option<Json<'a>>) -> Self {
         // An empty root is the empty set, and not a member as an empty node elsewhere is.
-        Self(
+        Self::of(
             json.filter(|json| json.is_object() && !is_member(*json)).map_or_else(|| Node::root_of(json), Node::Unread),
         )
     }
 
+    /// For a set that is read again and again from one text, with the same `shortcuts`.
+    pub(super) fn with(self, shortcuts: Option<Arc<Shortcuts>>) -> Self {
+        Self { shortcuts, ..self }
+    }
+
+    fn of(root: Node<'a>) -> Self {
+        Self { root, shortcuts: None }
+    }
+
+    fn find(&self, path: &Path) -> Option<Node<'a>> {
+        let (&Node::Unread(mut json), Some(shortcuts)) = (&self.root, &self.shortcuts) else {
+            return self.root.find(path.steps());
+        };
+        let mut steps = path.steps();
+        while let Some((step, rest)) = steps.split_first() {
+            let spelled = |(key, child): (Cow<'_, str>, Json<'a>)| Some((Step::from_fields_v1(&key)?, child));
+            match shortcuts.child(json, (step, 0), || json.members().into_iter().filter_map(spelled).collect()) {
+                Looked::Up(child) => (json, steps) = (Some(child?.value).filter(|it| it.is_object())?, rest),
+                Looked::NotYet => break,
+            }
+        }
+        Node::Unread(json).find(steps)
+    }
+
     pub fn is_empty(&self) -> bool {
-        matches!(&self.0, Node::Open(branch) if branch.is_empty())
+        matches!(&self.root, Node::Open(branch) if branch.is_empty())
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        self.0.contains(path.steps())
+        self.find(path).is_some_and(|node| node.is_member())
     }
 
     /// The members at and under `path`.
     pub fn within(&self, path: &Path) -> Self {
         let wrap = |node, step: &Step| Node::Open(Branch { is_member: false, children: [(step.clone(), node)].into() });
-        self.0.find(path.steps()).map_or_else(Self::default, |node| Self(path.steps().iter().rev().fold(node, wrap)))
+        self.find(path).map_or_else(Self::default, |node| Self::of(path.steps().iter().rev().fold(node, wrap)))
     }
 
     /// The steps that lead from `path` to a member.
     pub fn steps_under(&self, path: &Path) -> Vec<Step> {
-        self.0
-            .find(path.steps())
-            .map(|node| node.branch().into_owned().children.into_keys().collect())
-            .unwrap_or_default()
+        self.find(path).map(|node| node.branch().into_owned().children.into_keys().collect()).unwrap_or_default()
+    }
+
+    /// Whether it has anything under `path`.
+    pub fn reaches_under(&self, path: &Path) -> bool {
+        match self.find(path) {
+            Some(Node::Unread(json)) => set_text::has_children(json),
+            Some(Node::Open(branch)) => !branch.children.is_empty(),
+            None => false,
+        }
     }
 
     /// The key or value of the first item that it has of the list at `path`. What is parsed on the way
     /// stays so, since a write can have thousands of lists.
     pub fn first_item(&mut self, path: &[Step]) -> Option<Step> {
-        let list = path.iter().try_fold(&mut self.0, |node, step| node.open().children.get_mut(step))?;
+        let list = path.iter().try_fold(&mut self.root, |node, step| node.open().children.get_mut(step))?;
         list.open().children.keys().find(|step| matches!(step, Step::Key(_) | Step::Value(_))).cloned()
     }
 
     /// Whether it has `path` or anything under it.
     pub fn reaches(&self, path: &Path) -> bool {
-        self.0.find(path.steps()).is_some()
+        self.find(path).is_some()
     }
 
     /// Whether neither reaches `path`, or both were read from the same text there.
     pub(super) fn has_same_text(&self, other: &FieldSet<'_>, path: &Path) -> bool {
-        match (self.0.find(path.steps()), other.0.find(path.steps())) {
+        match (self.find(path), other.find(path)) {
             (Some(ours), Some(theirs)) => ours.is_same_text(&theirs),
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         }
@@ -103,7 +137,7 @@ impl<'a> FieldSet<'a> {
     /// The members at and under `path`.
     pub fn paths_within(&self, path: &Path) -> Vec<Path> {
         let mut paths = Vec::new();
-        match self.0.find(path.steps()) {
+        match self.find(path) {
             Some(Node::Unread(leaf)) if leaf.raw() == "{}" => paths.push(path.clone()),
             Some(node) => node.visit(&mut path.steps().to_vec(), &mut |found| paths.push(found)),
             None => {}
@@ -122,15 +156,15 @@ impl<'a> FieldSet<'a> {
     }
 
     pub fn for_each_path(&self, mut found: impl FnMut(Path)) {
-        self.0.visit(&mut Vec::new(), &mut found);
+        self.root.visit(&mut Vec::new(), &mut found);
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        Self(self.0.union(&other.0, 0))
+        Self::of(self.root.union(&other.root, 0))
     }
 
     pub fn difference(&self, other: &Self) -> Self {
-        Self(self.0.difference(&other.0, 0).unwrap_or_default())
+        Self::of(self.root.difference(&other.root, 0).unwrap_or_default())
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
@@ -139,35 +173,35 @@ impl<'a> FieldSet<'a> {
 
     /// Adds the field, and says whether it was missing.
     pub fn insert(&mut self, path: &Path) -> bool {
-        self.0.open_along(path.steps());
+        self.root.open_along(path.steps());
         let branch = path
             .steps()
             .iter()
-            .fold(self.0.open(), |branch, step| branch.children.entry(step.clone()).or_default().open());
+            .fold(self.root.open(), |branch, step| branch.children.entry(step.clone()).or_default().open());
         !std::mem::replace(&mut branch.is_member, true)
     }
 
     /// Removes the field and all below it, and says whether there was any.
     pub fn remove(&mut self, path: &Path) -> bool {
-        self.0.open_along(path.steps());
-        self.0.remove(path.steps())
+        self.root.open_along(path.steps());
+        self.root.remove(path.steps())
     }
 
     /// The text that it was read from, unless it has been opened since.
     pub(super) fn unread(&self) -> Option<&'a str> {
-        if let Node::Unread(json) = self.0 { Some(json.raw()) } else { None }
+        if let Node::Unread(json) = self.root { Some(json.raw()) } else { None }
     }
 
     /// The set that [`Self::remove`] would leave, where that only takes cutting one member out of the unread text.
     pub(super) fn text_without(&self, path: &Path) -> Option<String> {
-        let (Node::Unread(whole), Node::Unread(node)) = (&self.0, self.0.find(path.steps())?) else { return None };
+        let (Node::Unread(whole), Node::Unread(node)) = (&self.root, self.find(path)?) else { return None };
         set_text::cut(*whole, path.steps().last()?, node)
     }
 
     /// Appends the set as FieldsV1, in the API server's order. It recognises a write that changes
     /// nothing by comparing these bytes.
     pub fn write(&self, out: &mut String) {
-        self.0.write(out);
+        self.root.write(out);
     }
 }
 
@@ -249,11 +283,10 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn contains(&self, steps: &[Step]) -> bool {
-        match self.find(steps) {
-            Some(Self::Unread(json)) => is_member(json),
-            Some(Self::Open(branch)) => branch.is_member,
-            None => false,
+    fn is_member(&self) -> bool {
+        match self {
+            Self::Unread(json) => is_member(*json),
+            Self::Open(branch) => branch.is_member,
         }
     }
 
@@ -266,6 +299,9 @@ impl<'a> Node<'a> {
             found(steps.iter().cloned().collect());
         }
         for (step, child) in &branch.children {
+            if steps.is_empty() && marks::is_mark(step) {
+                continue;
+            }
             steps.push(step.clone());
             child.visit(steps, found);
             steps.pop();

@@ -1,7 +1,7 @@
 //! Shortcuts on the text of a field set, which save parsing it.
 
 use super::{Path, Step, set::SELF};
-use crate::json::{Json, Reader};
+use crate::json::{Json, Position, Reader};
 
 /// `whole` without the `node` that was found in it under `step`. Nothing if the node above would change too.
 ///
@@ -16,6 +16,11 @@ pub(super) fn cut(whole: Json<'_>, step: &Step, node: Json<'_>) -> Option<String
         (Some(before), None) if !before.ends_with(r#"".":{}"#) => Some([before, after].concat()),
         _ => None,
     }
+}
+
+/// Whether a node has a member besides the one that stands for itself. It reads no further than that.
+pub(super) fn has_children(node: Json<'_>) -> bool {
+    node.reader_at(&[()], |(), at| matches!(at, Position::Key(key) if key != SELF)).is_some()
 }
 
 /// Whether the next node, which the `roots` pass at `depth`, has children and all of them follow one.

@@ -10,6 +10,7 @@ use crate::{
     object::Subject,
     policy::{Policy, draft::Draft},
     text::summarize,
+    tools,
 };
 
 pub struct Advice {
@@ -43,7 +44,7 @@ impl Fight {
     fn deployer(&self, policy: &Policy) -> Option<&Party> {
         let bystander = self.bystander.iter().filter(|_| self.has_unknown_party);
         let candidates = self.parties.iter().chain(bystander).filter(|party| party.subresource.is_empty());
-        candidates.max_by_key(|party| (policy.replicas.appliers.matches(&party.manager), party.size, party.applies))
+        candidates.max_by_key(|party| (policy.replicas.is_applier(&party.manager), party.size, party.applies))
     }
 
     /// Who is to win, and who deploys. The control plane is never judged, so it has to be the winner.
@@ -82,11 +83,11 @@ impl Fight {
     }
 
     fn for_count(&self, policy: &Policy, scaler: &Party) -> (String, Option<Draft>) {
-        if let Some(setting) = self.parties.iter().find_map(|party| managers::terraform_setting(&party.manager)) {
+        if let Some(setting) = self.parties.iter().find_map(|party| tools::setting_for_counts(&party.manager)) {
             return (format!("No rule ends this. In Terraform, list {setting}."), None);
         }
         let mut rule = Draft { section: "replicas", members: Vec::new() };
-        if let Some(deployer) = self.deployer(policy).filter(|it| !policy.replicas.appliers.matches(&it.manager)) {
+        if let Some(deployer) = self.deployer(policy).filter(|it| !policy.replicas.is_applier(&it.manager)) {
             rule = rule.with("extraAppliers", json!(policy.replicas.extra_appliers_with([&*deployer.manager])));
         }
         // An HPA or a ScaledObject gets its workload held by itself.

@@ -10,8 +10,8 @@ use super::{
     snapshot::{Seen, Snapshot},
 };
 use crate::{
-    kubernetes::managers::MAKERS,
     object::{Stored, Subject},
+    tools::{self, Role},
 };
 
 /// Over 10,000 usual Deployments.
@@ -129,7 +129,7 @@ fn fight(uid: &str, subject: &Subject<'static>, snapshot: &Snapshot, moves: &Mov
     let over = moves.over.clone()?;
     let parties: Vec<Party> = moves.parties.iter().filter(|it| it.moves > 1).cloned().collect();
     let is_bystander =
-        |it: &Party| parties.iter().all(|party| party.manager != it.manager) && !MAKERS.contains(&&*it.manager);
+        |it: &Party| parties.iter().all(|party| party.manager != it.manager) && tools::role(&it.manager) != Role::Maker;
     let others = snapshot.entries.iter().filter(|seen| seen.is_of_the_object()).map(Seen::party);
     Some(Fight {
         subject: subject.clone(),

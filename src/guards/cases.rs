@@ -242,7 +242,7 @@ fn object(name: &str, short: &Value) -> Value {
     let entries = take("owners").as_object().map(|owners| owners.iter().map(entry).collect::<Vec<_>>());
     let mut annotations = take("annotations");
     if let held @ Value::Array(_) = take("held") {
-        annotations[HELD_FIELDS] = super::hold::record_from_short(name, &held).into();
+        annotations[HELD_FIELDS] = crate::record::record_from_short(name, &held).into();
     }
     let metadata = json!({
         "name": name, "namespace": NAMESPACE, "uid": name, "labels": take("labels"), "annotations": annotations,

@@ -52,6 +52,8 @@ pub struct Parties {
 pub enum Remedy {
     Deny(Denial),
     Mend(Vec<Edit>),
+    /// The same for our own bookkeeping, of which the client is not told.
+    Upkeep(Vec<Edit>),
     /// Nothing but tell the client.
     Tell,
 }
@@ -98,7 +100,7 @@ impl Finding {
 
     pub fn edits(&self) -> &[Edit] {
         match &self.remedy {
-            Remedy::Mend(edits) => edits,
+            Remedy::Mend(edits) | Remedy::Upkeep(edits) => edits,
             _ => &[],
         }
     }

@@ -20,6 +20,8 @@ pub struct Hook {
     /// shipped, an upgrade could come without it, and a rollback of the manifests would fail on the
     /// half of it that the server owns.
     pub modelled_on: Option<&'static Hook>,
+    /// Whether the API server calls it once more if a later webhook changes the object.
+    pub is_called_again: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +50,7 @@ pub const FAIL_OPEN_KEYS: Hook =
 
 impl Hook {
     const fn shipped(entry: &'static str, route: &'static str, phase: Phase, fails: Fails) -> Self {
-        Self { entry, route, phase, fails, modelled_on: None }
+        Self { entry, route, phase, fails, modelled_on: None, is_called_again: false }
     }
 
     pub const fn added(model: &'static Self, entry: &'static str, route: &'static str, fails: Fails) -> Self {
@@ -105,6 +107,11 @@ impl Route {
 
     pub fn mutates(self) -> bool {
         self.phase == Phase::Mutating
+    }
+
+    /// Whether an entry that fails closed calls it.
+    pub fn may_fail_closed(self) -> bool {
+        super::hooks().iter().any(|hook| hook.route == self.path && hook.fails == Fails::Closed)
     }
 
     pub(super) fn serves(self, hooks: &[&Hook]) -> bool {

@@ -17,7 +17,7 @@ pub mod migration;
 mod protected_keys;
 pub mod replicas;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use finding::{Finding, Parties, Remedy, Violation, Words};
 pub use hook::{Call, Fails, Hook, Interest, Phase, REPLICAS, Route};
@@ -82,11 +82,20 @@ pub fn audited(policy: &Policy, catalog: &Catalog, inspection: Inspection) -> BT
     all
 }
 
-/// Every webhook entry, with what each of its guards wants to see there.
-pub fn interests(policy: &Policy, catalog: &Catalog) -> Vec<(&'static Hook, Vec<Interest>)> {
+/// Every webhook entry, with what each of its guards wants to see there. `sealed` are the resources that have no
+/// enforced `hold` rule and may still have sealed objects.
+pub fn interests(
+    policy: &Policy,
+    catalog: &Catalog,
+    sealed: &BTreeSet<Resource>,
+) -> Vec<(&'static Hook, Vec<Interest>)> {
     let of_guards = |hook: &'static Hook| {
         let sharing = ALL.iter().filter(|guard| guard.hooks.contains(&hook));
-        sharing.map(|guard| (guard.wants)(hook, policy, catalog)).collect()
+        let mut interests: Vec<Interest> = sharing.map(|guard| (guard.wants)(hook, policy, catalog)).collect();
+        if let ([interest], true) = (interests.as_mut_slice(), hold::Hold::HOOKS.contains(&hook)) {
+            interest.calls.extend(sealed.iter().map(|resource| hold::call(hook, resource, catalog)));
+        }
+        interests
     };
     hooks().into_iter().map(|hook| (hook, of_guards(hook))).collect()
 }

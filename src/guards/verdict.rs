@@ -31,7 +31,7 @@ impl Action {
             (Mode::Audit, _) => Self::Audited,
             (Mode::Warn, _) | (Mode::Enforce, Remedy::Tell) => Self::Warned,
             (Mode::Enforce, Remedy::Deny(_)) => Self::Denied,
-            (Mode::Enforce, Remedy::Mend(_)) => Self::Patched,
+            (Mode::Enforce, Remedy::Mend(_) | Remedy::Upkeep(_)) => Self::Patched,
         })
     }
 }
@@ -42,6 +42,7 @@ pub struct Outcome {
     pub action: Action,
     pub parties: Parties,
     pub message: String,
+    is_upkeep: bool,
 }
 
 /// The answer to a write, and an account of each finding.
@@ -76,6 +77,7 @@ impl Verdict {
             check: finding.check,
             action,
             message: message(&finding, action),
+            is_upkeep: matches!(finding.remedy, Remedy::Upkeep(_)),
             parties: finding.parties,
         };
         let outcomes: Vec<Outcome> = acted.into_iter().map(outcome).collect();
@@ -83,7 +85,7 @@ impl Verdict {
         let messages = |actions: &[Action]| -> Vec<String> {
             outcomes
                 .iter()
-                .filter(|outcome| actions.contains(&outcome.action))
+                .filter(|outcome| actions.contains(&outcome.action) && !outcome.is_upkeep)
                 .map(|outcome| outcome.message.clone())
                 .collect()
         };

@@ -79,6 +79,11 @@ impl<'a> Json<'a> {
         Some((self.0.get(..start)?, self.0.get(start + part.0.len()..)?))
     }
 
+    /// The value that was found at these bytes of this one.
+    pub fn part(self, bytes: std::ops::Range<usize>) -> Option<Self> {
+        self.0.get(bytes).map(Self)
+    }
+
     // The text has been read once already, so the walks below cannot fail.
 
     pub fn items(self) -> Vec<Self> {

@@ -1,5 +1,6 @@
-//! What we know about Kubernetes and the tools that write to it, as tables.
+//! What we know about Kubernetes, as tables.
 
+pub mod constraints;
 pub mod copies;
 pub mod identities;
 mod keys;

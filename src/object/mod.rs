@@ -9,7 +9,7 @@ pub use reference::OwnerRef;
 pub use subject::{Stored, Subject};
 
 use crate::{
-    fields::{Entry, Path, Step},
+    fields::{Entry, Looked, Path, Shortcuts, Step},
     json::{Json, Reader, SyntaxError, text_of},
 };
 
@@ -28,6 +28,9 @@ pub struct Object<'a> {
     root: Members<'a>,
     metadata: Members<'a>,
     entries: Vec<Entry<'a>>,
+    /// The entry that has only seals, and its position among all. It owns nothing, so it is kept apart.
+    seals: Option<(usize, Entry<'a>)>,
+    pub shortcuts: Shortcuts,
 }
 
 /// One JSON object, with its first members at hand.
@@ -105,7 +108,8 @@ impl<'a> Object<'a> {
             ),
             _ => reader.value_like(likely),
         })?;
-        Ok(Self { root, metadata, entries })
+        let seals = entries.iter().position(Entry::has_only_seals).map(|at| (at, entries.remove(at)));
+        Ok(Self { root, metadata, entries, seals, shortcuts: Shortcuts::default() })
     }
 
     /// The value at a path of names and positions, unless it is null.
@@ -117,10 +121,29 @@ impl<'a> Object<'a> {
         match steps {
             [] => self.root.whole,
             [Step::Field(root), Step::Field(field), rest @ ..] if root == "metadata" => {
-                Path::follow(rest, self.meta(field)?)
+                self.descend(self.meta(field)?, rest)
             }
-            [first, rest @ ..] => Path::follow(rest, self.root.get(first.name()?)?),
+            [first, rest @ ..] => self.descend(self.root.get(first.name()?)?, rest),
         }
+    }
+
+    /// What a name or a position leads to in `holder`, which is a part of this object.
+    pub fn inside(&self, holder: Json<'a>, step: &Step) -> Option<Json<'a>> {
+        self.descend(holder, std::slice::from_ref(step))
+    }
+
+    fn descend(&self, mut json: Json<'a>, mut steps: &[Step]) -> Option<Json<'a>> {
+        while let Some((step, rest)) = steps.split_first() {
+            let children = || {
+                let members = json.members().into_iter().map(|(name, value)| (Step::field(&name), value));
+                members.chain(json.items().into_iter().enumerate().map(|(at, item)| (Step::Index(at), item))).collect()
+            };
+            match self.shortcuts.child(json, (step, 0), children) {
+                Looked::Up(child) => (json, steps) = (child?.value.non_null()?, rest),
+                Looked::NotYet => break,
+            }
+        }
+        Path::follow(steps, json)
     }
 
     /// The members at `path`, if that is the top level or `metadata`, which are parsed already.
@@ -165,6 +188,19 @@ impl<'a> Object<'a> {
 
     pub fn entries(&self) -> &[Entry<'a>] {
         &self.entries
+    }
+
+    pub fn seal_entry(&self) -> Option<&Entry<'a>> {
+        self.seals.as_ref().map(|(_, entry)| entry).or_else(|| self.entries.iter().find(|entry| entry.carries_seals()))
+    }
+
+    /// The list as it is stored, with the seals in their place.
+    pub fn managed_fields(&self) -> Cow<'_, [Entry<'a>]> {
+        let mut all = Cow::Borrowed(self.entries());
+        if let Some((position, entry)) = &self.seals {
+            all.to_mut().insert(*position, entry.clone());
+        }
+        all
     }
 
     pub fn owners_of<'s>(&'s self, field: &'s Path) -> impl Iterator<Item = &'s Entry<'a>> {

@@ -122,7 +122,7 @@ mod tests {
                 old.from.matches("no") && new.from.matches("a: b") && new.to.matches("no") && policy.mode.is_on(),
                 "{text}"
             );
-            assert!(policy.replicas.appliers.matches("ci") && !policy.replicas.fails_closed, "{text}");
+            assert!(policy.replicas.is_applier("ci") && !policy.replicas.fails_closed, "{text}");
             assert_eq!(text.contains("# Mine."), layout.contains("# Mine."));
         }
     }

@@ -14,7 +14,8 @@ use crate::{
     change::Verb,
     fields::PathPattern,
     glob::{Pattern, Patterns},
-    kubernetes::{KeyKind, Resource, managers},
+    kubernetes::{KeyKind, Resource},
+    tools,
 };
 
 /// How far a finding goes. The weakest mode of the policy, the section and the check or rule wins.
@@ -145,7 +146,7 @@ impl Default for Replicas {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
-            appliers: Patterns::of(managers::deploy_tools()),
+            appliers: Patterns::of(tools::deployers()),
             extra_appliers: Patterns::default(),
             hand_back_to: None,
             hand_back_when: HandBackWhen::Held,

@@ -9,6 +9,7 @@ use crate::{
     glob::{Pattern, PatternIndex, Patterns},
     kubernetes::Resource,
     object::{Object, Subject},
+    tools,
 };
 
 /// A *setter* is a writer in `for`, and a *deployer* a manager in `against`.
@@ -98,15 +99,28 @@ impl HoldRule {
     /// A deploy tool that runs under a setter's identity is still deploying, unless `for` names it.
     pub fn is_setter(&self, manager: Option<&str>, user: &User<'_>) -> bool {
         self.setters.iter().any(|setter| setter.includes(manager, user))
-            && manager.is_none_or(|name| self.lists_setter(name) || !self.against.matches(name))
+            && manager.is_none_or(|name| self.lists_setter(name) || !tools::is_among(&self.against, name))
     }
 
     pub fn is_deployer(&self, manager: &str) -> bool {
-        self.against.matches(manager) && !self.lists_setter(manager)
+        tools::is_among(&self.against, manager) && !self.lists_setter(manager)
     }
 
     pub fn lists_setter(&self, manager: &str) -> bool {
         self.setters.iter().any(|setter| setter.lists(manager))
+    }
+
+    /// Whether the name alone makes a setter. Only then may managedFields, which anyone can write, show one.
+    pub fn knows_by_name(&self, manager: &str) -> bool {
+        self.setters.iter().any(|setter| setter.identities.is_none() && setter.lists(manager))
+    }
+
+    /// Whether a user who once was a setter under this name still is. Nobody's groups are stored, so any group will do.
+    pub fn may_still_mean(&self, manager: &str, user: &User<'_>) -> bool {
+        self.setters.iter().any(|setter| {
+            let is_identified = setter.identities.as_ref().is_none_or(|it| !it.groups.is_empty() || it.includes(user));
+            is_identified && (setter.managers.is_none() || setter.lists(manager))
+        })
     }
 
     /// Whether a setter can write under this name. One that is known by identity alone can use any.

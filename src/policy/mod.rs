@@ -1,6 +1,7 @@
 //! The policy. `format` is the document as users write it, and stays in this module. Everyone else
 //! gets a [`Policy`], whose rules are compiled and whose modes are resolved.
 
+mod coverage;
 pub mod draft;
 pub mod extend;
 mod format;
@@ -20,6 +21,7 @@ mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use coverage::{Coverage, Covering};
 use format::{ApiVersion, Document, DocumentKind};
 pub use format::{Exempt, Fights, HandBackWhen, Mode, OnDanglingOwner, OnViolation};
 pub use hold::{HoldIndex, HoldRule};
@@ -190,7 +192,7 @@ impl Policy {
         let (before, now) = (&previous.replicas, &self.replicas);
         let handed_back = before.hand_back_lists.iter().flat_map(|lists| lists[0].iter().map(Pattern::as_str));
         for name in handed_back.filter(|name| before.hands_back_to(name)) {
-            if !now.appliers.matches(name) {
+            if !now.is_applier(name) {
                 return Some(format!("{name} is no longer an applier"));
             }
             if now.fails_closed && !now.hands_back_to(name) {

@@ -4,16 +4,18 @@ use serde_json::{Value, json};
 
 use super::{HandBackWhen, Mode, format};
 use crate::{
+    fields::Manager,
     glob::{Pattern, Patterns},
     json::quote,
-    kubernetes::{Resource, managers},
+    kubernetes::Resource,
+    tools,
 };
 
 #[derive(Debug)]
 pub struct Replicas {
     pub mode: Mode,
     /// With the `extraAppliers`.
-    pub appliers: Patterns,
+    pub(super) appliers: Patterns,
     /// A manager is handed back to if it is in every list of one group. The guard and the condition
     /// that fails closed both read this, so that they cannot disagree.
     pub hand_back_lists: Vec<Vec<Patterns>>,
@@ -30,7 +32,7 @@ impl Replicas {
         let format::Replicas { mode, appliers, extra_appliers, hand_back_to, hand_back_when, hold, fail_open } =
             section;
         let by_default =
-            || vec![vec![Patterns::of(managers::APPLY_UNFORCED), appliers.clone()], vec![extra_appliers.clone()]];
+            || vec![vec![Patterns::of(tools::unforced_appliers()), appliers.clone()], vec![extra_appliers.clone()]];
         Self {
             mode: mode.min(top_mode),
             hand_back_lists: hand_back_to.clone().map_or_else(by_default, |listed| vec![vec![listed]]),
@@ -46,6 +48,16 @@ impl Replicas {
     /// Whether the entry that fails closed is registered.
     pub fn protects_hand_backs(&self) -> bool {
         self.mode == Mode::Enforce && self.fails_closed
+    }
+
+    pub fn is_applier(&self, manager: &str) -> bool {
+        tools::is_among(&self.appliers, manager)
+    }
+
+    /// Whether a deploy made this entry.
+    pub fn is_of_a_deploy(&self, entry: &Manager<'_>) -> bool {
+        let is_an_undo = entry.name == tools::kubectl::SERVER_SIDE_APPLY && !entry.is_apply();
+        entry.subresource.is_empty() && self.is_applier(&entry.name) && !is_an_undo
     }
 
     pub fn hands_back_to(&self, manager: &str) -> bool {
@@ -84,7 +96,7 @@ impl Replicas {
         let extra = line("extraAppliers", &self.extra_appliers);
         match &self.hand_back_to {
             None => extra,
-            Some(listed) if self.appliers.matches(manager) => line("handBackTo", listed),
+            Some(listed) if self.is_applier(manager) => line("handBackTo", listed),
             Some(listed) => format!("{extra} and {}", line("handBackTo", listed)),
         }
     }

@@ -1,17 +1,15 @@
 //! Which entries are left over from a hand edit or from an earlier way to deploy.
 
-use std::sync::LazyLock;
-
 use serde::Serialize;
 
 use super::Policy;
 use crate::{
     fields::{Manager, Path, Step},
-    glob::Patterns,
     kubernetes::{
         KeyKind, Resource, managers,
         server_set::{self, Moment},
     },
+    tools::{self, Role},
 };
 
 /// An `Update` entry that no controller looks after. What only it owns, no apply ever prunes.
@@ -25,17 +23,18 @@ pub enum Stray {
 impl Policy {
     /// What `entry` is on an object that `applier` deploys with server-side apply.
     pub fn stray(&self, entry: &Manager<'_>, applier: &str) -> Option<Stray> {
-        static BY_HAND: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(managers::BY_HAND));
         let name = &*entry.name;
         if entry.is_apply() || !entry.subresource.is_empty() {
-            None
-        } else if name != managers::KUBECTL
-            && (name == applier || self.replicas.appliers.matches(name) || managers::MAKERS.contains(&name))
-        {
-            Some(Stray::Legacy)
-        } else {
-            BY_HAND.matches(name).then_some(Stray::HandEdit)
+            return None;
         }
+        let is_the_applier = name == applier && name != tools::kubectl::SERVER_SIDE_APPLY;
+        if is_the_applier
+            || self.replicas.is_of_a_deploy(entry)
+            || matches!(tools::role(name), Role::Maker | Role::Updates(_))
+        {
+            return Some(Stray::Legacy);
+        }
+        tools::is_person(name, false).then_some(Stray::HandEdit)
     }
 }
 
@@ -53,9 +52,7 @@ impl Stray {
                 && !matches!(path.steps().first().and_then(Step::name), Some("metadata" | "status"));
         };
         let key = kind.key_in(path);
-        let is_for_a_tool = key.starts_with("fieldwarden.io/")
-            || key == managers::HELM_LABEL
-            || managers::HELM_ANNOTATIONS.contains(&key);
+        let is_for_a_tool = key.starts_with("fieldwarden.io/") || tools::adds(kind, key);
         !is_for_a_tool && !server_set::patterns(resource, kind, Moment::STORED).any(|it| it.matches(key))
     }
 }

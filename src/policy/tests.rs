@@ -189,7 +189,7 @@ fn extra_appliers_join_the_defaults_and_are_handed_back_to_unless_that_list_is_g
     for (body, handed_back) in [("", [true, true, false]), (", handBackTo: [helm]", [false, true, false])] {
         let replicas = parse(&format!("replicas: {{extraAppliers: [\"ci-*\"]{body}}}")).unwrap().replicas;
         let managers = ["ci-7", "helm", "argocd-controller"];
-        assert!(managers.iter().all(|manager| replicas.appliers.matches(manager)));
+        assert!(managers.iter().all(|manager| replicas.is_applier(manager)));
         assert_eq!(managers.map(|manager| replicas.hands_back_to(manager)), handed_back);
     }
     parse("replicas: {extraAppliers: [ci], handBackTo: [ci]}").unwrap();

@@ -13,10 +13,11 @@ use crate::{
     change::Write,
     facts::{Caches, Facts},
     fields::{Entry, Ledger, Manager, Path, PathPattern, Step},
-    guards::{self, Case, Check, Route, Verdict, hold::Record},
+    guards::{self, Case, Check, Route, Verdict},
     json::{Json, Reader},
     kubernetes::{Catalog, managers::HELD_FIELDS},
     policy::{Policy, decode_text},
+    record::Record,
     registration::{self, Condition},
 };
 

@@ -41,8 +41,7 @@ pub struct Condition {
 impl Entry {
     /// Those that its rules name.
     pub fn resources(&self) -> BTreeSet<Resource> {
-        let names = |rule: &Value| rule["resources"].as_array().cloned().unwrap_or_default();
-        self.rules.iter().flat_map(|rule| names(rule).into_iter().map(|name| resource_in(rule, &name))).collect()
+        resources_in(&self.rules)
     }
 
     /// The entry with only the rules for these resources.
@@ -58,6 +57,11 @@ impl Entry {
     }
 }
 
+pub fn resources_in(rules: &[Value]) -> BTreeSet<Resource> {
+    let names = |rule: &Value| rule["resources"].as_array().cloned().unwrap_or_default();
+    rules.iter().flat_map(|rule| names(rule).into_iter().map(|name| resource_in(rule, &name))).collect()
+}
+
 /// `name` is one of the rule's `resources`, such as `pods/status`.
 fn resource_in(rule: &Value, name: &Value) -> Resource {
     let plural = name.as_str().and_then(|name| name.split('/').next());
@@ -71,6 +75,11 @@ impl Condition {
 }
 
 pub fn entries(policy: &Policy, catalog: &Catalog) -> Vec<Entry> {
+    entries_with_sealed(policy, catalog, &BTreeSet::new())
+}
+
+/// `sealed` are the resources that stay registered for their sealed objects.
+pub fn entries_with_sealed(policy: &Policy, catalog: &Catalog, sealed: &BTreeSet<Resource>) -> Vec<Entry> {
     let entry = |(hook, mut interests): (&'static Hook, Vec<Interest>)| {
         interests.retain(|interest| !interest.calls.is_empty());
         let mut conditions = Vec::new();
@@ -81,7 +90,7 @@ pub fn entries(policy: &Policy, catalog: &Catalog) -> Vec<Entry> {
         let room = cel::MAX_EXPRESSION - interests.iter().map(|interest| interest.may_grow_by).sum::<usize>();
         Entry { hook, rules: rules(interests.iter().flat_map(|interest| &interest.calls)), conditions, room }
     };
-    guards::interests(policy, catalog).into_iter().map(entry).collect()
+    guards::interests(policy, catalog, sealed).into_iter().map(entry).collect()
 }
 
 /// The most exact condition that fits, for a write that any of the guards wants.

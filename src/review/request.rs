@@ -118,6 +118,7 @@ impl<'a> Review<'a> {
             field_manager: part(self.options, "fieldManager").filter(|name| !name.is_empty()),
             new: self.new,
             old: self.old,
+            method: std::sync::OnceLock::new(),
         })
     }
 }

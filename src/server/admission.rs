@@ -59,6 +59,7 @@ enum Ending {
 struct Endpoint {
     shared: Arc<Shared>,
     route: Route,
+    may_fail_closed: bool,
     requests: Vec<IntCounter>,
     duration: Histogram,
 }
@@ -69,6 +70,7 @@ pub fn router(shared: &Arc<Shared>) -> Router {
         let endpoint = Arc::new(Endpoint {
             shared: shared.clone(),
             route,
+            may_fail_closed: route.may_fail_closed(),
             requests: Ending::VARIANTS
                 .iter()
                 .map(|ending| metrics.requests.with_label_values(&[route.path, ending.into()]))
@@ -112,6 +114,11 @@ impl Endpoint {
             return refuse(Ending::Unavailable, StatusCode::SERVICE_UNAVAILABLE, "there is no valid policy yet");
         };
         let verdict = self.judge(&policy, &write, body, lookup_time).await;
+        // Another replica may have read the newest policy, and would deny or patch this write.
+        let is_waved_through = verdict.response.denial.is_none() && verdict.response.patch.is_empty();
+        if is_waved_through && self.may_fail_closed && !self.shared.live.is_policy_current.load(Ordering::Acquire) {
+            return refuse_without_newest_policy();
+        }
         if verdict.response.denial.is_none() {
             work(body, || self.expect_workload(&policy, &write));
         }
@@ -167,4 +174,14 @@ fn work<T>(body: &[u8], work: impl FnOnce() -> T) -> T {
 
 fn refuse(ending: Ending, status: StatusCode, cause: impl std::fmt::Display) -> (Ending, Response) {
     (ending, (status, format!("{cause}\n")).into_response())
+}
+
+/// It is an error and no denial, so that an entry on the same route that fails open still lets the write pass. The API
+/// server passes the message of a Status on to the client.
+fn refuse_without_newest_policy() -> (Ending, Response) {
+    const STATUS: &str = r#"{"apiVersion":"v1","kind":"Status","status":"Failure","code":503,"message":"this fieldwarden replica cannot read the newest policy, so it cannot tell whether this write is allowed. Check the policy with: kubectl get configmap fieldwarden -n fieldwarden -o yaml | fieldwarden check -"}"#;
+    (
+        Ending::Unavailable,
+        (StatusCode::SERVICE_UNAVAILABLE, [(CONTENT_TYPE, "application/json")], STATUS).into_response(),
+    )
 }

@@ -149,6 +149,8 @@ fn cluster_tasks<'a>(
         Box::pin(cluster::autoscalers::watch_scaled_objects(live, client.clone(), keda_changes)),
         Box::pin(cluster::workloads::watch(live, client.clone())),
         Box::pin(cluster::webhooks::maintain(live, client.clone(), events.clone())),
+        Box::pin(cluster::seals::check(live, patient.clone())),
+        Box::pin(cluster::seals::sweep(live, patient.clone())),
         Box::pin(fights::watch(live, client.clone(), events.clone())),
         Box::pin(audits::check_resource_names(live, patient.clone())),
     ];

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub fn outcomes(shared: &Shared, write: &Write<'_>, outcomes: &[Outcome]) {
-    for Outcome { check, action, parties, message } in outcomes {
+    for Outcome { check, action, parties, message, .. } in outcomes {
         shared.live.metrics.findings.with_label_values(&[check.guard(), check.name(), action.name()]).inc();
         if let Some(rule) = &parties.rule {
             shared.live.metrics.rule_findings.with_label_values(&[rule, action.name()]).inc();

@@ -21,3 +21,4 @@ mod registration;
 mod replicas;
 #[path = "../support/mod.rs"]
 mod support;
+mod twin;

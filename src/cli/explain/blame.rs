@@ -11,7 +11,7 @@ use crate::{
         output::{PLAIN, Text},
         values::{Owner, Shown},
     },
-    fields::{Literal, Path, PathPattern, Step},
+    fields::{Entry, Literal, Path, PathPattern, Step},
     json::Json,
     object::Stored,
     policy::draft::scalar,
@@ -40,8 +40,13 @@ pub struct Leaf {
 pub fn fields(stored: &Stored<'_>, rules: &Rules, only: Option<&PathPattern>) -> Vec<Leaf> {
     let Stored { subject, object } = stored;
     let mut owners: HashMap<Path, Vec<Owner>> = HashMap::new();
+    let migrated: Vec<_> = object.entries().iter().flat_map(Entry::migrated).collect();
     for entry in object.entries() {
         entry.set().for_each_path(|path| owners.entry(path).or_default().push(Owner::of(&entry.manager)));
+    }
+    // Nobody owns what waits for the next apply to decide on it, so its last owner is shown.
+    for entry in &migrated {
+        entry.set().for_each_path(|path| _ = owners.entry(path).or_insert_with(|| vec![Owner::of(&entry.manager)]));
     }
     let has_parts: HashSet<Path> = owners.keys().flat_map(|path| path.and_above().skip(1)).collect();
     let field = |path: Path, pointer: Path, value| {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{json::Json, object::Object};
+use crate::{fields::marks, json::Json, object::Object};
 
 /// A longer list of a section's fields gives way to their number.
 const MAX_NAMED: usize = 4;
@@ -20,7 +20,13 @@ pub fn summarize(object: &Object<'_>) -> Vec<Summary> {
         name: entry.manager.to_string(),
         operation: entry.manager.operation.to_string(),
         time: entry.manager.time.to_string(),
-        owns: entry.fields.into_iter().flat_map(fields_in).flat_map(|(name, set)| section(&name, set)).collect(),
+        owns: entry
+            .fields
+            .into_iter()
+            .flat_map(fields_in)
+            .filter(|(name, _)| !name.starts_with(marks::PREFIX))
+            .flat_map(|(name, set)| section(&name, set))
+            .collect(),
     });
     summaries.collect()
 }

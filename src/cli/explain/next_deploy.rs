@@ -3,11 +3,11 @@
 use super::{Unknown, count};
 use crate::{
     fields::{Entry, Manager, Path},
-    glob::Patterns,
     guards::{StoredCase, hold},
     kubernetes::{KeyKind, managers},
     policy::Stray,
     text::summarize,
+    tools,
 };
 
 /// Fields that another manager owns.
@@ -20,9 +20,7 @@ struct Rival<'r> {
 pub(super) fn sentences(case: StoredCase<'_, '_>, unknown: Unknown) -> Vec<String> {
     let StoredCase { policy, stored, .. } = case;
     let entries = || stored.object.entries().iter().map(|entry| &entry.manager).filter(|it| it.subresource.is_empty());
-    let is_listed = |it: &&Manager<'_>| {
-        policy.replicas.appliers.matches(&it.name) && (it.is_apply() || it.name != managers::KUBECTL)
-    };
+    let is_listed = |it: &&Manager<'_>| policy.replicas.is_of_a_deploy(it);
     let mut deployers: Vec<&Manager<'_>> = entries().filter(is_listed).collect();
     // Beside a tool that applies, one that updates is a legacy.
     if deployers.is_empty() || deployers.iter().any(|it| it.is_apply()) {
@@ -58,7 +56,7 @@ fn for_deployer(case: StoredCase<'_, '_>, deployer: &Manager<'_>, unknown: Unkno
     };
     let (likely, unlikely): (Vec<_>, Vec<_>) = rivals.iter().partition(is_likely);
     let (all, count) = (listed(&[likely.clone(), unlikely].concat()), of_count(case, name, unknown));
-    let is_unforced = deployer.is_apply() && !Patterns::of(managers::APPLY_FORCED).matches(name);
+    let is_unforced = deployer.is_apply() && !tools::forces(name);
 
     let mut sentences = Vec::new();
     if is_unforced && !likely.is_empty() {
@@ -79,10 +77,31 @@ fn for_deployer(case: StoredCase<'_, '_>, deployer: &Manager<'_>, unknown: Unkno
             count.map(|count| format!(", and {count}")).unwrap_or_default()
         ));
     }
+    sentences.extend(about_the_tool(case, deployer, &rivals));
     let protected = super::rules::protected_keys(case).len();
     sentences.extend((protected > 0).then(|| {
         format!("A change to a protected key or field may be denied; fieldwarden plan --manager {name} tells.")
     }));
+    sentences
+}
+
+/// What this tool does, or needs, that others do not.
+fn about_the_tool(case: StoredCase<'_, '_>, deployer: &Manager<'_>, rivals: &[Rival<'_>]) -> Vec<String> {
+    let (name, mut sentences) = (&*deployer.name, Vec::new());
+    let taken: Vec<_> = rivals.iter().map(|it| it.manager).filter(|it| tools::takes_over(name, &it.name)).collect();
+    if deployer.is_apply() && !taken.is_empty() {
+        let managers = summarize(taken);
+        sentences.push(format!(
+            "{name} first takes over the fields of {managers}, and prunes those that it does not declare."
+        ));
+    }
+    let tool = tools::of(name);
+    if let Some(setting) = tool.against_drift
+        && !hold::held_fields(case.policy, case.stored).is_empty()
+    {
+        let release = tool.release_of(&case.stored.object).unwrap_or_else(|| "its release".into());
+        sentences.push(format!("{name} shows a held value as drift, unless {release} has {setting}."));
+    }
     sentences
 }
 
@@ -110,7 +129,7 @@ fn of_count(case: StoredCase<'_, '_>, deployer: &str, unknown: Unknown) -> Optio
     let why_not_held =
         case.installation.why_counts_are_unguarded(case.policy, &case.stored.subject).map(|it| it.to_string());
     let why_not_held = why_not_held.or_else(|| {
-        (!case.policy.replicas.appliers.matches(deployer)).then(|| "it is not among the policy's appliers".into())
+        (!case.policy.replicas.is_applier(deployer)).then(|| "it is not among the policy's appliers".into())
     });
     Some(match (summary.held?, summary.count, why_not_held) {
         (true, _, Some(why)) => format!("it resets the count to the one it declares, because {why}"),

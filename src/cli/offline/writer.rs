@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::kubernetes::{Catalog, Resource, managers, split_api_version, usual_plural};
+use crate::{
+    fields::marks,
+    kubernetes::{Catalog, Resource, split_api_version, usual_plural},
+    tools::{self, Update},
+};
 
 /// Who writes, and what the manifests leave open.
 #[derive(Clone, Copy)]
@@ -34,6 +38,9 @@ impl Writer<'_> {
                 if let (None, Some(value)) = (meta(&new, field), meta(old, field)) {
                     new["metadata"][field] = value.clone();
                 }
+            }
+            if meta(old, "managedFields") == meta(&new, "managedFields") {
+                remove_appliers_marks(&mut new);
             }
             if let Some(status) = old.get("status") {
                 new["status"] = status.clone();
@@ -75,14 +82,22 @@ fn meta<'v>(object: &'v Value, field: &str) -> Option<&'v Value> {
     object["metadata"].get(field).filter(|value| !value.is_null() && *value != "")
 }
 
+/// With its mark still there, a sealed field's new value would look like another webhook's doing and not the writer's.
+fn remove_appliers_marks(object: &mut Value) {
+    let entries = object.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut).into_iter().flatten();
+    for fields in entries.filter_map(|entry| entry.get_mut("fieldsV1")?.as_object_mut()) {
+        fields.remove(&format!("f:{}", marks::HANDED_BACK));
+    }
+}
+
 /// Defaults a missing count to 1, as the API server would, where the write leaves no sign that the
 /// manifest dropped it. Elsewhere its absence stands for that sign.
 fn default_count(new: &mut Value, manager: Option<&str>, old: Option<&Value>) {
     let entries = old.and_then(|old| old["metadata"]["managedFields"].as_array());
     let is_update = |entry: &Value| entry["manager"].as_str() == manager && entry["operation"] == "Update";
-    let leaves_no_sign = match manager {
-        Some(managers::REPLACE) => true,
-        Some(managers::CLIENT_SIDE_APPLY) => false,
+    let leaves_no_sign = match manager.map(tools::way_to_update) {
+        Some(Update::Replace) => true,
+        Some(Update::ClientSideApply) => false,
         _ => entries.is_some_and(|entries| entries.iter().any(is_update)),
     };
     let group = split_api_version(new["apiVersion"].as_str().unwrap_or_default()).0;

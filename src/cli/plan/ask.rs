@@ -14,6 +14,7 @@ use crate::{
     guards::Depth,
     kubernetes::{Kind, split_api_version},
     object::{Object, Stored},
+    tools::helm::deploys_by_update,
 };
 
 const ATTEMPTS: usize = 3;
@@ -97,7 +98,7 @@ impl Planner<'_> {
             plan.release = text.as_ref().and_then(|_| helm::Membership::of(&live.object, manifest, self.manager));
             match &reply.result {
                 // An apply keeps what the last update set, and the next update may not.
-                Err(status) if status.code == 422 && helm::deploys_by_update(&live.object, self.manager) => {
+                Err(status) if status.code == 422 && deploys_by_update(&live.object, self.manager) => {
                     plan.action = Action::Skip;
                     plan.notes.push(
                         "Helm updates this release, and whether that is valid cannot be told by a dry run of an apply."
@@ -109,6 +110,7 @@ impl Planner<'_> {
                 Ok(_) => {}
             }
             if let Some(status) = reply.result.as_ref().err().filter(|it| it.code == 422 && plan.denial.is_some()) {
+                plan.remedies.extend(remedy::for_held(&plan.findings, live));
                 plan.remedies.extend(remedy::for_pruned(
                     &live.object,
                     &parse(&deployed.to_string())?,
@@ -136,7 +138,7 @@ impl Planner<'_> {
         causes: &[conflicts::Cause],
     ) -> Result<(), LookupError> {
         let (deployed, manager) = (deployed.to_string(), self.manager);
-        let updates = helm::deploys_by_update(&live.object, manager);
+        let updates = deploys_by_update(&live.object, manager);
         let applied =
             Applied { live, result: result.unwrap_or(&live.object), manifest: &parse(&deployed)?, manager, updates };
         let contested = conflicts::find(&applied, causes);

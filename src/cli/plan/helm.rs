@@ -9,11 +9,12 @@ use crate::{
     cli::manifests::Manifest,
     fields::Path,
     json::Json,
-    kubernetes::{
-        KeyKind,
-        managers::{HELM, HELM_ANNOTATIONS, HELM_HOOK, HELM_LABEL},
-    },
+    kubernetes::KeyKind,
     object::Object,
+    tools::{
+        self,
+        helm::{self, MANAGER as HELM, RELEASE_NAME, RELEASE_NAMESPACE},
+    },
 };
 
 /// Where charts put their release's name.
@@ -21,34 +22,22 @@ const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 
 /// Helm, and the tools that run its charts, create a hook anew each time.
 pub fn is_hook(manifest: &Manifest, manager: &str) -> bool {
-    let runs_charts = manager.contains(HELM) || manager.starts_with("argocd") || manager == "fleetagent";
-    runs_charts && !manifest.0["metadata"]["annotations"][HELM_HOOK].is_null()
+    tools::runs_charts(manager) && !manifest.0["metadata"]["annotations"][helm::HOOK].is_null()
 }
 
 /// The manifest with the label and the annotations of its release, where `manager` has set those on the live object.
 pub fn as_deployed(manifest: &Manifest, live: &Object<'_>, manager: &str) -> Value {
     let mut deployed = manifest.0.clone();
-    let keys = HELM_ANNOTATIONS.map(|key| (KeyKind::Annotation, key)).into_iter().chain([(KeyKind::Label, HELM_LABEL)]);
     let is_its_own = |path: &Path| manager == HELM || live.owners_of(path).any(|entry| entry.manager.name == manager);
-    if !is_its_own(&KeyKind::Annotation.container().field(HELM_ANNOTATIONS[0])) || !is_in_a_release(live) {
+    if !is_its_own(&KeyKind::Annotation.container().field(RELEASE_NAME)) || !helm::is_in_a_release(live) {
         return deployed;
     }
-    for (kind, key) in keys {
+    for (kind, key) in helm::ADDS {
         if let Some(value) = live.get(&kind.container().field(key)).and_then(Json::text) {
             json_patch::merge(&mut deployed, &json!({"metadata": {format!("{}s", kind.noun()): {key: value}}}));
         }
     }
     deployed
-}
-
-fn is_in_a_release(live: &Object<'_>) -> bool {
-    live.annotation(HELM_ANNOTATIONS[0]).is_some()
-}
-
-/// Helm 4 goes on updating a release that Helm 3 installed.
-pub fn deploys_by_update(live: &Object<'_>, manager: &str) -> bool {
-    let mut own = live.entries().iter().filter(|entry| entry.manager.name == manager).peekable();
-    manager == HELM && is_in_a_release(live) && own.peek().is_some() && own.all(|entry| !entry.manager.is_apply())
 }
 
 /// What an object that exists is to Helm.
@@ -63,7 +52,7 @@ impl Membership {
     /// Nothing for a CRD, which Helm may have installed without marking it.
     pub fn of(live: &Object<'_>, manifest: &Manifest, manager: &str) -> Option<Self> {
         let is_marked = manager == HELM && manifest.text("/kind") != "CustomResourceDefinition";
-        let [name, namespace] = HELM_ANNOTATIONS.map(|key| live.annotation(key));
+        let [name, namespace] = [RELEASE_NAME, RELEASE_NAMESPACE].map(|key| live.annotation(key));
         let labels = &manifest.0["metadata"]["labels"];
         is_marked.then(|| Self {
             is_confirmed: name.as_deref().is_some_and(|name| RELEASE_LABELS.iter().any(|key| labels[key] == name)),

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use kube::core::Status;
 
-use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover, prunes};
+use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover, prunes, report::Finding};
 use crate::{
     change::Located,
     cli::{session::Session, values::Owner},
     facts::Facts,
     fields::{Entry, Manager, Path, Step},
     glob::{Pattern, Patterns},
-    guards::{Inspection, Remedy, StoredCase, migration},
-    kubernetes::KeyKind,
+    guards::{Check, Inspection, Remedy, StoredCase, hold, migration},
+    kubernetes::{KeyKind, managers::HELD_FIELDS},
     object::{Object, Stored},
     policy::{MigrateRule, Policy, Stray, draft::Draft},
     text::{shell_word, summarize},
@@ -90,6 +90,18 @@ pub fn for_invalid(policy: &Policy, Stored { subject, object }: &Stored<'_>, man
         })
     };
     object.entries().iter().filter(|entry| policy.stray(&entry.manager, manager).is_some()).filter_map(remedy).collect()
+}
+
+/// Or it clashes with a value that a `hold` rule has put back, in a way that only the API server knows of.
+pub fn for_held(findings: &[Finding], live: &Stored<'_>) -> Option<String> {
+    let held = Check::Hold(hold::Check::Held).to_string();
+    findings.iter().any(|finding| finding.check == held).then(|| {
+        format!(
+            "A held value may be the cause, since it is stored in place of the manifest's. To end this object's holds, so that the \
+             deploy overwrites those values: kubectl annotate {} {HELD_FIELDS}-",
+            live.subject.as_arguments()
+        )
+    })
 }
 
 /// It can also be invalid for what it no longer declares. Only fields at or under one that `refusal` blames count.
@@ -177,13 +189,13 @@ fn for_controller(
     let (subject, repair) = (&stored.subject, format!("fieldwarden repair {}", stored.subject.as_arguments()));
     let mut rules = policy
         .holds_on(subject)
-        .filter(|rule| rule.lists_setter(setter) && rule.is_deployer(manager) && rule.selects(&[&stored.object]));
+        .filter(|rule| rule.knows_by_name(setter) && rule.is_deployer(manager) && rule.selects(&[&stored.object]));
     if let Some(rule) = rules.find(|rule| fields.iter().all(|path| rule.fields.iter().any(|it| it.leads_through(path))))
     {
         let run = if rule.is_enforced() { "Run" } else { "Once it enforces, run" };
         return format!("Rule {:?} is for that. {run}: {repair}", rule.name);
     }
-    if policy.replicas.appliers.matches(setter) {
+    if policy.replicas.is_applier(setter) {
         return format!("{setter} deploys this object too. Leave it to one tool.");
     }
     let mut rule = Draft::hold(policy, (&subject.resource, &[]), fields, setter, manager);

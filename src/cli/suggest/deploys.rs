@@ -18,6 +18,7 @@ use crate::{
         draft::{Draft, name_of},
         extend::Addition,
     },
+    tools::{self, Update},
 };
 
 const MAX_FIELDS: usize = 20;
@@ -49,7 +50,7 @@ impl Survey {
         let scaled =
             Count::of(case).filter(|count| matches!(count.hold, Some(Hold::Autoscaler(_))) && deployer.is_none());
         for Entry { manager, .. } in scaled.iter().flat_map(Count::deployers) {
-            let can_be_held = managers::terraform_setting(&manager.name).is_none();
+            let can_be_held = tools::setting_for_counts(&manager.name).is_none();
             if can_be_held && is_a_program(manager) && policy.stray(manager, "").is_none() {
                 self.appliers.entry(manager.name.to_string()).or_default().add(stored);
             }
@@ -60,7 +61,7 @@ impl Survey {
         {
             match policy.stray(&entry.manager, &deployer.name) {
                 Some(Stray::Legacy) if deployer.is_apply() => self.add_legacy(case, entry, deployer),
-                None if !policy.replicas.appliers.matches(&entry.manager.name) => {
+                None if !policy.replicas.is_applier(&entry.manager.name) => {
                     self.add_setter(case, entry, deployer);
                 }
                 _ => {}
@@ -101,7 +102,8 @@ impl Survey {
             .next()
             .unwrap_or_default();
         // Other tools' labels and annotations are everywhere, and only a replace drops them.
-        let is_at_risk = |path: &Path| KeyKind::of(path).is_none() || deployer.name == managers::REPLACE;
+        let is_at_risk =
+            |path: &Path| KeyKind::of(path).is_none() || tools::way_to_update(&deployer.name) == Update::Replace;
         let is_covered = |path: &Path| {
             policy
                 .holds_on(subject)

@@ -6,9 +6,10 @@
 //! unless it has stood for [`PATIENCE`].
 
 mod part;
+mod sealed;
 mod target;
 
-use std::{pin::pin, sync::atomic::Ordering, time::Duration};
+use std::{collections::BTreeSet, pin::pin, sync::atomic::Ordering, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::StreamExt;
@@ -18,6 +19,7 @@ use kube::{
     api::{ApiResource, DynamicObject},
 };
 use part::{Part, named};
+use sealed::Sealed;
 use target::{Run, Salvage, Target, hooks_in, is_refusal, shorten};
 use tokio::time::Instant;
 use tracing::{info, warn};
@@ -31,6 +33,7 @@ use super::{
 use crate::{
     NAME,
     guards::{Event, Phase},
+    kubernetes,
     live::{Live, Registration},
     registration::{self, Entry},
     text::{printable, summarize},
@@ -58,22 +61,42 @@ pub async fn maintain(live: &Live, client: Client, events: Events) {
         follow_one(live, shells[index].api.clone(), NAME, "a webhook configuration").map(move |state| (index, state))
     };
     let mut states = pin!(futures::stream::select(watch(0), watch(1)));
-    let mut wanted = None;
-    let mut changes = live.changed.subscribe();
+    // What the policy and the certificate call for, and the same with the resources that are only sealed.
+    let (mut own_wish, mut wanted) = (None, None);
+    let (mut changes, mut sealed_changes) = (live.changed.subscribe(), live.sealed_resources.subscribe());
+    let (mut sealed, mut sealed_resources) = (Sealed::default(), BTreeSet::new());
     changes.mark_changed();
     loop {
+        let mut is_outdated = false;
         tokio::select! {
             Some((index, state)) = states.next() => shells[index].observe(state),
             _ = changes.changed() => {
-                let next = Wanted::now(live);
-                if next != wanted {
-                    wanted = next;
+                let next = Wanted::now(live, &BTreeSet::new());
+                is_outdated = next != own_wish;
+                if is_outdated {
+                    own_wish = next;
                     for shell in &mut shells {
                         (shell.owes_write, shell.refusal) = (true, None);
                     }
                 }
             }
+            _ = sealed_changes.changed() => {}
             () = tokio::time::sleep(RETRY) => {}
+        }
+        // What follows would mix the newest policy with the wish that an earlier one gave.
+        if changes.has_changed().unwrap_or(false) {
+            if is_outdated {
+                own_wish = None;
+            }
+            continue;
+        }
+        sealed.follow(live, shells[0].stored.as_ref());
+        let now_sealed = sealed_changes.borrow_and_update().clone();
+        if is_outdated || now_sealed != sealed_resources {
+            // A replica whose policy is behind takes a sibling's new rule for a deleted one, and must not act on that.
+            shells[0].owes_write |= shells[0].differs_since.is_none() && !sealed_resources.is_subset(&now_sealed);
+            sealed_resources = now_sealed;
+            wanted = Wanted::now(live, &sealed_resources);
         }
         for shell in &mut shells {
             if let Some(wanted) = &wanted {
@@ -92,10 +115,10 @@ pub async fn maintain(live: &Live, client: Client, events: Events) {
 }
 
 impl Wanted {
-    fn now(live: &Live) -> Option<Self> {
+    fn now(live: &Live, sealed: &BTreeSet<kubernetes::Resource>) -> Option<Self> {
         let policy = live.policy.load_full().filter(|_| live.missing().is_none())?;
         Some(Self {
-            entries: registration::entries(&policy, &live.caches.catalog.load()),
+            entries: registration::entries_with_sealed(&policy, &live.caches.catalog.load(), sealed),
             ca_bundle: live.ca_bundle.load_full().map(|pem| STANDARD.encode(pem.as_bytes())),
         })
     }

@@ -108,8 +108,8 @@ fn inherit(hook: &Hook, model: &Value, is_ca_ours: bool) -> Map<String, Value> {
     }
     let has_own_route = hook.modelled_on.is_some_and(|model| model.route != hook.route);
     if has_own_route {
-        // Called again, a deploy whose field was put back would look like one that asks for the live value.
-        settings.insert("reinvocationPolicy".into(), "Never".into());
+        let policy = if hook.is_called_again { "IfNeeded" } else { "Never" };
+        settings.insert("reinvocationPolicy".into(), policy.into());
     }
     if let Some(client_config) = settings.get_mut("clientConfig") {
         if is_ca_ours {

@@ -1,48 +1,102 @@
-//! The conditions of the two entries of the hold guard.
+//! The conditions of the entries of the hold guard.
 //!
-//! One fails closed, and gets the deploys that could undo a hand-back. The other fails open, and
-//! gets every other write that the guard can act on. No write goes to both.
+//! One fails closed, and gets the deploys that could undo a hand-back. Another fails open, and gets every other
+//! write that the guard can act on. No write goes to both. A sealed object needs no rule to reach either.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::record::{HANDED_BACK_MARK, MAX_BYTES};
 use crate::{
-    cel::{self, MANAGER, RESOURCE, SUBRESOURCE, paths, with},
-    fields::{Lead, PathPattern},
+    cel::{self, MANAGER, MAX_ITEMS, RESOURCE, SUBRESOURCE, paths, with},
+    fields::{Lead, PathPattern, marks},
     glob::{Pattern, Patterns},
     kubernetes::managers::HELD_FIELDS,
     policy::{HoldRule, Policy},
+    record::{HANDED_BACK_TEXT, MAX_BYTES, seal},
 };
 
 /// The open condition has two tables, and has to fit one expression.
 const MAX_TABLE_LENGTH: usize = 30_000;
 /// A longer list of namespaces or managers could cost too much, so it gives way to one that matches all.
 const MAX_REGEX_LENGTH: usize = 1000;
+/// More than a full record gives.
+const MAX_MARKS: usize = 400;
 
 pub(super) fn fails_closed(rule: &HoldRule) -> bool {
     rule.is_enforced() && rule.fails_closed
 }
 
-/// An update by a `handBackTo` manager near a rule's path, of an object that has a field handed back.
+/// An update by an applier near a field that was handed back to it. The seal says where that is. A record from
+/// before the seals does not, so the rules' paths count too.
 pub(super) fn undoing(policy: &Policy) -> String {
     let rules = policy.holds.iter().filter(|rule| fails_closed(rule));
-    let is_handed_back = format!("size(r) <= {MAX_BYTES} && r.contains({})", cel::string(HANDED_BACK_MARK));
+    let is_listed = cel::is_handed_back_to(&policy.replicas);
+    let by_rule = format!(
+        "{is_listed} && {} && {}",
+        has_field_handed_back(),
+        any_row(rules, Some(|rule| &rule.against), "false")
+    );
+    let is_near = paths::with_old(&format!("{} || ({by_rule})", by_seal(&is_listed)));
+    // These are not registered for this entry, so their writes have to go to the other one.
+    let mut only_open: BTreeSet<_> =
+        policy.holds.iter().filter(|rule| rule.is_enforced()).flat_map(|rule| &rule.resources).collect();
+    only_open
+        .retain(|resource| !policy.holds.iter().any(|rule| fails_closed(rule) && rule.resources.contains(resource)));
     format!(
-        "request.operation == 'UPDATE' && {SUBRESOURCE} == '' && {} && {} && {}",
-        cel::is_handed_back_to(&policy.replicas),
-        with("r", &record_of("oldObject"), &is_handed_back),
-        paths::with_old(&any_row(rules, Some(|rule| &rule.against), "false")),
+        "{} && !({RESOURCE} in {}) && {is_near}",
+        is_update(),
+        cel::list(only_open.into_iter().map(cel::resource_key))
     )
+}
+
+fn by_seal(is_listed: &str) -> String {
+    let prefix = format!("f:{}", seal::FAILS_CLOSED);
+    let row = format!("[['']] + k.substring({}).split({}).map(n, [n, ''])", prefix.len(), cel::string(seal::SEPARATOR));
+    // In another version, the field may be anywhere.
+    let is_near = format!(
+        "k.startsWith({}) && (a.?apiVersion.orValue('') != object.apiVersion || {})",
+        cel::string(&prefix),
+        with("p", &row, &paths::differs(seal::MAX_NAMES))
+    );
+    let is_marked = format!("{} in a.?fieldsV1.orValue({{}})", cel::string(&format!("f:{}", marks::HANDED_BACK)));
+    let is_writers =
+        format!("a.?manager.orValue('') == {MANAGER} && a.operation == 'Apply' && ({is_marked} || {is_listed})");
+    let sealed = format!("{}.exists(seals, size(seals) <= {MAX_MARKS} && seals.exists(k, {is_near}))", seals_of("old"));
+    let body = format!("size(all) <= {MAX_ITEMS} && all.exists(a, {is_writers} && {sealed})");
+    with("all", &cel::entries_of("old"), &body)
 }
 
 pub(super) fn any_other(policy: &Policy) -> String {
     let [new, old] = ["object", "old"].map(record_of);
     // Only an apply can claim a value that it leaves as it is, and it always names its manager.
     let may_claim = format!("{MANAGER} != '' && ({old} != '' || {})", paths::claims_differ());
-    let is_update = format!("request.operation == 'UPDATE' && {SUBRESOURCE} == ''");
     let at_a_path = with("claims", &may_claim, &any_row(policy.holds.iter(), None, "claims"));
-    let is_relevant = paths::with_old(&format!("[{new}] != [{old}] || ({is_update} && {at_a_path})"));
-    if policy.holds.iter().any(fails_closed) { format!("{is_relevant} && !({})", undoing(policy)) } else { is_relevant }
+    let is_sealed =
+        format!("size({}) + size({}) > 0 || {}", seals_of("object"), seals_of("old"), has_field_handed_back());
+    let is_relevant = paths::with_old(&format!(
+        "[{new}] != [{old}] || ({SUBRESOURCE} == '' && ({is_sealed})) || ({} && {at_a_path})",
+        is_update()
+    ));
+    format!("{is_relevant} && !({})", undoing(policy))
+}
+
+pub(super) fn changing_the_record() -> String {
+    let [new, old] =
+        ["object", "oldObject"].map(|object| format!("[dyn({}), dyn({})]", record_of(object), seals_of(object)));
+    format!("{new} != {old}")
+}
+
+fn is_update() -> String {
+    format!("request.operation == 'UPDATE' && {SUBRESOURCE} == ''")
+}
+
+fn has_field_handed_back() -> String {
+    with("r", &record_of("old"), &format!("size(r) <= {MAX_BYTES} && r.contains({})", cel::string(HANDED_BACK_TEXT)))
+}
+
+/// A list with the field set of our own entry, if there is one.
+fn seals_of(object: &str) -> String {
+    let is_ours = format!("e.?manager.orValue('') == {}", cel::string(marks::SEAL_MANAGER));
+    format!("{}.filter(e, {is_ours}).map(e, e.?fieldsV1.orValue({{}}))", cel::entries_of(object))
 }
 
 fn record_of(object: &str) -> String {

@@ -1,206 +1,131 @@
-//! A write by anyone but a setter. A deployer that only repeats its manifest does not undo a held field.
+//! What a deploy means for a held field. A deployer that only repeats its manifest does not undo it.
 
 use super::{
-    digest,
-    judgement::{Judgement, Tracked},
-    moved::{self, Moved},
-    record::{self, Held},
-    tracked, unrecorded,
-    wording::Act,
-    writer::Role,
+    events::Field,
+    judgement::Judgement,
+    machine::{self, Action, Event},
+    memory::{self, Standing},
 };
 use crate::{
-    change::{Change, Edit, Located, Undo, Write, owned_as},
-    fields::{Entry, Manager, Path},
-    kubernetes::{managers, server_set::Moment},
-    object::Object,
-    policy::{HoldRule, KeyRules, OnViolation},
+    change::{Change, Declared, Located, Manifest, Method, Write, broken_by},
+    fields::{Path, marks},
+    kubernetes::server_set::Moment,
+    policy::{Coverage, Covering, OnViolation},
+    record::{self, Held, digest},
 };
 
-/// A change to put back.
-struct Undone<'c> {
-    rule: &'c HoldRule,
-    held: Held,
-    change: Change<'c>,
-    /// Whether it sends just the value that the setter has displaced.
-    sends_displaced: bool,
+/// Whether the deploy sends just what the setter has displaced.
+pub(super) fn repeats(held: &Held, change: &Change<'_>) -> bool {
+    held.displaced.as_ref().is_some_and(|displaced| *displaced == digest::of(change.new))
 }
 
-pub(super) fn judge<'c>(judgement: &mut Judgement<'c>, recorded: Vec<Tracked<'c>>) {
-    let mut undone = of_unrecorded_fields(judgement);
-    for tracked in recorded {
-        let rule = judgement.rule_against_writer(&tracked.held, &[&tracked.old, &tracked.new]);
-        let sent = rule.and(tracked.change.as_ref()).map(|change| digest::of(change.new));
-        let is_displaced = sent.is_some() && sent == tracked.held.displaced;
-        match (rule, tracked.change) {
-            (Some(rule), Some(change)) if is_repeated(judgement, rule, &tracked.held, &change, is_displaced) => {
-                let sends_displaced = is_displaced && change.new.is_some() && judgement.keeps_digests();
-                undone.push(Undone { rule, held: tracked.held, change, sends_displaced });
-            }
-            (_, Some(_)) => judgement.end(rule, &tracked.held.path, Vec::new()),
-            (Some(rule), None)
-                if !rule.holds_changes
-                    && declares_live_value(judgement, &tracked.held, &tracked.old)
-                    && !may_be_restored(judgement, &tracked.held.path) =>
-            {
-                let edits = disown(&judgement.case.write.new, &tracked.held);
-                judgement.end(Some(rule), &tracked.held.path, edits);
-            }
-            (_, None) => {}
-        }
-    }
-    put_back(judgement, undone);
-}
-
-/// Fields that a setter took before the rule existed, or while the webhook was down.
-fn of_unrecorded_fields<'c>(judgement: &Judgement<'c>) -> Vec<Undone<'c>> {
-    let write = judgement.case.write;
-    // Looking for changes costs more than seeing that the record has all that a setter owns.
-    let recorded: Vec<&Path> = judgement.record.fields().iter().map(|held| &held.path).collect();
-    let owns_more = |entry: &Entry<'_>| !entry.keeps_within(&recorded);
-    let has_setter =
-        |rule: &HoldRule| write.old.entries().iter().any(|it| rule.lists_setter(&it.manager.name) && owns_more(it));
-    let (changes, _) = judgement.changes(|rule| has_setter(rule) && judgement.writer.role(rule) == Role::Deployer);
-    let mut undone = Vec::new();
-    let paths: Vec<Path> = changes.iter().map(|it| it.lasting_path(write)).collect();
-    let all: Vec<&Path> = paths.iter().collect();
-    for (selected, path) in changes.into_iter().zip(paths.clone()) {
-        // The change may only be that another item is in this place now.
-        if moved::follow(write, &path, &all) != Moved::To(path.clone()) {
-            continue;
-        }
-        if let Some(setter) =
-            unrecorded::setter_of(&write.old, &judgement.record, selected.rule, &path, &selected.change.path)
-        {
-            let held = Held::new(path, write.subject.api_version(), setter);
-            undone.push(Undone { rule: selected.rule, held, change: selected.change, sends_displaced: false });
-        }
-    }
-    undone
-}
-
-/// Whether the deploy asks for nothing new.
-fn is_repeated(
+/// For a deploy that sends anything else.
+pub(super) fn of_change(
     judgement: &Judgement<'_>,
-    rule: &HoldRule,
-    held: &Held,
+    field @ Field { held, rule, state, .. }: &Field<'_>,
     change: &Change<'_>,
-    is_displaced: bool,
-) -> bool {
-    if rule.holds_changes {
-        return true;
+    standing: Standing,
+    manifest: &Manifest<'_>,
+) -> Event {
+    let is_dropped = change.new.is_none() || manifest.has_dropped(&change.path);
+    let is_final = rule.is_some_and(|rule| rule.holds_changes);
+    if held.displaced.is_none() {
+        return if is_dropped { Event::NeverDeclared } else { Event::FirstShown };
     }
-    let is_as_before = held.displaced.is_none() || is_displaced;
-    let is_dropped = || change.new.is_none() || stopped_declaring(judgement, &change.path);
-    !held.agrees_with_manifest() && (is_as_before || (is_dropped() && !is_replaced(judgement.case.write, &change.path)))
+    if is_final {
+        return Event::Repeated;
+    }
+    if held.agrees_with_manifest() && !state.has_a_seal() {
+        return Event::ManifestChanged;
+    }
+    if is_dropped && !is_replaced(judgement.case.write, &field.held.path) {
+        return Event::Dropped;
+    }
+    if standing == Standing::Altered && !is_dropped { Event::Unclear } else { Event::ManifestChanged }
 }
 
 /// Whether the field's item gets another in its place, as a variable's `valueFrom` for its `value`. Both together may be invalid.
 fn is_replaced(write: &Write<'_>, path: &Path) -> bool {
     let item = path.up(1);
-    let [old, new] = [&write.old, &write.new].map(|object| Located::value_at(object, &item).filter(|_| item.is_item()));
+    if !item.is_item() {
+        return false;
+    }
+    let [old, new] = [&write.old, &write.new].map(|object| Located::value_at(object, &item));
     old.zip(new).is_some_and(|(old, new)| new.members().iter().any(|(name, _)| old.get(name).is_none()))
 }
 
-/// Whether what is sent is a default and not the manifest's. After a server-side apply nobody owns a
-/// default, and `kubectl apply` records its manifest. Other writes leave no such trace.
-fn stopped_declaring(judgement: &Judgement<'_>, path: &Path) -> bool {
+/// Whether the manifest now says what the setter did, as when an image updater also commits to Git.
+pub(super) fn has_caught_up(
+    judgement: &Judgement<'_>,
+    Field { held, rule, state, .. }: &Field<'_>,
+    live: &Located<'_, '_>,
+    manifest: &Manifest<'_>,
+) -> bool {
     let write = judgement.case.write;
-    if judgement.writer.name == Some(managers::CLIENT_SIDE_APPLY) {
-        let is_declared = |object| in_last_applied(object, path, |at| at.value.is_some());
-        return is_declared(&write.old) == Some(true) && is_declared(&write.new) == Some(false);
-    }
-    let is_owned = |field: &Path| write.new.entries().iter().any(|entry| entry.set().reaches(field));
-    !is_owned(path)
-        && !is_owned(&owned_as(&[&write.old, &write.new], path))
-        && tracked::owners(&write.old, path).any(|entry| entry.manager.applies_object())
-}
-
-/// Whether the manifest has caught up with the setter, as when an image updater also commits to Git.
-fn declares_live_value(judgement: &Judgement<'_>, held: &Held, live: &Located<'_, '_>) -> bool {
-    let (write, path) = (judgement.case.write, &held.path);
-    // An export of the object is no manifest, and another tool's says nothing of the one that was handed the field.
-    let is_an_export = || {
-        write.new.owners_of(&record::path()).next().is_some()
-            || in_last_applied(&write.new, &record::path(), |at| at.value.is_some()) == Some(true)
-    };
-    let is_writers = |entry: &Entry<'_>| judgement.writer.applied.is_some_and(|it| it.manager.is(&entry.manager));
-    if is_an_export() || (held.handed_back && !tracked::owners(&write.old, path).any(is_writers)) {
+    // Another tool's manifest says nothing of the one that was handed the field.
+    if rule.is_some_and(|rule| rule.holds_changes) || (state.has_a_seal() && !judgement.writer.was_handed(&held.path)) {
         return false;
     }
-    match judgement.writer.applied {
-        Some(_) => tracked::owners(&write.new, path).any(is_writers),
-        None if judgement.writer.name == Some(managers::CLIENT_SIDE_APPLY) => {
-            in_last_applied(&write.new, path, |at| digest::of(at.value) == digest::of(live.value)) == Some(true)
-        }
-        // What was read from the cluster and edited would still have the record.
-        None => judgement.writer.name == Some(managers::REPLACE) && record::text_in(&write.new).is_none(),
+    // An earlier call for this write has seen that, and has removed the record and the setter's claim.
+    let has_lost_it = memory::is_with_setter(&write.old, held)
+        && memory::owners(&write.new, &held.path).all(|it| it.manager.name != held.by);
+    if has_lost_it && record::text_in(&write.new).is_none() && !state.has_a_seal() {
+        return true;
+    }
+    let agrees = match (manifest.declares(&held.path), live.value) {
+        (Declared::Value(declared), Some(_)) => digest::of(Some(declared)) == digest::of(live.value),
+        (Declared::No, None) => shows_whole_manifest(write),
+        _ => false,
+    };
+    agrees && !is_an_export(manifest) && !is_overruled(judgement, &held.path)
+}
+
+/// Any applier leaves out a field that another one declares. So only one that we have marked shows that the field is dropped.
+fn shows_whole_manifest(write: &Write<'_>) -> bool {
+    let mut marked = write.old.entries().iter().filter(|entry| entry.has_mark(marks::HANDED_BACK));
+    match (write.method(), marked.next(), marked.next()) {
+        (Method::ClientSideApply | Method::Replace, None, _) => true,
+        (Method::ServerSideApply, Some(only), None) => write.field_manager.as_ref() == Some(&only.manager.name),
+        _ => false,
     }
 }
 
-/// Whether a `protect` rule, which is called first, would put the live value in place of this writer's.
-fn may_be_restored(judgement: &Judgement<'_>, path: &Path) -> bool {
-    let (Write { subject, old, user, .. }, protection) = (judgement.case.write, &judgement.case.policy.protection);
-    let fields = protection.fields_in(subject, old).into_iter();
-    let on_fields = fields.filter(|(it, ..)| it.is_within(path) || path.is_within(it)).map(|(.., rule)| rule);
-    on_fields.chain(KeyRules::new(protection, subject, old, Moment::STORED).on(path)).any(|rule| {
-        rule.is_enforced() && rule.on_violation == OnViolation::Restore && !rule.permits(judgement.writer.name, user)
-    })
+/// What was read from the cluster has the record, and is no manifest.
+pub(super) fn is_an_export(manifest: &Manifest<'_>) -> bool {
+    matches!(manifest.declares(&record::path()), Declared::Value(_))
 }
 
-fn in_last_applied<T>(object: &Object<'_>, path: &Path, read: impl Fn(&Located<'_, '_>) -> T) -> Option<T> {
-    let text = object.annotation(managers::LAST_APPLIED)?;
-    let manifest = Object::parse(&text).ok()?;
-    Located::find(&manifest, path).map(|at| read(&at))
+/// Whether a `protect` rule wins on this field, and puts the live value in place of whatever this writer sends.
+fn is_overruled(judgement: &Judgement<'_>, path: &Path) -> bool {
+    let Write { subject, old, new, user, .. } = judgement.case.write;
+    let restores = |rule: Covering<'_>| matches!(rule, Covering::Protect(rule) if rule.on_violation == OnViolation::Restore && !rule.permits(judgement.writer.name, user));
+    Coverage::new(judgement.case.policy, subject, [old, new], Moment::STORED).on(path).into_iter().any(restores)
 }
 
-/// Takes a field from its setter. With no record, the setter's claim alone would get it held again.
-pub(super) fn disown(object: &Object<'_>, held: &Held) -> Vec<Edit> {
-    let field = owned_as(&[object], &held.path);
-    let own = tracked::owners(object, &held.path).filter(|entry| entry.manager.name == held.by);
-    own.map(|entry| Edit::revoke(&entry.manager, &field)).collect()
-}
-
-fn put_back<'c>(judgement: &mut Judgement<'c>, mut undone: Vec<Undone<'c>>) {
-    let write = judgement.case.write;
-    // Without an entry, the next real change could not be told from this one.
-    undone.retain(|Undone { rule, held, change, sends_displaced }| {
-        // The usual deploy leaves the entry as it is.
-        if *sends_displaced && judgement.record.fields().contains(held) {
-            return true;
+/// Finds the values that cannot be kept beside the rest of the deploy. A default that is in the way is left out.
+pub(super) fn find_clashes<'c>(judgement: &Judgement<'c>, fields: &mut [Field<'c>], manifest: &Manifest<'_>) {
+    let (write, catalog) = (judgement.case.write, &judgement.case.facts.catalog);
+    let keeps_value =
+        |field: &Field<'_>| field.event.is_some_and(|it| machine::step(field.state, it).1.contains(&Action::KeepValue));
+    let kept: Vec<Change<'c>> = fields.iter().filter(|it| keeps_value(it)).filter_map(|it| it.change.clone()).collect();
+    let edits = || kept.iter().map(Change::undo_value).collect();
+    for involved in broken_by((&write.subject, catalog), &write.new, kept.iter().map(|it| &it.path), edits) {
+        let unheld = involved.iter().filter(|path| !kept.iter().any(|change| change.path.overlaps(path)));
+        let in_the_way: Vec<_> =
+            unheld.filter_map(|path| Located::change_between(path, [&write.old, &write.new])).collect();
+        let is_default = |change: &Change<'_>| change.old.is_none() && manifest.declares(&change.path) == Declared::No;
+        let are_defaults = !in_the_way.is_empty() && in_the_way.iter().all(is_default);
+        for field in fields.iter_mut().filter(|field| involved.iter().any(|path| path.overlaps(&field.held.path))) {
+            if !keeps_value(field) || field.change.is_none() {
+                continue;
+            }
+            field.others.extend(in_the_way.iter().cloned());
+            if in_the_way.is_empty() {
+                // The manifest has changed what holds the field, as when it drops a probe.
+                field.event = Some(Event::ManifestChanged);
+            } else if !are_defaults {
+                field.event = Some(Event::Clash);
+            }
         }
-        let is_dropped = stopped_declaring(judgement, &change.path);
-        let sent = judgement.digest(change.new.filter(|_| !is_dropped));
-        let next = Held {
-            api_version: write.subject.api_version(),
-            value: judgement.digest(change.old),
-            displaced: if rule.holds_changes { held.displaced.clone().or(sent) } else { sent },
-            handed_back: held.handed_back && !is_dropped,
-            ..held.clone()
-        };
-        judgement.remember(rule, next) || rule.holds_changes || held.handed_back
-    });
-    let enforced = undone.iter().filter(|it| it.rule.is_enforced());
-    let mut undo = Undo::new(write, enforced.map(|it| &it.change.path).collect());
-    for Undone { rule, held, change, .. } in &undone {
-        let mut edits = undo.edits(change);
-        // An applier that has let go of a field would prune it again at each apply.
-        let is_writer =
-            |manager: &Manager<'_>| manager.subresource.is_empty() && Some(&*manager.name) == judgement.writer.name;
-        let regrants =
-            |edit: &Edit| matches!(edit, Edit::Grant { manager, .. } if manager.is_apply() && is_writer(manager));
-        let still_sends = || {
-            let field = owned_as(&[&write.old, &write.new], &change.path);
-            write.new.entries().iter().any(|entry| is_writer(&entry.manager) && entry.set().reaches(&field))
-        };
-        if edits.iter().any(regrants) && !still_sends() {
-            edits.retain(|edit| !regrants(edit));
-        }
-        judgement.notes.add(
-            Some(rule),
-            Act::Hold { setter: held.by.clone(), is_final: rule.holds_changes },
-            &change.path,
-            edits,
-        );
     }
 }

@@ -1,17 +1,19 @@
-//! Leaves an applier that does not force as the only owner of a field that a setter writes, so that
-//! its next apply gets no 409.
+//! Moves a field between its setter and an applier that does not force. While the applier is its only owner, the
+//! next apply gets no 409.
 
 use super::{
     judgement::{Judgement, MAX_CHANGES},
-    record::Held,
+    memory,
     wording::Act,
     writer::Role,
 };
 use crate::{
-    change::{Change, Edit, Undo, owned_as},
+    change::{Change, Edit, Located, Undo, broken_by, owned_as},
     fields::{Entry, FieldSet, Path, Step},
+    json::Json,
     object::Object,
     policy::{HoldRule, Policy},
+    record::Held,
 };
 
 /// The entries that a field is handed back to under `rule`.
@@ -20,6 +22,16 @@ pub(super) fn appliers<'o, 'a>(policy: &Policy, rule: &HoldRule, object: &'o Obj
         manager.applies_object() && policy.replicas.hands_back_to(&manager.name) && rule.is_deployer(&manager.name)
     };
     object.entries().iter().filter(is_unforced).collect()
+}
+
+/// The appliers other than its setter that own a held field.
+pub(super) fn appliers_with<'o, 'a>(object: &'o Object<'a>, held: &Held) -> Vec<&'o Entry<'a>> {
+    let owners = memory::owners(object, &held.path);
+    owners.filter(|entry| entry.manager.applies_object() && entry.manager.name != held.by).collect()
+}
+
+pub(super) fn is_with_an_applier(object: &Object<'_>, held: &Held) -> bool {
+    !appliers_with(object, held).is_empty()
 }
 
 /// The field that goes back, which may be the atomic list or map around the change, and the edits.
@@ -35,33 +47,68 @@ pub(super) fn of_change(
     // on protecting whatever else the setter has changed in an atomic list.
     let is_atomic = field != change.path;
     let is_gone = !is_atomic && change.new.is_none() && write.new.owners_of(&field).next().is_none();
-    if is_gone || (is_atomic && rule.is_enforced() && recorded.stays_changed(&field)) {
+    if is_gone || (is_atomic && recorded.stays_changed(&field)) {
         return None;
     }
-    let within = |object: &Object<'_>, applier: &Entry<'_>| -> Vec<Path> {
-        let entries = object.entries().iter().filter(|entry| entry.manager.is(&applier.manager));
-        entries.flat_map(|entry| entry.set().paths_within(&field)).collect()
+    let grants = |from: &Entry<'_>, to: &Entry<'_>| -> Vec<Edit> {
+        from.set().paths_within(&field).iter().map(|path| Edit::grant(&to.manager, path)).collect()
     };
-    let mut edits = Vec::new();
     let appliers = appliers(judgement.case.policy, rule, &write.old);
-    let own = || write.new.entries().iter().filter(|entry| Some(&*entry.manager.name) == judgement.writer.name);
-    for applier in &appliers {
-        let kept = within(&write.new, applier);
-        let lost = within(&write.old, applier).into_iter().filter(|path| kept.binary_search(path).is_err());
-        edits.extend(lost.map(|path| Edit::grant(&applier.manager, &path)));
-    }
-    // The applier lost the field when the setter removed it, but its manifest still declares it.
+    let mut edits: Vec<Edit> = appliers.iter().flat_map(|applier| grants(applier, applier)).collect();
+    // The applier lost the field when the setter removed it, and its manifest may still declare it.
     let is_declared = held.path == field && held.displaced.is_some() && !held.is_undeclared();
     if let ([applier], None, true) = (appliers.as_slice(), change.old, is_declared) {
-        edits.extend(
-            own().flat_map(|entry| entry.set().paths_within(&field)).map(|it| Edit::grant(&applier.manager, &it)),
-        );
+        edits.extend(write.new.entries().iter().flat_map(|owner| grants(owner, applier)));
     }
     if edits.is_empty() {
         return None;
     }
-    edits.extend(own().map(|entry| Edit::revoke(&entry.manager, &field)));
+    let own = write.new.entries().iter().filter(|entry| entry.manager.name == held.by);
+    edits.extend(own.map(|entry| Edit::revoke(&entry.manager, &field)));
     Some((field, edits))
+}
+
+/// The fields that take part where the `held` changes cannot be stored with what an applier declares, as when the
+/// setter has also removed `rollingUpdate` to choose `Recreate`. Only a 409 tells a forced deploy from another.
+pub(super) fn clashing_with_manifest(judgement: &Judgement<'_>, held: &[&Change<'_>]) -> Vec<Path> {
+    let (write, facts) = (judgement.case.write, judgement.case.facts);
+    let onto_old =
+        |change: &&Change<'_>| Some(Located::change_between(&change.path, [&write.new, &write.old])?.undo_value());
+    let paths = held.iter().map(|change| &change.path);
+    let mut broken =
+        broken_by((&write.subject, &facts.catalog), &write.old, paths, || held.iter().filter_map(onto_old).collect());
+    let is_declared = |path: &Path| {
+        !held.iter().any(|change| change.path.overlaps(path))
+            && memory::owners(&write.old, path).any(|entry| entry.manager.applies_object())
+    };
+    broken.retain(|fields| fields.iter().any(is_declared));
+    broken.concat()
+}
+
+/// The edits that make the setter the only owner of `field`, as it would be without us. `objects` are the stored
+/// object, and then any that will be stored.
+pub(super) fn give_to_setter(objects: &[&Object<'_>], held: &Held, field: &Path) -> Vec<Edit> {
+    let (field, setter) = (owned_as(objects, field), held.setter());
+    let owners = || objects.iter().flat_map(|object| object.entries()).filter(|entry| entry.set().reaches(&field));
+    let appliers = owners().filter(|entry| entry.manager.applies_object() && !entry.manager.is(&setter));
+    let mut edits: Vec<Edit> = appliers.map(|entry| Edit::revoke(&entry.manager, &field)).collect();
+    let mut paths: Vec<Path> = objects[0].entries().iter().flat_map(|entry| entry.set().paths_within(&field)).collect();
+    if let (true, Some(value)) = (paths.is_empty(), Located::value_at(objects[0], &field)) {
+        paths_in(value, field.clone(), &mut paths);
+    }
+    edits.extend(paths.iter().map(|path| Edit::grant(&setter, path)));
+    edits
+}
+
+/// What a writer of `value` would own, for a field whose last owner has let go of it.
+fn paths_in(value: Json<'_>, at: Path, paths: &mut Vec<Path>) {
+    const MAX_DEPTH: usize = 64;
+    if at.steps().len() < MAX_DEPTH {
+        for (name, member) in value.members() {
+            paths_in(member, at.field(&name), paths);
+        }
+    }
+    paths.push(at);
 }
 
 /// A setter that applies claims all that it sends, each time, and the items around it. Sharing those

@@ -1,30 +1,30 @@
 //! Keeps a deploy from failing on, or resetting, a field that something else sets. The last real change wins.
 //!
-//! When a setter changes a field, the [`record`] gets a digest of what it displaced. A deploy that
+//! When a setter changes a field, the [record](crate::record) gets a digest of what it displaced. A deploy that
 //! sends that value again is only repeating its manifest, so the live value is put back. One that
 //! sends another has changed the manifest on purpose, which ends the hold.
+//!
+//! [`machine`] has every decision. [`run`] finds the events for it, and [`actions`] carries out what it says.
 
+mod actions;
+mod arrivals;
 mod condition;
 mod deploy;
-mod digest;
+mod events;
 mod hand_back;
 mod judgement;
+mod machine;
+mod memory;
 mod moved;
 mod notes;
-mod record;
+mod run;
 mod set;
 mod stored;
-mod tracked;
 mod unrecorded;
 mod upkeep;
 mod wording;
 mod writer;
 
-use judgement::Judgement;
-#[cfg(any(test, fuzzing))]
-pub use record::Record;
-#[cfg(test)]
-pub use record::tests::record_from_short;
 pub use stored::{HeldField, held_fields};
 use strum::{IntoStaticStr, VariantArray};
 
@@ -33,17 +33,23 @@ use super::{
     hook::REPLICAS,
 };
 use crate::{
-    change::{Operation, may_change},
+    change::{Operation, json_patch, may_change},
     kubernetes::{Catalog, KeyKind, KeyPlace, Resource, Subresource},
-    policy::{HoldIndex, HoldRule, Policy},
+    policy::{HoldRule, Mode, Policy},
+    record,
 };
 
-/// A route of its own, since no write may be judged twice. An older server does not have it, but
-/// cannot read a policy with `hold` rules either.
+/// A server from before the `hold` rules does not have this route, but cannot read a policy with such rules either.
 const ROUTE: &str = "/mutate/hold";
 pub const HELD: Hook = Hook::added(&REPLICAS, "held-fields.fieldwarden.io", ROUTE, Fails::Open);
 /// Gets the deploys that could undo a hand-back.
 pub const HANDED_BACK: Hook = Hook::added(&REPLICAS, "handed-back-fields.fieldwarden.io", ROUTE, Fails::Closed);
+/// Gets a write that changes the record once more, and again after any later webhook has changed the object. A
+/// registry mirror, for one, rewrites both the setter's image and the manifest's after the other two have seen them.
+pub const REWRITTEN: Hook = Hook {
+    is_called_again: true,
+    ..Hook::added(&REPLICAS, "rewritten-fields.fieldwarden.io", "/mutate/hold/rewritten", Fails::Open)
+};
 
 pub struct Hold;
 
@@ -77,42 +83,44 @@ impl Code for Check {
 impl Guard for Hold {
     const NAME: &'static str = "hold";
     /// In this order, because the second one's patch would make the first one's condition true.
-    const HOOKS: &'static [&'static Hook] = &[&HELD, &HANDED_BACK];
+    const HOOKS: &'static [&'static Hook] = &[&HELD, &HANDED_BACK, &REWRITTEN];
     type Check = Check;
 
     fn wants(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Interest {
-        let resources = |is_wanted: fn(&HoldRule) -> bool| {
-            policy.holds.iter().filter(move |rule| is_wanted(rule)).flat_map(|rule| rule.resources.clone())
-        };
-        let (calls, condition): (Vec<Call>, _) = if *hook == HANDED_BACK {
-            let call = |resource| Call { operations: &[Operation::Update], resource, subresources: Vec::new() };
-            (resources(condition::fails_closed).map(call).collect(), condition::undoing(policy))
+        let (is_wanted, condition): (fn(&HoldRule) -> bool, _) = if *hook == HANDED_BACK {
+            (condition::fails_closed, condition::undoing(policy))
+        } else if *hook == REWRITTEN {
+            (HoldRule::is_enforced, condition::changing_the_record())
         } else {
-            let call = |resource| Call {
-                operations: Call::WRITES,
-                subresources: storing_annotations(&resource, catalog),
-                resource,
-            };
-            (resources(|_| true).map(call).collect(), condition::any_other(policy))
+            (|_| true, condition::any_other(policy))
         };
+        let resources = policy.holds.iter().filter(|rule| is_wanted(rule)).flat_map(|rule| &rule.resources);
+        let calls = resources.map(|resource| call(hook, resource, catalog)).collect();
         Interest { calls, conditions: vec![condition], ..Interest::default() }
     }
 
     fn judge(case: Case<'_, '_>) -> Vec<Finding> {
-        let Case { policy, write, facts, route } = case;
-        let Some(index) = policy.hold_indexes.get(&write.subject.resource) else { return Vec::new() };
+        let Case { write, facts, route, .. } = case;
         let records = record::in_both(write);
-        if records == [None, None] && !write.may_shift_owners() && !concerns_a_setter(case, index) {
+        let has_seals = write.old.seal_entry().is_some() || write.new.seal_entry().is_some();
+        if records == [None, None] && !has_seals && !concerns_a_setter(case) {
             return Vec::new();
         }
-        let Some(strictest) = policy.holds_on(&write.subject).next() else { return Vec::new() };
         let is_judged =
             |it| it == Subresource::None || storing_annotations(&write.subject.resource, &facts.catalog).contains(&it);
         // Holding a finalizer against its removal would keep the object for ever.
         if !route.mutates() || !is_judged(write.subresource) || write.old.is_terminating() {
             return Vec::new();
         }
-        Judgement::run(case, index, strictest, records)
+        let mut findings = run::judge(case, &upkeep::Annotation::of(records));
+        if route.hook == Some(&REWRITTEN) {
+            // The first call has reported all else.
+            findings.retain(|finding| finding.mode == Mode::Enforce && !finding.edits().is_empty());
+            if json_patch(findings.iter().flat_map(Finding::edits), &write.new, &write.old).is_empty() {
+                findings.clear();
+            }
+        }
+        findings
     }
 
     fn audits(policy: &Policy, _: &Catalog, _: Inspection) -> Vec<(Resource, Depth)> {
@@ -124,11 +132,25 @@ impl Guard for Hold {
     }
 }
 
-/// Whether the write may change a held path, and a setter, or what a migration makes look like a deploy, can be involved.
-fn concerns_a_setter(Case { policy, write, .. }: Case<'_, '_>, index: &HoldIndex) -> bool {
+/// The writes to a resource that one of this guard's entries gets.
+pub(super) fn call(hook: &Hook, resource: &Resource, catalog: &Catalog) -> Call {
+    if *hook == HELD {
+        Call {
+            operations: Call::WRITES,
+            subresources: storing_annotations(resource, catalog),
+            resource: resource.clone(),
+        }
+    } else {
+        Call { operations: &[Operation::Update], subresources: Vec::new(), resource: resource.clone() }
+    }
+}
+
+/// Whether a setter may claim or change a held path, or have its value changed.
+fn concerns_a_setter(Case { policy, write, .. }: Case<'_, '_>) -> bool {
+    let Some(index) = policy.hold_indexes.get(&write.subject.resource) else { return false };
     let names = write.new.entries().iter().map(|entry| &*entry.manager.name);
-    let has_setter = !index.rules_for(names.chain([write.field_manager.as_deref().unwrap_or_default()])).is_empty();
-    (has_setter || policy.migrations_of(&write.subject.resource).next().is_some()) && may_change(write, &index.outline)
+    let has_setter = || !index.rules_for(names.chain([write.field_manager.as_deref().unwrap_or_default()])).is_empty();
+    write.may_shift_owners() || (has_setter() && may_change(write, &index.outline))
 }
 
 /// The subresources through which the record can be written.

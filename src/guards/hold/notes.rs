@@ -1,7 +1,9 @@
 //! What is done about one write, gathered into one finding for each rule and kind of act.
 
+use std::collections::HashSet;
+
 use super::{
-    record, tracked,
+    memory,
     wording::{Act, Problem},
 };
 use crate::{
@@ -9,7 +11,7 @@ use crate::{
     fields::Path,
     guards::{Finding, Parties, Remedy},
     policy::{HoldRule, Mode},
-    review::Denial,
+    record,
 };
 
 #[derive(Default)]
@@ -31,26 +33,53 @@ impl<'c> Notes<'c> {
             self.0.len() - 1
         });
         let (note, field) = (&mut self.0[at], path.without_values());
-        note.fields.extend((!note.fields.contains(&field)).then_some(field));
+        if !note.fields.contains(&field) {
+            note.fields.push(field);
+        }
         note.edits.extend(edits);
     }
 
     /// For what has been noted under `rule` already.
     pub fn add_edits(&mut self, rule: &HoldRule, edits: Vec<Edit>) {
-        let is_mending =
-            |note: &&mut Note<'_>| note.rule.is_some_and(|it| it.name == rule.name) && note.act != Act::Overflow;
+        let is_mending = |note: &&mut Note<'_>| note.rule.is_some_and(|it| it.name == rule.name) && note.act.mends();
         if let Some(note) = self.0.iter_mut().rfind(is_mending) {
             note.edits.extend(edits);
         }
     }
 
-    /// The edits of the record go with the first finding that is enforced, or else get their own.
+    pub fn fields(&self) -> HashSet<Path> {
+        self.0.iter().flat_map(|note| note.fields.clone()).collect()
+    }
+
+    pub fn has_a_setters_change(&self) -> bool {
+        self.0.iter().any(|note| matches!(note.act, Act::Set { .. }))
+    }
+
+    /// Keeps what a rule would hold, other than the fields that an enforced rule has `decided` on.
+    pub fn keep_only_remarks(&mut self, decided: &HashSet<Path>) {
+        for note in &mut self.0 {
+            note.fields.retain(|field| !decided.contains(field));
+        }
+        let is_a_remark = |act: &Act| matches!(act, Act::Hold { .. } | Act::Set { .. } | Act::Claim);
+        self.0.retain(|note| note.rule.is_some() && is_a_remark(&note.act) && !note.fields.is_empty());
+    }
+
+    /// The edits of the record go with the last finding that mends, or else get their own.
     pub fn into_findings(mut self, write: &Write<'_>, manager: Option<&str>, record_edits: Vec<Edit>) -> Vec<Finding> {
-        let mode = |note: &Note<'_>| note.rule.map_or(Mode::Enforce, |rule| rule.mode);
-        match self.0.iter_mut().find(|note| mode(note) == Mode::Enforce && note.act != Act::Overflow) {
+        match self.0.iter_mut().rfind(|note| note.act.mends()) {
             Some(note) => note.edits.extend(record_edits),
             None if record_edits.is_empty() => {}
-            None => self.add(None, Act::KeepRecord, &record::path(), record_edits),
+            None => {
+                let [stored, sent] = record::in_both(write);
+                let is_writers_doing =
+                    stored != sent || write.new.owners_of(&record::path()).next().is_some() || !write.has_same_seals();
+                self.add(
+                    None,
+                    if is_writers_doing { Act::KeepRecord } else { Act::Upkeep },
+                    &record::path(),
+                    record_edits,
+                );
+            }
         }
         let writer = manager.unwrap_or(&write.user.username);
         let finding = |note: Note<'_>| {
@@ -60,14 +89,14 @@ impl<'c> Notes<'c> {
                 since: None,
                 rule: rule.map(Into::into),
                 manager: manager.map(Into::into),
-                owners: note.fields.first().map(|field| tracked::owner_names(&write.old, field)).unwrap_or_default(),
+                owners: note.fields.first().map(|field| memory::owner_names(&write.old, field)).unwrap_or_default(),
                 fields: note.fields.clone(),
             };
-            let mode = mode(&note);
+            let mode = note.rule.map_or(Mode::Enforce, |rule| rule.mode);
             let remedy = match note.act {
-                Act::Overflow => Remedy::Tell,
-                Act::Refuse => Remedy::Deny(Denial::Forbidden),
-                _ => Remedy::Mend(note.edits),
+                Act::Upkeep => Remedy::Upkeep(note.edits),
+                _ if note.act.mends() => Remedy::Mend(note.edits),
+                _ => Remedy::Tell,
             };
             Finding::new(&problem, &write.subject, mode, parties, remedy)
         };

@@ -1,106 +1,135 @@
 //! A write by a setter: what it displaces is recorded, and an applier that owned the field keeps it.
 
-use std::collections::HashSet;
-
 use super::{
-    digest, hand_back,
+    hand_back,
     judgement::{Judgement, Selected},
-    record::Held,
-    tracked,
+    machine::{self, Action, Event, State},
+    memory,
     wording::Act,
     writer::Role,
 };
 use crate::{
     change::{Located, Undo, owned_as},
     fields::Path,
-    policy::HoldRule,
+    record::{Held, digest},
 };
 
-/// Returns the paths of the entries that it has written.
-pub(super) fn judge(judgement: &mut Judgement<'_>) -> HashSet<Path> {
+/// `recorded_before` is what the stored object remembers.
+pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
     let write = judgement.case.write;
-    let is_setter = |rule: &HoldRule| matches!(judgement.writer.role(rule), Role::Setter | Role::Lookalike);
-    if !judgement.rules.iter().any(|rule| is_setter(rule)) {
-        return HashSet::new();
+    if !judgement.rules.iter().any(|rule| judgement.writer.role(rule) == Role::Setter) {
+        return;
     }
-    let (changes, is_complete) = judgement.changes(is_setter);
+    let (changes, is_complete) = judgement.changes(|rule| judgement.writer.role(rule) == Role::Setter);
     let mut recorded = Vec::new();
-    for selected in &changes {
-        let held = entry_for(judgement, selected);
-        if judgement.remember(selected.rule, held.clone()) {
+    for selected @ Selected { rule, change, .. } in &changes {
+        let path = selected.lasting_path(write);
+        let is_ambiguous = |object| Located::find(object, &path).is_some_and(|at| at.ambiguous_step.is_some());
+        if is_ambiguous(&write.old) || is_ambiguous(&write.new) {
+            judgement.notes.add(Some(rule), Act::Ambiguous, &change.path, Vec::new());
+            continue;
+        }
+        let held = entry_for(judgement, selected, path, recorded_before);
+        if judgement.remember(Some(rule), held.clone()) {
             recorded.push((selected, held));
         }
     }
-    if let Some(last) = changes.last().filter(|_| !is_complete) {
+    if let (Some(last), false) = (changes.last(), is_complete) {
         judgement.notes.add(Some(last.rule), Act::Overflow, &last.change.path, Vec::new());
     }
 
     // Only what is recorded can be held, and so only that may lose the 409 that protects it.
-    let is_held = |(it, held): &&(&Selected<'_>, Held)| it.rule.is_enforced() && !held.unproven;
-    let mut undo = Undo::new(write, recorded.iter().filter(is_held).map(|(it, _)| &it.change.path).collect());
-    let (mut renewed, mut taken) = (HashSet::new(), Vec::new());
-    for (Selected { rule, change, .. }, held) in &recorded {
-        if held.unproven {
-            judgement.notes.add(Some(rule), Act::Borrow, &change.path, Vec::new());
-        } else {
-            let back = hand_back::of_change(judgement, rule, (change, held), &mut undo);
-            let was_handed_back = judgement.record.around(&held.path).is_some_and(|it| it.handed_back);
-            let handed_back = (back.is_some() || was_handed_back) && !held.agrees_with_manifest();
-            if judgement.remember(rule, Held { handed_back, ..held.clone() }) {
-                let (field, edits) = back.unzip();
-                taken.extend(field.map(|field| (*rule, field)));
-                judgement.notes.add(
-                    Some(rule),
-                    Act::Set { is_handed_back: edits.is_some() },
-                    &change.path,
-                    edits.unwrap_or_default(),
-                );
-            }
+    let held_changes: Vec<_> = recorded.iter().map(|(it, _)| &it.change).collect();
+    let mut undo = Undo::new(write, held_changes.iter().map(|change| &change.path).collect());
+    let clashing = hand_back::clashing_with_manifest(judgement, &held_changes);
+    let mut taken = Vec::new();
+    for (Selected { rule, change, .. }, held) in recorded {
+        let may_go_back = judgement.case.facts.can_seal() && !clashing.iter().any(|it| it.overlaps(&change.path));
+        let back = if may_go_back { hand_back::of_change(judgement, rule, (change, &held), &mut undo) } else { None };
+        // Of a whole item that is sealed, the setter may have added only a part.
+        let is_partly_sealed = held.handed_back && hand_back::is_with_an_applier(&write.new, &held);
+        let event = if back.is_some() || is_partly_sealed { Event::SetOverApplier } else { Event::Set };
+        let (state, actions) = machine::step(memory::state(&held, true), event);
+
+        let mut edits = Vec::new();
+        if let Some((field, of_owners)) = back
+            && actions.contains(&Action::HandBack)
+        {
+            taken.push((*rule, field));
+            edits = of_owners;
         }
-        if rule.is_enforced() {
-            // A field that was added and is gone again leaves nothing to hold.
-            if held.is_undeclared() && held.value.as_deref() == Some(digest::ABSENT) {
-                judgement.record.remove(&held.path);
-            }
-            renewed.insert(held.path.clone());
+        judgement.notes.add(Some(rule), Act::Set { is_handed_back: !edits.is_empty() }, &change.path, edits);
+        // An applier that has had the field all along, and whose own value is back, has nothing to undo.
+        let is_as_deployed = held.agrees_with_manifest() && change.old.is_some();
+        judgement.settled.insert(held.path.clone());
+        if held.is_undeclared() && held.is_a_removal() && change.old.is_some() && state != State::Sealed {
+            judgement.record.remove(&held.path);
+        } else {
+            judgement.update(Held { handed_back: state == State::Sealed && !is_as_deployed, ..held });
         }
     }
     hand_back::drop_shared_claims(judgement, taken);
-    renewed
 }
 
-fn entry_for(judgement: &Judgement<'_>, selected @ Selected { rule, change, .. }: &Selected<'_>) -> Held {
-    let (write, setter) = (judgement.case.write, judgement.writer.manager());
-    let (path, api_version) = (selected.lasting_path(write), write.subject.api_version());
-    let unproven = judgement.writer.role(rule) == Role::Lookalike;
-    if let Some(known) = judgement.record.around(&path) {
-        let value = Located::value_at(&write.new, &known.path);
-        let before = Located::value_at(&write.old, &known.path);
-        // In another version, the digest of the manifest's value only holds if values look the same there.
-        let is_comparable = known.api_version == api_version || known.value == judgement.digest(before);
-        return Held {
-            value: judgement.digest(value),
-            displaced: known.displaced.clone().filter(|_| is_comparable),
-            handed_back: known.handed_back && !unproven,
-            unproven,
-            ..Held::new(known.path.clone(), api_version, &setter)
-        };
+fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, recorded_before: &[Held]) -> Held {
+    let write = judgement.case.write;
+    let known = recorded_before.iter().find(|known| path.is_within(&known.path));
+    let mut held = judgement.writer.entry(selected.rule, known.map_or(path, |known| known.path.clone()));
+    held.value = judgement.digest(Located::value_at(&write.new, &held.path));
+    // If an earlier call for this write has taken all that the setter owned, only the record shows how it wrote.
+    if !write.new.entries().iter().any(|entry| entry.manager.name == held.by) {
+        held.applied = judgement.sent.and_then(|sent| sent.around(&held.path)).is_some_and(|sent| sent.applied);
     }
-    // Only a deployer's value is the manifest's. In an atomic list that the setter owns, the record shows what is its own.
-    let owners: Vec<&str> = tracked::owners(&write.old, &change.path).map(|entry| &*entry.manager.name).collect();
-    let is_deployed = || write.old.entries().iter().any(|entry| rule.is_deployer(&entry.manager.name));
-    let is_foreign =
-        |name: &&str| *name == setter.name || rule.lists_setter(name) || (!rule.is_deployer(name) && is_deployed());
-    let is_recorded_nearby = || judgement.record.has_any_within(&owned_as(&[&write.old], &change.path));
-    let is_unknown = !owners.is_empty() && owners.iter().all(is_foreign) && !is_recorded_nearby();
-    let inside = judgement.record.fields().iter().filter(|held| held.path.is_within(&path));
+    let before = judgement.digest(Located::value_at(&write.old, &held.path));
+    let is_true = |known: &&Held| {
+        let is_same_version = known.api_version == held.api_version;
+        let is_unreplaced =
+            || memory::is_with_setter(&write.old, known) || memory::is_as_handed_back(&write.old, &known.path);
+        known.value == before || (is_same_version && is_unreplaced())
+    };
+    match known.filter(is_true) {
+        Some(known) => Held { displaced: known.displaced.clone(), handed_back: known.handed_back, ..held },
+        // What the applier owns is the setter's earlier value in another form, or may be.
+        None if known
+            .is_some_and(|known| known.api_version != held.api_version || known.path != selected.change.path) =>
+        {
+            held
+        }
+        None => Held { displaced: manifests_value(judgement, selected, &held, recorded_before), ..held },
+    }
+}
+
+/// The digest of what the setter displaces, if that is the manifest's.
+fn manifests_value(
+    judgement: &Judgement<'_>,
+    Selected { rule, change, .. }: &Selected<'_>,
+    held: &Held,
+    recorded_before: &[Held],
+) -> Option<String> {
+    let old = &judgement.case.write.old;
+    if held.value.is_none() || memory::is_migrated(old, &change.path) {
+        return None;
+    }
+    let owners: Vec<&str> = memory::owners(old, &change.path).map(|entry| &*entry.manager.name).collect();
+    let deployers = || old.entries().iter().map(|entry| &entry.manager).filter(|it| rule.is_deployer(&it.name));
+    // A default, or what an ended hold has left. An applier that declared it would own it.
+    if owners.is_empty() && change.old.is_some() && deployers().any(|it| it.applies_object()) {
+        return Some(digest::ABSENT.into());
+    }
+    let is_foreign = |name: &&str| {
+        *name == held.by || rule.lists_setter(name) || (!rule.is_deployer(name) && deployers().next().is_some())
+    };
+    // In an atomic list that the setter owns, the record shows what is its own.
+    let is_recorded_nearby = || {
+        let around = owned_as(&[old], &change.path);
+        let is_setters = owners.iter().all(|name| *name == held.by || rule.lists_setter(name));
+        is_setters && recorded_before.iter().any(|it| it.path.is_within(&around))
+    };
+    if !owners.is_empty() && owners.iter().all(is_foreign) && !is_recorded_nearby() {
+        return None;
+    }
+    let inside = recorded_before.iter().filter(|it| it.path.is_within(&held.path) && it.path != held.path);
     let inside: Vec<_> =
-        inside.map(|held| (&held.path.steps()[path.steps().len()..], held.displaced.as_deref())).collect();
-    let value = judgement.digest(change.new);
-    Held {
-        displaced: value.as_ref().filter(|_| !is_unknown).and_then(|_| digest::with(change.old, &inside, 0)),
-        value,
-        unproven,
-        ..Held::new(path, api_version, &setter)
-    }
+        inside.map(|it| (&it.path.steps()[held.path.steps().len()..], it.displaced.as_deref())).collect();
+    digest::with(change.old, &inside, 0)
 }

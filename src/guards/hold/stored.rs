@@ -1,32 +1,32 @@
 //! The held fields of a stored object: conflicts to come, fields that nothing holds any more, and their release.
 
 use super::{
-    record::{self, Held, Record},
-    tracked::{self, Standing},
+    hand_back,
+    memory::{self, Memory, Standing},
     unrecorded, upkeep,
     wording::{Cure, Problem, Unprotected},
 };
 use crate::{
-    change::{Edit, Located, owned_as},
+    change::{Edit, Located},
     facts::Unguarded,
-    fields::{Entry, Path},
+    fields::{Entry, Path, marks},
     guards::{Finding, Inspection, Parties, Remedy, StoredCase},
     object::Stored,
     policy::{HoldRule, Mode, Policy},
+    record::{self, Held, Record, seal},
 };
 
 pub(super) fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
     let object = &case.stored.object;
     let text = record::text_in(object);
-    let record = Record::of(object, text.as_deref());
+    let Memory { record, damage, .. } = Memory::of(object, text.as_deref());
     if case.inspection == Inspection::Release {
-        return Vec::from_iter(text.map(|_| release(case, record.as_ref().map_or(&[], Record::fields))));
+        return Vec::from_iter(release(case, record.fields()));
     }
     let mut findings = Vec::new();
-    let record = record.unwrap_or_else(|damage| {
+    if let Some(damage) = damage {
         findings.push(finding(case, &Problem::Damaged(damage), None, &[record::path()], None, Remedy::Tell));
-        Record::empty_for(object)
-    });
+    }
     findings.extend(exposures(case, &record));
     if case.inspection.looks_for_faults() {
         findings.extend(conflicts(case, record));
@@ -35,25 +35,34 @@ pub(super) fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
 }
 
 /// Without the object's content, an entry is taken to be true.
-fn is_current(Stored { subject, object }: &Stored<'_>, held: &Held) -> bool {
+fn is_current(Stored { subject, object }: &Stored<'_>, held: &Held, rules: &[&HoldRule]) -> bool {
     let at = Located::find(object, &held.path);
-    !object.has_content() || !matches!(tracked::standing(held, subject, object, at.as_ref()), Standing::Outdated)
+    !object.has_content() || memory::standing(held, rules, (subject, object), at.as_ref()) != Standing::Outdated
 }
 
-/// The appliers that own a field whose value is the setter's.
+/// Whether only we protect the setter's value.
+fn is_sealed(stored: &Stored<'_>, held: &Held) -> bool {
+    held.handed_back && is_current(stored, held, &[]) && !memory::is_with_setter(&stored.object, held)
+}
+
+/// The appliers that could undo a sealed field. One that nobody owns is pruned with the map around it.
 fn appliers_with<'o, 'a>(stored: &'o Stored<'a>, held: &Held) -> Vec<&'o Entry<'a>> {
-    let owners: Vec<_> = tracked::owners(&stored.object, &held.path).collect();
-    let is_handed_back = held.handed_back && is_current(stored, held);
-    let is_guarded_by_conflict = owners.iter().any(|entry| entry.manager.name == held.by);
-    owners.into_iter().filter(|it| it.manager.applies_object() && is_handed_back && !is_guarded_by_conflict).collect()
+    let object = &stored.object;
+    if !is_sealed(stored, held) {
+        return Vec::new();
+    }
+    if memory::owners(object, &held.path).next().is_none() {
+        return object.entries().iter().filter(|entry| entry.has_mark(marks::HANDED_BACK)).collect();
+    }
+    hand_back::appliers_with(object, held)
 }
 
 fn rules_on<'p>(policy: &'p Policy, Stored { subject, object }: &Stored<'_>, held: &Held) -> Vec<&'p HoldRule> {
     let at = Located::find(object, &held.path);
-    let covers = |rule: &&HoldRule| {
-        rule.is_for(subject) && rule.selects(&[object]) && tracked::is_covered(held, rule, &Vec::from_iter(&at))
-    };
-    policy.holds.iter().filter(covers).collect()
+    let rules: Vec<_> = policy.holds.iter().filter(|rule| rule.is_for(subject) && rule.selects(&[object])).collect();
+    let mut covering = memory::covering(held, &rules, &Vec::from_iter(&at));
+    covering.sort_by_key(|rule| !rule.is_enforced());
+    covering
 }
 
 /// Why the webhook would let a deploy by `applier` reset this field.
@@ -119,26 +128,32 @@ fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
     }
     for finding in &mut findings {
         if let Remedy::Mend(edits) = &mut finding.remedy {
-            edits.push(upkeep::edit(record.to_text().as_deref()));
+            let sealed = record.fields().iter().filter(|held| held.handed_back);
+            let seals =
+                sealed.flat_map(|held| upkeep::marks_for(object, held, &rules_on(policy, case.stored, held))).collect();
+            edits.extend(seal::edits(object, &subject.api_version(), &seals));
+            edits.push(record::edit(record.to_text().as_deref()));
         }
     }
     findings
 }
 
-/// Gives each handed-back field to its setter, and removes the record. It asks the policy nothing,
+/// Gives each sealed field to its setter, and removes the record and the seals. It asks the policy nothing,
 /// since the rule may be gone.
-fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Finding {
-    let (mut edits, mut fields) = (vec![upkeep::edit(None)], Vec::new());
-    for held in recorded {
-        let field = owned_as(&[&case.stored.object], &held.path);
-        let appliers = appliers_with(case.stored, held);
-        fields.extend((!appliers.is_empty()).then(|| held.path.clone()));
-        for applier in appliers {
-            edits.push(Edit::revoke(&applier.manager, &field));
-            edits.extend(applier.set().paths_within(&field).iter().map(|path| Edit::grant(&held.setter(), path)));
-        }
+fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Option<Finding> {
+    let object = &case.stored.object;
+    let (mut edits, mut fields): (Vec<Edit>, _) = (seal::removal(object), Vec::new());
+    if record::text_in(object).is_some() {
+        edits.push(record::edit(None));
     }
-    finding(case, &Problem::Released { fields: &fields }, None, &fields, None, Remedy::Mend(edits))
+    if edits.is_empty() {
+        return None;
+    }
+    for held in recorded.iter().filter(|held| is_sealed(case.stored, held)) {
+        fields.push(held.path.clone());
+        edits.extend(hand_back::give_to_setter(&[object], held, &held.path));
+    }
+    Some(finding(case, &Problem::Released { fields: &fields }, None, &fields, None, Remedy::Mend(edits)))
 }
 
 /// Without a rule it is reported in any mode, since lowering the mode is what exposes a field.
@@ -155,7 +170,7 @@ fn finding(
         rule: rule.map(|rule| rule.name.clone()),
         fields: fields.iter().map(Path::without_values).collect(),
         manager: manager.map(Into::into),
-        owners: fields.first().map(|field| tracked::owner_names(&stored.object, field)).unwrap_or_default(),
+        owners: fields.first().map(|field| memory::owner_names(&stored.object, field)).unwrap_or_default(),
     };
     Finding::new(problem, &stored.subject, rule.map_or(Mode::Enforce, |rule| rule.mode), parties, remedy)
 }
@@ -172,17 +187,23 @@ pub struct HeldField<'p> {
 /// Those that are recorded, and those that a setter owns.
 pub fn held_fields<'p>(policy: &'p Policy, stored: &Stored<'_>) -> Vec<HeldField<'p>> {
     let Stored { subject, object } = stored;
-    let record = Record::of(object, record::text_in(object).as_deref()).unwrap_or_else(|_| Record::empty_for(object));
-    let recorded = record.fields().iter().filter(|held| !held.unproven && is_current(stored, held));
-    let mut found: Vec<(Held, &HoldRule)> =
-        recorded.filter_map(|held| Some((held.clone(), *rules_on(policy, stored, held).first()?))).collect();
+    let Memory { record, .. } = Memory::of(object, record::text_in(object).as_deref());
+    let mut found: Vec<(Held, &HoldRule)> = Vec::new();
+    for held in record.fields() {
+        let rules = rules_on(policy, stored, held);
+        if let Some(&rule) = rules.first()
+            && is_current(stored, held, &rules)
+        {
+            found.push((held.clone(), rule));
+        }
+    }
     for rule in policy.holds.iter().filter(|rule| rule.is_for(subject) && rule.selects(&[object])) {
         for held in unrecorded::fields(rule, subject, object, &record) {
             found.extend(found.iter().all(|(known, _)| known.path != held.path).then_some((held, rule)));
         }
     }
     let field = |(held, rule): (Held, _)| HeldField {
-        owners: tracked::owner_names(object, &held.path),
+        owners: memory::owner_names(object, &held.path),
         path: held.path,
         rule,
         setter: held.by,

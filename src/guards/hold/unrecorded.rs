@@ -1,21 +1,71 @@
 //! Fields that a setter owns and that the record does not have, or has not handed back.
 
 use super::{
-    digest, hand_back,
-    judgement::MAX_CHANGES,
-    record::{self, Held, Record},
-    tracked,
+    events::Field,
+    hand_back,
+    judgement::{Judgement, MAX_CHANGES},
+    machine::{Event, State},
+    memory,
+    moved::{Follower, Moved},
+    writer::Role,
 };
 use crate::{
-    change::{Edit, Located, owned_as, selected},
-    fields::{Entry, Manager, Path, Step},
+    change::{Edit, Located, Manifest, owned_as, selected},
+    fields::{Entry, Manager, Path, Step, marks},
     kubernetes::{managers::RESTARTED_AT, server_set},
     object::{Object, Subject},
     policy::{HoldRule, Policy},
+    record::{self, Held, Record, digest},
 };
 
+/// The fields that a deploy changes, and that a setter took before the rule existed or while the webhook was down.
+pub(super) fn in_deploy<'c>(judgement: &Judgement<'c>, manifest: &Manifest<'_>) -> Vec<Field<'c>> {
+    let write = judgement.case.write;
+    // Looking for changes costs more than seeing that the record has all that a setter owns.
+    let recorded: Vec<&Path> = judgement.record.fields().iter().map(|held| &held.path).collect();
+    let has_setter = |rule: &HoldRule| {
+        write
+            .old
+            .entries()
+            .iter()
+            .any(|entry| rule.knows_by_name(&entry.manager.name) && !entry.keeps_within(&recorded))
+    };
+    let (changes, _) = judgement.changes(|rule| has_setter(rule) && judgement.writer.role(rule) == Role::Deployer);
+    let paths: Vec<Path> = changes.iter().map(|it| it.lasting_path(write)).collect();
+    let (mut follower, mut fields) = (Follower::new(write, &paths), Vec::new());
+    for (selected, path) in changes.into_iter().zip(paths) {
+        // The change may only be that another item is in this place now.
+        let is_in_place = follower.follow(&path) == Moved::To(path.clone()) && is_unique(&write.old, &path);
+        if !is_in_place || !is_unique(&write.new, &path) {
+            continue;
+        }
+        let Some(setter) = setter_of(&write.old, &judgement.record, selected.rule, &path, &selected.change.path) else {
+            continue;
+        };
+        let is_dropped = selected.change.new.is_none() || manifest.has_dropped(&selected.change.path);
+        fields.push(Field {
+            held: inferred(selected.rule, path, &write.subject, setter),
+            recorded_at: None,
+            rule: Some(selected.rule),
+            state: State::Held,
+            event: Some(if is_dropped { Event::NeverDeclared } else { Event::FirstShown }),
+            change: Some(selected.change),
+            others: Vec::new(),
+        });
+    }
+    fields
+}
+
+fn is_unique(object: &Object<'_>, path: &Path) -> bool {
+    Located::find(object, path).is_none_or(|at| at.ambiguous_step.is_none())
+}
+
+fn inferred(rule: &HoldRule, path: Path, subject: &Subject<'_>, setter: &Manager<'_>) -> Held {
+    Held { rule: Some(rule.name.clone()), ..Held::new(path, subject.api_version(), setter) }
+}
+
 /// The setter whose value the field at `path` has, going by managedFields alone. `lasting` is its path in a record.
-pub(super) fn setter_of<'o, 'a>(
+fn setter_of<'o, 'a>(
     object: &'o Object<'a>,
     record: &Record,
     rule: &HoldRule,
@@ -26,15 +76,15 @@ pub(super) fn setter_of<'o, 'a>(
     if record.around(lasting).is_some() || record.has_any_within(&owned_as(&[object], path)) {
         return None;
     }
-    let owners: Vec<&Manager<'_>> = tracked::owners(object, path).map(|entry| &entry.manager).collect();
+    let owners: Vec<&Manager<'_>> = memory::owners(object, path).map(|entry| &entry.manager).collect();
     let is_declared = owners.iter().any(|owner| rule.is_deployer(&owner.name));
-    owners.into_iter().find(|owner| rule.lists_setter(&owner.name) && !is_declared)
+    owners.into_iter().find(|owner| rule.knows_by_name(&owner.name) && !is_declared)
 }
 
 /// What `rule` selects that a setter owns and the record does not have, with no digests.
 pub(super) fn fields(rule: &HoldRule, subject: &Subject<'_>, object: &Object<'_>, record: &Record) -> Vec<Held> {
     let mut found = Vec::new();
-    let setters = || object.entries().iter().filter(|entry| rule.lists_setter(&entry.manager.name));
+    let setters = || object.entries().iter().filter(|entry| rule.knows_by_name(&entry.manager.name));
     for pattern in rule.fields.iter().filter(|_| setters().next().is_some()) {
         for root in selected(object, pattern) {
             let is_atomic = owned_as(&[object], &root) != root;
@@ -42,9 +92,11 @@ pub(super) fn fields(rule: &HoldRule, subject: &Subject<'_>, object: &Object<'_>
             for path in leaves.chain(is_atomic.then(|| root.clone())).take(MAX_CHANGES) {
                 let Some(at) = Located::find(object, &path) else { continue };
                 let lasting = at.by_content(pattern, &path);
-                let setter =
-                    setter_of(object, record, rule, &lasting, &path).filter(|_| !server_set::is_never_deployed(&path));
-                found.extend(setter.map(|setter| Held::new(lasting, subject.api_version(), setter)));
+                if at.ambiguous_step.is_some() || server_set::is_never_deployed(&path) {
+                    continue;
+                }
+                let setter = setter_of(object, record, rule, &lasting, &path);
+                found.extend(setter.map(|setter| inferred(rule, lasting, subject, setter)));
             }
             if found.len() >= MAX_CHANGES {
                 break;
@@ -96,14 +148,18 @@ fn taken(
     };
     let mut taken = Vec::new();
     for held in record.fields() {
-        let mut owners = tracked::owners(object, &held.path).peekable();
+        let mut owners = memory::owners(object, &held.path).peekable();
         let is_setters = owners.peek().is_some() && owners.all(|entry| entry.manager.name == held.by);
         let at = Located::find(object, &held.path);
-        let is_covered = tracked::is_covered(held, rule, &Vec::from_iter(&at));
+        let rules = memory::covering(held, &[rule], &Vec::from_iter(&at));
+        let is_true = memory::standing(held, &rules, (subject, object), at.as_ref()) != memory::Standing::Outdated;
+        let is_covered = !rules.is_empty() && is_true && at.is_some_and(|at| at.ambiguous_step.is_none());
         // An atomic list that was not handed back has other changes, which only the 409 protects.
         let is_whole = held.handed_back || owned_as(&[object], &held.path) == held.path;
         let may_be_declared = held.handed_back || !held.is_undeclared();
-        taken.extend((is_setters && may_be_declared && is_whole && is_covered && !held.unproven).then(|| held.clone()));
+        if is_setters && may_be_declared && is_whole && is_covered {
+            taken.push(held.clone());
+        }
     }
     // No manifest declares a restart.
     let is_restart = |held: &Held| held.path.steps().last().and_then(Step::name) == Some(RESTARTED_AT);
@@ -121,18 +177,22 @@ fn taken(
 
 impl Conflict<'_, '_, '_> {
     /// Adds the fields to `record`, and gives the edits of their owners. Nothing if it cannot be told
-    /// which applier declares them, or they do not all fit.
+    /// which applier declares them or what else the setter has changed in an atomic list, or if they do not all fit.
     pub fn hand_back(&self, object: &Object<'_>, record: &mut Record) -> Option<Vec<Edit>> {
         let [applier] = self.appliers.as_slice() else { return None };
         let (mut next, mut edits, room) = (record.clone(), Vec::new(), record::room_in(object));
         for held in &self.fields {
-            next.insert(held.clone(), room).then_some(())?;
             let field = owned_as(&[object], &held.path);
-            for owner in tracked::owners(object, &held.path).filter(|entry| entry.manager.name == held.by) {
+            let is_whole = field == held.path || record.around(&held.path).is_some();
+            if !is_whole || !next.insert(held.clone(), room) {
+                return None;
+            }
+            for owner in memory::owners(object, &held.path).filter(|entry| entry.manager.name == held.by) {
                 edits.push(Edit::revoke(&owner.manager, &field));
                 edits.extend(owner.set().paths_within(&field).iter().map(|path| Edit::grant(&applier.manager, path)));
             }
         }
+        edits.push(Edit::grant(&applier.manager, &marks::path(marks::HANDED_BACK)));
         *record = next;
         Some(edits)
     }

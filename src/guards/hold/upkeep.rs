@@ -1,72 +1,98 @@
-//! The record itself. Only the stored one counts, since manifests are exported and copied, and
-//! `kubectl rollout undo` brings back an old one. A client can ask for just two things.
+//! The record, the seals and the appliers' marks themselves. Only what is stored counts, since manifests are
+//! exported and copied, and `kubectl rollout undo` brings back an old record.
+
+use std::{borrow::Cow, collections::BTreeSet};
 
 use super::{
     deploy,
     judgement::Judgement,
-    record::{self, Record},
-    unrecorded,
-    wording::Act,
+    machine::Event,
+    memory::{self, Memory},
 };
 use crate::{
-    change::{Edit, Write, for_each_keyed_change},
-    fields::PathPattern,
-    json::quote,
-    kubernetes::{KeyKind, managers, server_set},
+    change::{Edit, Located, Write, owned_as},
+    fields::{Entry, marks},
+    json::Json,
+    kubernetes::{KeyKind, Subresource},
+    object::Object,
+    policy::HoldRule,
+    record::{self, Held, Record, seal},
+    tools,
 };
 
-/// Takes over the removal of the record, or what `repair` adds to it, if the write changes nothing else.
-pub(super) fn accept_request(judgement: &mut Judgement<'_>, sent: Option<&str>) {
+/// The record's text in the old and in the new object.
+pub(super) struct Annotation<'a> {
+    pub stored: Option<Cow<'a, str>>,
+    pub sent: Option<Cow<'a, str>>,
+}
+
+impl<'a> Annotation<'a> {
+    pub fn of([stored_json, sent_json]: [Option<Json<'a>>; 2]) -> Self {
+        let stored = stored_json.and_then(Json::text);
+        let sent = if sent_json == stored_json { stored.clone() } else { sent_json.and_then(Json::text) };
+        Self { stored, sent }
+    }
+
+    /// Nothing unless the write has another record than the stored one.
+    pub fn sent_record(&self) -> Option<Record> {
+        if self.sent == self.stored { None } else { Record::parse(self.sent.as_deref()?).ok() }
+    }
+
+    /// Whether an earlier call for this very write has made the sent record. A client that changes an annotation
+    /// comes to own it, unless the object has no entries, and we leave ours without an owner.
+    pub fn is_our_own(&self, write: &Write<'_>) -> bool {
+        self.sent.is_some()
+            && self.sent != self.stored
+            && !write.new.entries().is_empty()
+            && write.new.owners_of(&record::path()).next().is_none()
+            && Record::of(&write.old, self.sent.as_deref()).is_ok_and(|sent| !sent.fields().is_empty())
+    }
+}
+
+/// What a write that removes the record asks for. An operator that drops it with all the annotations asks for nothing.
+pub(super) fn request(judgement: &Judgement<'_>, annotation: &Annotation<'_>) -> Option<Event> {
+    let (write, name) = (judgement.case.write, judgement.writer.name?);
+    if seal::is_release(write) && !write.changes_a_value() {
+        return Some(Event::Released);
+    }
+    let removes_it = annotation.stored.is_some() && annotation.sent.is_none();
+    let is_on_purpose = || {
+        name == tools::kubectl::ANNOTATE
+            || (tools::is_person(name, judgement.writer.applied.is_some()) && !write.changes_a_value())
+    };
+    (removes_it && is_on_purpose()).then_some(Event::Ended)
+}
+
+/// The edits that store the judgement's record, and the seals and marks that go with it.
+pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Annotation<'_>) -> Vec<Edit> {
     let write = judgement.case.write;
-    match (sent, judgement.writer.name) {
-        (Some(sent), Some(managers::REPAIR)) if !changes_more(write) => accept_repair(judgement, sent),
-        (None, name) if is_removed_on_purpose(judgement) => {
-            for held in judgement.record.fields().to_vec() {
-                // `repair --release` wants the setter to own the field.
-                let edits = if name == Some(managers::REPAIR) { Vec::new() } else { deploy::disown(&write.new, &held) };
-                judgement.end(None, &held.path, edits);
-            }
-        }
-        _ => {}
+    let is_unchanged = memory.is_as_annotated && memory.record == judgement.record;
+    let text = if is_unchanged {
+        annotation.stored.as_deref().map(Cow::Borrowed)
+    } else {
+        judgement.record.to_text().map(Cow::Owned)
+    };
+    // With the annotations full, the write goes on without a record. The seals still hold what was handed back.
+    let wanted = text.filter(|text| text.len() <= judgement.room());
+    // It may be a later version's, so it is only replaced for a reason.
+    let leaves_damage = memory.damage.is_some() && wanted.is_none() && annotation.sent == annotation.stored;
+    let mut edits =
+        if leaves_damage { Vec::new() } else { of_record(write, wanted.as_deref(), annotation.sent.as_deref()) };
+    // A subresource keeps the stored entries, whatever a client sends.
+    if write.subresource == Subresource::None && write.new.meta("managedFields").is_some() {
+        edits.extend(of_seals(judgement));
+        edits.extend(of_appliers_marks(judgement));
     }
+    edits.extend(of_an_export(judgement));
+    edits
 }
 
-/// Anyone can write under the name of `repair`, so its entries only count if we arrive at the same.
-fn accept_repair(judgement: &mut Judgement<'_>, sent: &str) {
-    let (policy, write) = (judgement.case.policy, judgement.case.write);
-    let Ok(sent) = Record::parse(sent) else { return };
-    for conflict in unrecorded::conflicts(policy, &write.subject, &write.old, &judgement.record) {
-        for held in conflict.fields.into_iter().filter(|held| sent.fields().contains(held)) {
-            let path = held.path.clone();
-            if judgement.remember(conflict.rule, held) {
-                judgement.notes.add(Some(conflict.rule), Act::Repair, &path, Vec::new());
-            }
-        }
+/// Stores `wanted` and leaves it without an owner, so that no apply prunes it.
+fn of_record(write: &Write<'_>, wanted: Option<&str>, sent: Option<&str>) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    if wanted != sent {
+        edits.push(record::edit(wanted));
     }
-}
-
-/// A writer that replaces the whole object drops the record without meaning to.
-fn is_removed_on_purpose(judgement: &Judgement<'_>) -> bool {
-    let (policy, write) = (judgement.case.policy, judgement.case.write);
-    let is_party =
-        |name: &str| policy.holds_on(&write.subject).any(|it| it.against.matches(name) || it.lists_setter(name));
-    match judgement.writer.name {
-        Some(managers::ANNOTATE | managers::REPAIR) => true,
-        name => name.is_some_and(|name| !is_party(name)) && !changes_more(write),
-    }
-}
-
-fn changes_more(write: &Write<'_>) -> bool {
-    let mut changes_more = false;
-    for_each_keyed_change(write, &[&PathPattern::everything()], |change| {
-        changes_more |= !server_set::is_never_deployed(&change.path);
-    });
-    changes_more
-}
-
-/// The edits that store `wanted` and leave it without an owner, so that no apply prunes it.
-pub(super) fn edits(write: &Write<'_>, wanted: Option<&str>, sent: Option<&str>) -> Vec<Edit> {
-    let mut edits = Vec::from_iter((wanted != sent).then(|| edit(wanted)));
     if sent.is_none() {
         return edits;
     }
@@ -78,9 +104,52 @@ pub(super) fn edits(write: &Write<'_>, wanted: Option<&str>, sent: Option<&str>)
     edits
 }
 
-pub(super) fn edit(text: Option<&str>) -> Edit {
-    match text {
-        Some(text) => Edit::Set { pointer: record::path(), value: quote(text) },
-        None => Edit::Remove { pointer: record::path() },
+fn of_seals(judgement: &Judgement<'_>) -> Vec<Edit> {
+    let write = judgement.case.write;
+    let mut wanted = BTreeSet::new();
+    for held in judgement.record.fields().iter().filter(|held| held.handed_back) {
+        let at = Located::find(&write.old, &held.path).or_else(|| Located::find(&write.new, &held.path));
+        wanted.extend(marks_for(&write.old, held, &memory::covering(held, &judgement.rules, &Vec::from_iter(&at))));
     }
+    seal::edits(&write.new, &write.subject.api_version(), &wanted)
+}
+
+/// `rules` are those that cover the field. Without one, it goes on failing as its rule had it.
+pub(super) fn marks_for(stored: &Object<'_>, held: &Held, rules: &[&HoldRule]) -> Vec<String> {
+    seal::marks_for(held, rules.first().map_or_else(|| seal::fails_closed(stored, held), |rule| rule.fails_closed))
+}
+
+/// An applier has its mark while an apply that changes nothing would mean something: that the manifest has caught
+/// up with a sealed value, or with a removal.
+fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
+    let (policy, write) = (judgement.case.policy, judgement.case.write);
+    let (mark, is_marked) = (marks::path(marks::HANDED_BACK), |entry: &&Entry<'_>| entry.has_mark(marks::HANDED_BACK));
+    if !judgement.record.fields().iter().any(|held| held.handed_back || held.is_a_removal()) {
+        return write.new.entries().iter().filter(is_marked).map(|entry| Edit::revoke(&entry.manager, &mark)).collect();
+    }
+    // A setter's write can take all that an applier had. After any other, an applier that has gone stays away.
+    let is_by_a_setter = judgement.notes.has_a_setters_change();
+    let lost = write
+        .old
+        .entries()
+        .iter()
+        .filter(|old| is_by_a_setter && !write.new.entries().iter().any(|new| new.manager.is(&old.manager)));
+    let is_unforced = |entry: &&Entry<'_>| {
+        let was_marked = || write.old.entries().iter().filter(is_marked).any(|old| old.manager.is(&entry.manager));
+        entry.manager.applies_object() && (policy.replicas.hands_back_to(&entry.manager.name) || was_marked())
+    };
+    let unmarked = write.new.entries().iter().filter(|entry| !is_marked(entry)).chain(lost);
+    unmarked.filter(is_unforced).map(|entry| Edit::grant(&entry.manager, &mark)).collect()
+}
+
+/// An applier that sends an export comes to own the held values, and its next write would look as if it declared them.
+fn of_an_export(judgement: &Judgement<'_>) -> Vec<Edit> {
+    let write = judgement.case.write;
+    let Some(applier) = judgement.writer.applied.filter(|entry| entry.owns(&record::path())) else { return Vec::new() };
+    if !write.with_manifest(deploy::is_an_export) {
+        return Vec::new();
+    }
+    let is_shared = |held: &&Held| memory::is_with_setter(&write.old, held) && !judgement.is_settled(&held.path);
+    let shared = judgement.record.fields().iter().filter(is_shared).filter(|held| held.by != applier.manager.name);
+    shared.map(|held| Edit::revoke(&applier.manager, &owned_as(&[&write.new], &held.path))).collect()
 }

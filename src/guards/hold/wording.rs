@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use super::{Check, record::Damage};
+use super::Check;
 use crate::{
     facts::Unguarded,
     fields::Path,
     guards::{self, Violation, Words},
     kubernetes::{KeyKind, in_words, managers::HELD_FIELDS},
     object::Subject,
+    record::Damage,
     text::summarize,
 };
 
@@ -33,24 +34,54 @@ pub(super) enum Act {
     },
     /// A setter applies the value that an applier owns.
     Claim,
-    /// They are set by a writer that could be taken for a setter or a deployer.
-    Borrow,
-    Repair,
+    /// The live value stays this once, and the setter owns them again.
+    HoldOnce {
+        setter: String,
+        reason: Reason,
+    },
+    /// The deploy wins, since it cannot be stored with them.
+    Yield {
+        setter: String,
+    },
+    /// They come handed back, by a restore or by `repair`.
+    Arrive,
+    /// The same, but no rule holds them.
+    Return {
+        setter: String,
+    },
     End,
     /// Their items have moved.
     Follow,
-    /// It cannot be told where their items have gone.
-    Refuse,
+    /// A setter has changed one of several items that have one key.
+    Ambiguous,
     /// The record has no room for them.
     Overflow,
     /// The write would change the record.
     KeepRecord,
+    /// The record, the seals or the marks are behind, through no fault of this write.
+    Upkeep,
+}
+
+/// Why a sealed field goes back to its setter at a deploy.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reason {
+    NoRule,
+    NotDeclared,
+    Unclear,
+    Clash,
+}
+
+impl Act {
+    /// False if the writer is only told.
+    pub fn mends(&self) -> bool {
+        !matches!(self, Self::Overflow | Self::Ambiguous)
+    }
 }
 
 pub(super) enum Cure {
     HandBack,
     Wait(Unprotected),
-    /// There are several appliers, or too many fields to record.
+    /// There are several appliers, too many fields to record, or only a part of an atomic list is held.
     Force,
 }
 
@@ -67,14 +98,14 @@ pub(super) enum Unprotected {
 impl Violation for Problem<'_> {
     fn check(&self) -> guards::Check {
         guards::Check::Hold(match self {
-            Self::Write { act: Act::Hold { .. }, .. } => Check::Held,
-            Self::Write { act: Act::Set { .. } | Act::Claim | Act::Borrow | Act::Repair | Act::Follow, .. } => {
-                Check::Recorded
-            }
-            Self::Write { act: Act::End, .. } => Check::Ended,
-            Self::Write { act: Act::Overflow, .. } => Check::RecordFull,
-            Self::Write { act: Act::KeepRecord, .. } => Check::RecordKept,
-            Self::Write { act: Act::Refuse, .. } => Check::Unclear,
+            Self::Write { act, .. } => match act {
+                Act::HoldOnce { reason: Reason::Unclear, .. } | Act::Ambiguous => Check::Unclear,
+                Act::Hold { .. } | Act::HoldOnce { .. } => Check::Held,
+                Act::Set { .. } | Act::Claim | Act::Arrive | Act::Follow | Act::Upkeep => Check::Recorded,
+                Act::End | Act::Yield { .. } | Act::Return { .. } => Check::Ended,
+                Act::Overflow => Check::RecordFull,
+                Act::KeepRecord => Check::RecordKept,
+            },
             Self::Damaged(_) => Check::DamagedRecord,
             Self::Conflict { .. } => Check::Conflict,
             Self::Exposed { .. } => Check::Exposed,
@@ -99,13 +130,13 @@ impl Violation for Problem<'_> {
             .mended(format!("That goes to {applier}, and its next deploy is held.")),
             Self::Exposed { applier, fields, cause } => Words::new(
                 format!(
-                    "{applier} was handed back {} of {subject}, and {cause}. The next deploy can reset that without a 409.",
+                    "{applier} was handed back {} of {subject}, and {cause}. No 409 protects that from a deploy which fieldwarden does not see.",
                     listed(fields)
                 ),
                 "Have a hold rule enforce here, or run fieldwarden repair --release.",
             ),
             Self::Released { fields: [] } => {
-                Words::new(format!("{subject} has the annotation {HELD_FIELDS}."), "").mended("It is removed.")
+                Words::new(format!("{subject} has the annotation {HELD_FIELDS}, or a seal."), "").mended("It is removed.")
             }
             Self::Released { fields } => Words::new(format!("An applier was handed back {} of {subject}.", listed(fields)), "")
                 .mended("That goes to the manager that set it, and the record is removed."),
@@ -130,32 +161,52 @@ fn of_write(act: &Act, rule: &str, writer: &str, fields: &str, subject: &Subject
             Words::new(format!("{writer} claims {fields} on {subject}, which would give a deploy a 409."), "")
                 .mended(format!("Rule {rule:?} drops the claim."))
         }
-        Act::Borrow => {
-            Words::new(format!("{writer} sets {fields} on {subject}, but is no setter under rule {rule:?}."), "")
-                .mended("It is stored, and not held.")
+        Act::HoldOnce { setter, reason } => {
+            let (cause, advice) = match reason {
+                Reason::NoRule => ("no enforced rule holds that any more".into(), "To set it, force the next deploy."),
+                Reason::NotDeclared => ("the manifest does not declare that".into(), ""),
+                Reason::Unclear => (
+                    format!("rule {rule:?} cannot tell whether the manifest has changed that"),
+                    "To set it, force the next deploy.",
+                ),
+                Reason::Clash => (
+                    format!("the value that rule {rule:?} holds cannot be stored with what the deploy sets beside it"),
+                    "To set both, force the next deploy.",
+                ),
+            };
+            Words::new(format!("{writer} would undo {fields} on {subject}, which {setter} set, and {cause}."), advice)
+                .mended(format!("The live value stays, and {setter} owns it again."))
         }
-        Act::Repair => Words::new(format!("{writer} hands back {fields} on {subject}, under rule {rule:?}."), "")
-            .mended("It is held through deploys."),
+        Act::Yield { setter } => Words::new(
+            format!(
+                "The value of {fields} on {subject}, which rule {rule:?} holds for {setter}, cannot be stored with the rest of this deploy by {writer}."
+            ),
+            "To keep such a value, have the rule hold the fields that go with it.",
+        )
+        .mended("The deploy wins, and the hold ends."),
+        Act::Arrive => Words::new(format!("{writer} brings {fields} of {subject} as handed back."), "")
+            .mended("It is sealed, and held through deploys."),
+        Act::Return { setter } => {
+            Words::new(format!("{writer} brings {fields} of {subject} as handed back, and no rule is known to hold that for {setter}."), "")
+                .mended(format!("{setter} owns it again."))
+        }
         Act::End => Words::new(format!("This write by {writer} ends the hold on {fields} of {subject}."), ""),
         Act::Follow => Words::new(format!("{writer} moves a held item of {subject}, to {fields}."), "")
             .mended("The hold follows it."),
-        Act::Refuse => Words::new(
-            format!(
-                "{writer} edits and also adds or removes items around {fields} of {subject}, which rule {rule:?} holds. They have no key, so the held one cannot be told."
-            ),
-            format!("Deploy the two changes one after the other, or {end_it}."),
+        Act::Ambiguous => Words::new(
+            format!("{writer} changes {fields} on {subject}, where several items have one key, so rule {rule:?} does not hold that."),
+            "Change the item that is there, and add no second one.",
         ),
         Act::Overflow => Words::new(
             format!("The record of {subject} has no room for {fields}, so rule {rule:?} does not hold that."),
             format!("Narrow the rule's fields, or {end_it}."),
         ),
         Act::KeepRecord => Words::new(
-            format!(
-                "{writer} changes or claims the annotation {HELD_FIELDS} of {subject}, which only fieldwarden writes."
-            ),
-            "To end the holds, remove it with kubectl annotate.",
+            format!("{writer} changes or claims the annotation {HELD_FIELDS} of {subject} or its seal, which only fieldwarden writes."),
+            "To end the holds, remove the annotation with kubectl annotate.",
         )
         .mended("It stays as it was."),
+        Act::Upkeep => Words::new(format!("The record or the seals of {subject} are behind."), "").mended("They are brought up to date."),
     }
 }
 
@@ -171,7 +222,7 @@ impl fmt::Display for Cure {
                 write!(f, "It is not handed back, because {cause}. Run fieldwarden repair once a rule enforces.")
             }
             Self::Force => {
-                f.write_str("With several appliers or this many fields it cannot be handed back: force the next apply.")
+                f.write_str("It cannot be handed back safely. Force the next apply, which the rule then holds.")
             }
         }
     }

@@ -1,21 +1,17 @@
 //! What the writer is to a rule.
 
-use std::sync::LazyLock;
-
+use super::{judgement, memory};
 use crate::{
-    change::Write,
-    fields::{Entry, Manager},
-    glob::Patterns,
-    kubernetes::managers,
-    policy::{HoldRule, Policy},
+    change::{Located, Write, owned_as},
+    fields::{Entry, Path},
+    policy::HoldRule,
+    record::{Held, Record, digest},
+    tools,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Setter,
-    /// Neither, although managedFields will make it look so: it has a setter's name without its
-    /// identity, or a `migrate` rule gives what it sets to a deployer.
-    Lookalike,
     Deployer,
     Other,
 }
@@ -23,59 +19,82 @@ pub(super) enum Role {
 pub(super) struct Writer<'c> {
     write: &'c Write<'c>,
     pub name: Option<&'c str>,
-    /// Its entry after the write, if this is a server-side apply.
+    /// Its entry after the write, if this may be a server-side apply.
     pub applied: Option<&'c Entry<'c>>,
-    is_migrated: bool,
 }
 
 impl<'c> Writer<'c> {
-    pub fn new(policy: &Policy, write: &'c Write<'c>, name: Option<&'c str>) -> Self {
-        let mut migrations = policy.migrations_of(&write.subject.resource).filter(|rule| !rule.fields.is_empty());
-        let is_migrated =
-            migrations.any(|rule| name.is_some_and(|name| rule.from.matches(name)) && rule.selects(&write.objects()));
-        Self { write, name, applied: write.applied_entry(), is_migrated }
+    /// `sent` is the record in the write.
+    pub fn of(write: &'c Write<'c>, rules: &[&'c HoldRule], sent: Option<&'c Record>) -> Self {
+        let name = write.manager(None).or_else(|| by_its_changes(write, rules, sent));
+        Self { write, name, applied: write.applied_entry() }
     }
 
     pub fn role(&self, rule: &HoldRule) -> Role {
         match self.name {
             name if rule.is_setter(name, &self.write.user) => Role::Setter,
-            Some(name) if rule.lists_setter(name) => Role::Lookalike,
-            Some(managers::KUBECTL) if self.applied.is_none() => Role::Other,
+            Some(tools::kubectl::SERVER_SIDE_APPLY) if self.write.field_manager.is_none() => Role::Other,
             Some(name) if rule.is_deployer(name) => Role::Deployer,
-            Some(_) if self.is_migrated => Role::Lookalike,
             None if self.may_be_an_operator(rule) => Role::Deployer,
             _ => Role::Other,
         }
     }
 
+    /// Whether the field was handed back to this writer. One that nobody owns any more was, if this writer applies.
+    pub fn was_handed(&self, path: &Path) -> bool {
+        let Some(own) = self.write.own_apply_entry(&self.write.old).or(self.applied) else { return false };
+        let mut owners = memory::owners(&self.write.old, path).peekable();
+        owners.peek().is_none() || owners.any(|owner| owner.manager.is(&own.manager))
+    }
+
     /// An update that names no manager and only removes fields leaves no trace of its writer. Deploy
     /// tools do name themselves, so this can only be some other deployer that updates the object.
     fn may_be_an_operator(&self, rule: &HoldRule) -> bool {
-        static TOOLS: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(managers::deploy_tools()));
         self.write.old.entries().iter().any(|Entry { manager, .. }| {
             !manager.is_apply()
                 && manager.subresource.is_empty()
                 && rule.is_deployer(&manager.name)
-                && !TOOLS.matches(&manager.name)
+                && !tools::is_deployer(&manager.name)
         })
     }
 
-    /// Its entry's identity.
-    pub fn manager(&self) -> Manager<'c> {
-        Manager {
-            name: self.name.map_or_else(|| self.write.user.manager_name().into(), Into::into),
-            operation: if self.applied.is_some() { "Apply" } else { "Update" }.into(),
-            ..Manager::default()
+    /// An entry for a field that this writer sets under `rule`, with no digests yet.
+    pub fn entry(&self, rule: &HoldRule, path: Path) -> Held {
+        Held {
+            path,
+            api_version: self.write.subject.api_version(),
+            by: self.name.map_or_else(|| self.write.user.manager_name(), Into::into),
+            rule: Some(rule.name.clone()),
+            user: Some(self.write.user.username.to_string()),
+            applied: self.applied.is_some(),
+            value: None,
+            displaced: None,
+            handed_back: false,
+            unproven: false,
         }
     }
+}
+
+/// A writer that names no manager and writes twice in a second only shows as the owner of what it changed. If an
+/// earlier call for this write has handed that back, it only shows in the record.
+fn by_its_changes<'c>(write: &'c Write<'c>, rules: &[&'c HoldRule], sent: Option<&'c Record>) -> Option<&'c str> {
+    let (changes, _) = judgement::changes(write, rules.iter().copied());
+    let written = changes.iter().find(|it| it.change.new.is_some()).or(changes.first())?;
+    let owned = owned_as(&[&write.new], &written.change.path);
+    // An applier always names itself.
+    let mut updaters =
+        write.new.entries().iter().filter(|entry| !entry.manager.is_apply() && entry.set().reaches(&owned));
+    if let Some(first) = updaters.next() {
+        let is_alone = written.change.new.is_some() && updaters.all(|other| other.manager.name == first.manager.name);
+        return is_alone.then_some(&first.manager.name);
+    }
+    let held = sent?.around(&written.lasting_path(write))?;
+    let is_new = held.value.is_some() && held.value == Some(digest::of(Located::value_at(&write.new, &held.path)));
+    (is_new && held.user.as_deref() == Some(&write.user.username)).then_some(&held.by)
 }
 
 /// The managers that own anything before or after the write, and the one that it names.
 pub(super) fn names_in<'w>(write: &'w Write<'_>) -> Vec<&'w str> {
     let entries = write.new.entries().iter().chain(write.old.entries());
-    let mut names: Vec<&str> =
-        entries.map(|entry| &*entry.manager.name).chain(write.field_manager.as_deref()).collect();
-    names.sort_unstable();
-    names.dedup();
-    names
+    entries.map(|entry| &*entry.manager.name).chain(write.field_manager.as_deref()).collect()
 }

@@ -10,7 +10,7 @@ use wording::Problem;
 use super::{About, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase};
 use crate::{
     fields::{Entry, Manager, Path},
-    kubernetes::{Catalog, Resource, managers},
+    kubernetes::{Catalog, Resource},
     object::{Object, Stored},
     policy::{Policy, Stray},
 };
@@ -78,11 +78,7 @@ impl Guard for Leftovers {
 
 /// The applier that deploys an object. One that applies comes before one that updates, whose entry it has made a legacy.
 pub fn deployer_of<'o, 'a>(policy: &Policy, object: &'o Object<'a>) -> Option<&'o Manager<'a>> {
-    let deploys = |Entry { manager, .. }: &&Entry<'_>| {
-        let is_an_undo = manager.name == managers::KUBECTL && !manager.is_apply();
-        manager.subresource.is_empty() && policy.replicas.appliers.matches(&manager.name) && !is_an_undo
-    };
-    let entries = object.entries().iter().filter(deploys);
+    let entries = object.entries().iter().filter(|entry| policy.replicas.is_of_a_deploy(&entry.manager));
     entries
         .max_by_key(|entry| (entry.manager.is_apply(), entry.fields.map(|set| set.raw().len())))
         .map(|it| &it.manager)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::Plan;
+use super::plan::Plan;
 use crate::{
     change::selected,
     fields::{Entry, Manager, Path, Step},
@@ -21,6 +21,8 @@ const MAX_BYTES: usize = 128 << 10;
 pub(super) struct Move {
     pub from: Manager<'static>,
     pub to: Manager<'static>,
+    /// Whether they have been taken from `from` already, and wait in a mark for the next apply.
+    pub is_parked: bool,
     /// None if there are too many.
     pub paths: BTreeSet<Path>,
     /// The maps and lists in which `from` is left with nothing. Its claim on those would look like one on a value.
@@ -30,42 +32,58 @@ pub(super) struct Move {
 /// A protected field only goes to an applier that each enforced rule on it `allows`.
 pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&ProtectRule, &str) -> bool) -> Vec<Move> {
     let version = plan.subject.api_version();
-    let (legacy, others): (Vec<_>, Vec<_>) =
-        plan.object.entries().iter().partition(|entry| gives_fields_up(rule, &entry.manager, &version));
-    let has_work = !rule.fields.is_empty() && !legacy.is_empty();
-    let Some(applier) = only_applier(plan, rule).filter(|it| has_work && it.api_version == version) else {
+    let Some(applier) = only_applier(plan, rule).filter(|it| !rule.fields.is_empty() && it.api_version == version)
+    else {
         return Vec::new();
     };
-    let to_move = |entry: &Entry<'_>, paths| Move {
+    let (legacy, others): (Vec<_>, Vec<_>) =
+        plan.object.entries().iter().partition(|entry| gives_fields_up(rule, &entry.manager, &version));
+    let mut parked = plan.parked_for(applier);
+    parked.retain(|entry| gives_fields_up(rule, &entry.manager, &version));
+    if legacy.is_empty() && parked.is_empty() {
+        return Vec::new();
+    }
+    let to_move = |(entry, is_parked): (&Entry<'_>, bool), paths| Move {
         from: entry.manager.to_static(),
         to: applier.to_static(),
-        emptied: emptied(entry, &paths),
+        is_parked,
+        emptied: if is_parked { Vec::new() } else { emptied(entry, &paths) },
         paths,
     };
-    let size = |entry: &&Entry<'_>| entry.fields.map_or(0, |set| set.raw().len());
-    if legacy.iter().map(size).sum::<usize>() > MAX_BYTES {
-        return Vec::from_iter(legacy.into_iter().max_by_key(size).map(|entry| to_move(entry, BTreeSet::new())));
+    let size = |entry: &Entry<'_>| entry.fields.map_or(0, |set| set.raw().len());
+    let sources: Vec<_> = legacy.into_iter().map(|it| (it, false)).chain(parked.iter().map(|it| (it, true))).collect();
+    if sources.iter().map(|(entry, _)| size(entry)).sum::<usize>() > MAX_BYTES {
+        let largest = sources.into_iter().max_by_key(|(entry, is_parked)| (!is_parked, size(entry)));
+        return Vec::from_iter(largest.map(|source| to_move(source, BTreeSet::new())));
     }
 
-    let may_move = movable(plan, rule, applier, |it| it.is_enforced() && !allows(it, &applier.name));
+    let may_move = movable(plan, rule, applier);
     let (mut moving, mut staying) = (Vec::new(), Vec::new());
-    for entry in &legacy {
-        let held = plan.held_against(&applier.name, &entry.manager.name);
-        let (mut paths, kept): (BTreeSet<Path>, BTreeSet<Path>) =
-            entry.set().paths().into_iter().partition(|path| may_move(path) && !held(path));
-        // A map or an item stays with what stays in it.
-        let around: HashSet<Path> = kept.iter().flat_map(Path::and_above).collect();
-        paths.retain(|path| !around.contains(path));
-        staying.extend(around);
+    for &(entry, is_parked) in &sources {
+        let is_outranked =
+            |path: &Path| plan.is_outranked(path, &entry.manager.name, &applier.name, |it| allows(it, &applier.name));
+        let owned = if is_parked { plan.still_parked(entry) } else { entry.set().paths() };
+        let (paths, kept): (BTreeSet<Path>, BTreeSet<Path>) =
+            owned.into_iter().partition(|path| may_move(path) && !is_outranked(path));
+        staying.extend(kept.iter().flat_map(Path::and_above));
         moving.push(paths);
     }
+    keep_what_is_around(&mut moving, &staying.iter().cloned().collect());
     let mut split = split_items(&moving, &staying, &others, applier);
     split.extend(members_of_shared_structs(plan, &moving, &others, applier));
     for paths in &mut moving {
         paths.retain(|path| !path.and_above().any(|above| split.contains(&above)));
     }
-    let moves = legacy.into_iter().zip(moving).filter(|(_, paths)| !paths.is_empty());
-    moves.map(|(entry, paths)| to_move(entry, paths)).collect()
+    keep_what_is_around(&mut moving, &split.iter().flat_map(Path::and_above).collect());
+    let moves = sources.into_iter().zip(moving).filter(|(_, paths)| !paths.is_empty());
+    moves.map(|(source, paths)| to_move(source, paths)).collect()
+}
+
+/// A map or an item stays with what stays in it. `staying` has those paths, and all above them.
+fn keep_what_is_around(moving: &mut [BTreeSet<Path>], staying: &HashSet<Path>) {
+    for paths in moving {
+        paths.retain(|path| !staying.contains(path));
+    }
 }
 
 fn emptied(entry: &Entry<'_>, moving: &BTreeSet<Path>) -> Vec<Path> {
@@ -94,23 +112,17 @@ fn only_applier<'p, 'a>(plan: &Plan<'p, 'a>, rule: &MigrateRule) -> Option<&'p M
     appliers.all(|other| other.is(first)).then_some(first)
 }
 
-/// Says of one field whether the rule selects it, and nothing keeps it from the applier.
-fn movable(
-    plan: &Plan<'_, '_>,
-    rule: &MigrateRule,
-    applier: &Manager<'_>,
-    is_refused: impl Fn(&ProtectRule) -> bool,
-) -> impl Fn(&Path) -> bool {
+/// Says of one field whether the rule selects it, and the applier could prune it.
+fn movable(plan: &Plan<'_, '_>, rule: &MigrateRule, applier: &Manager<'_>) -> impl Fn(&Path) -> bool + use<> {
     let selected: HashSet<Path> = rule.fields.iter().flat_map(|it| selected(plan.object, it)).collect();
-    let protected = plan.policy.protection.fields_in(plan.subject, plan.object).into_iter();
-    let protected: HashSet<Path> = protected.filter(|(.., it)| is_refused(it)).map(|(path, ..)| path).collect();
-    let around_protected: HashSet<Path> = protected.iter().flat_map(Path::and_above).collect();
     // Pruned, a count would fall to 1. So it only goes back to an applier that this very write took it from.
     let count = plan.catalog.get(&plan.subject.resource).and_then(|kind| kind.count_path(&plan.subject.version));
-    let kept_count = count.filter(|count| {
-        plan.stored.get(count) == plan.object.get(count)
-            || !plan.stored.owners_of(count).any(|it| it.manager.is(applier))
-    });
+    let kept_count = count
+        .filter(|count| {
+            plan.stored.get(count) == plan.object.get(count)
+                || !plan.stored.owners_of(count).any(|it| it.manager.is(applier))
+        })
+        .cloned();
     // The API server would refuse to prune these, at every apply. So they only go to an applier that declares them.
     let is_immutable = plan.object.get(&Path::of(&["immutable"])).and_then(Json::read) == Some(true);
     let lasting = removal::lasting(&plan.subject.resource, is_immutable);
@@ -122,11 +134,8 @@ fn movable(
         let is_under = |roots: &HashSet<Path>| path.and_above().any(|above| roots.contains(&above));
         is_under(&selected)
             && !is_never_moved(path)
-            && Some(path) != kept_count
+            && Some(path) != kept_count.as_ref()
             && (declared.contains(path) || !lasting.iter().any(|root| path.is_within(root)))
-            && !is_under(&protected)
-            && !around_protected.contains(path)
-            && !plan.key_rules.on(path).into_iter().any(&is_refused)
     }
 }
 

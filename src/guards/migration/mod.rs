@@ -1,25 +1,26 @@
 //! Takes fields from `Update` entries and gives them to an applier, which could otherwise neither
 //! prune them nor change them without force.
+//!
+//! An edit hands the applier only what it had declared. The rest is *parked*: nobody owns it, so it causes no 409, and a
+//! [mark](crate::fields::marks) in the applier's entry lists it. The next apply then decides, in [`deploy`].
 
 mod condition;
+mod deploy;
 mod fields;
+mod plan;
 mod wording;
 
-use std::collections::HashSet;
-
-use fields::Move;
+use deploy::Pruned;
+use plan::{Plan, Undeclared};
 use strum::{IntoStaticStr, VariantArray};
-use wording::Problem;
 
-use super::{
-    About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase, hook::KEYS,
-};
+use super::{About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, StoredCase, hook::KEYS};
 use crate::{
-    change::{Edit, Write, selected},
-    fields::{Entry, Manager, Path},
-    kubernetes::{Catalog, KeyKind, Resource, Subresource, server_set::Moment},
-    object::{Object, Stored, Subject},
-    policy::{KeyRules, MigrateRule, Policy, ProtectRule},
+    change::{Method, Write},
+    fields::Entry,
+    kubernetes::{Catalog, Resource, Subresource, server_set::Moment},
+    object::Stored,
+    policy::{MigrateRule, Mode, Policy, ProtectRule},
 };
 
 pub struct Migration;
@@ -60,19 +61,11 @@ impl Guard for Migration {
         }
         let Some(name) = write.manager(None) else { return Vec::new() };
         let moment = Moment { is_create: write.is_create(), is_early: true };
-        let key_rules = KeyRules::new(&policy.protection, &write.subject, &write.new, moment);
-        let plan = Plan {
-            policy,
-            subject: &write.subject,
-            object: &write.new,
-            stored: &write.old,
-            catalog: &facts.catalog,
-            key_rules,
-        };
-        let mut findings = Vec::new();
+        let plan = Plan::new(policy, &write.subject, [&write.new, &write.old], &facts.catalog, moment);
+        let (mut findings, mut pruned, mut deploying) = (Vec::new(), Vec::new(), None);
         for rule in rules {
-            let is_party = rule.to.matches(name) || (!rule.fields.is_empty() && rule.from.matches(name));
-            if !is_party || !rule.selects(&write.objects()) {
+            let is_from = !rule.fields.is_empty() && rule.from.matches(name);
+            if !(rule.to.matches(name) || is_from) || !rule.selects(&write.objects()) {
                 continue;
             }
             // Borrowing the applier's name must not be a way to a protected key.
@@ -80,11 +73,29 @@ impl Guard for Migration {
             let allows = |protecting: &ProtectRule, applier: &str| {
                 if applier == name { permits(protecting) } else { protecting.lists_manager(applier) }
             };
-            let moves = fields::moves(&plan, rule, allows);
-            if let Some(applier) = rule.to.matches(name).then(|| applier_of(write, name)).flatten() {
+            let is_deploy = rule.to.matches(name) && write.method() == Method::ServerSideApply;
+            let is_edit = is_from && write.method() != Method::ServerSideApply && write.changes_a_value();
+            let mut moves = if is_deploy || is_edit { fields::moves(&plan, rule, allows) } else { Vec::new() };
+            let mut of_fields = Vec::new();
+            if is_deploy {
+                let gone = Pruned::of(&plan, &moves);
+                of_fields.extend(moves.iter_mut().filter_map(|each| plan.at_deploy(rule, each, &gone)));
+                if rule.mode == Mode::Enforce && !rule.fields.is_empty() {
+                    pruned.push(gone);
+                    deploying.get_or_insert(rule);
+                }
+            } else {
+                of_fields.extend(plan.handing_over(rule, &moves, Undeclared::Park));
+            }
+            if rule.to.matches(name)
+                && let Some(applier) = applier_of(write)
+            {
                 findings.extend(plan.key_finding(rule, &applier, &moves, permits));
             }
-            findings.extend(moves.iter().map(|each| plan.field_finding(rule, each)));
+            findings.extend(of_fields);
+        }
+        if let Some((rule, applier)) = deploying.zip(write.applied_entry()) {
+            findings.extend(plan.giving_back(rule, &applier.manager, &pruned));
         }
         findings
     }
@@ -98,8 +109,12 @@ impl Guard for Migration {
         rules.flat_map(reads).collect()
     }
 
-    fn inspect(StoredCase { policy, stored, inspection, facts, .. }: StoredCase<'_, '_>) -> Vec<Finding> {
+    fn inspect(StoredCase { policy, stored, inspection, facts, installation }: StoredCase<'_, '_>) -> Vec<Finding> {
         let (plan, Stored { subject, object }) = (Plan::of_stored(policy, stored, &facts.catalog), stored);
+        // Only the webhook prunes what is parked.
+        let is_guarded = installation.is_registered == Some(true)
+            && installation.why_nothing_is_guarded(policy, &subject.namespace).is_none();
+        let undeclared = if is_guarded { Undeclared::Park } else { Undeclared::HandOver };
         let mut findings = Vec::new();
         for rule in policy.migrations_of(&subject.resource) {
             if !inspection.looks_for_faults() || !rule.selects(&[object]) {
@@ -110,7 +125,7 @@ impl Guard for Migration {
                 let allows = |protecting: &ProtectRule| !protecting.rules_out_manager(&applier.manager.name);
                 findings.extend(plan.key_finding(rule, applier, &moves, allows));
             }
-            findings.extend(moves.iter().map(|each| plan.field_finding(rule, each)));
+            findings.extend(plan.handing_over(rule, &moves, undeclared));
         }
         findings
     }
@@ -119,127 +134,19 @@ impl Guard for Migration {
 /// What a rule that is not in the policy would hand over. Unlike the policy's, it leaves keys outside its `fields` alone.
 pub fn one_off(StoredCase { policy, stored, facts, .. }: StoredCase<'_, '_>, rule: &MigrateRule) -> Vec<Finding> {
     let plan = Plan::of_stored(policy, stored, &facts.catalog);
-    fields::moves(&plan, rule, ProtectRule::lists_manager).iter().map(|each| plan.field_finding(rule, each)).collect()
+    plan.handing_over(rule, &fields::moves(&plan, rule, ProtectRule::lists_manager), Undeclared::HandOver)
 }
 
 fn resources(policy: &Policy) -> impl Iterator<Item = Resource> {
     policy.migrations.iter().flat_map(|rule| rule.resources.clone())
 }
 
-/// The writer's `Apply` entry. An apply that declares nothing leaves none, and may still have abandoned keys.
-fn applier_of<'w>(write: &'w Write<'_>, name: &'w str) -> Option<Entry<'w>> {
-    let manager = Manager {
-        name: name.into(),
-        operation: "Apply".into(),
-        api_version: write.subject.api_version().into(),
-        ..Manager::default()
-    };
-    let found = write.new.entries().iter().find(|entry| entry.manager.is(&manager)).cloned();
-    found.or_else(|| may_be_empty_apply(write, &manager).then_some(Entry::new(manager, None)))
-}
-
-/// Whether a write that left no `Apply` entry can have been an apply. Any update that sets a field
-/// leaves an `Update` entry, and one that removes a field changes another manager's.
-fn may_be_empty_apply(write: &Write<'_>, applier: &Manager<'_>) -> bool {
-    let [old, new] = [&write.old, &write.new].map(|object| -> Vec<_> {
-        let others = object.entries().iter().filter(|entry| !entry.manager.is(applier));
-        others.map(|entry| (&entry.manager, entry.fields)).collect()
-    });
-    let has_updated = new.iter().any(|(manager, _)| manager.name == applier.name && manager.subresource.is_empty());
-    !write.is_create() && write.field_manager.is_some() && !has_updated && old == new
-}
-
-/// A written or a stored object whose old entries are to give keys up.
-struct Plan<'c, 'a> {
-    policy: &'c Policy,
-    subject: &'c Subject<'a>,
-    object: &'c Object<'a>,
-    /// As it is stored now, which shows what the applier has just lost.
-    stored: &'c Object<'a>,
-    catalog: &'c Catalog,
-    key_rules: KeyRules<'c, 'a>,
-}
-
-impl<'c, 'a> Plan<'c, 'a> {
-    fn of_stored(policy: &'c Policy, Stored { subject, object }: &'c Stored<'a>, catalog: &'c Catalog) -> Self {
-        let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
-        Self { policy, subject, object, stored: object, catalog, key_rules }
+/// The writer's `Apply` entry. An apply that no longer declares anything takes that away, and may still have abandoned
+/// keys. A write by a manager that never had one proves no apply, since an empty patch looks the same.
+fn applier_of<'w>(write: &'w Write<'_>) -> Option<Entry<'w>> {
+    if let Some(entry) = write.own_apply_entry(&write.new) {
+        return Some(entry.clone());
     }
-
-    /// The entries after the write, and then those before it.
-    fn entries(&self) -> impl Iterator<Item = &'c Entry<'a>> + use<'c, 'a> {
-        self.object.entries().iter().chain(self.stored.entries())
-    }
-
-    fn entries_of(&self, applier: &Manager<'_>) -> impl Iterator<Item = &'c Entry<'a>> {
-        self.entries().filter(|entry| entry.manager.is(applier))
-    }
-
-    /// Says of one field whether an enforced `hold` rule keeps it, or something in it, from `applier` if `setter` set it.
-    fn held_against(&self, applier: &str, setter: &str) -> impl Fn(&Path) -> bool + use<> {
-        let rules = self.policy.holds_on(self.subject).filter(|rule| {
-            rule.is_enforced()
-                && rule.is_deployer(applier)
-                && rule.may_be_setter(setter)
-                && rule.selects(&[self.object, self.stored])
-        });
-        let held: HashSet<Path> =
-            rules.flat_map(|rule| &rule.fields).flat_map(|it| selected(self.object, it)).collect();
-        let around: HashSet<Path> = held.iter().flat_map(Path::and_above).collect();
-        move |path| !held.is_empty() && (around.contains(path) || path.and_above().any(|above| held.contains(&above)))
-    }
-
-    fn field_finding(&self, rule: &MigrateRule, Move { from, to, paths, emptied }: &Move) -> Finding {
-        let parties = |fields| Parties {
-            since: None,
-            rule: Some(rule.name.clone()),
-            fields,
-            manager: Some(to.name.to_string()),
-            owners: vec![from.to_string()],
-        };
-        if paths.is_empty() {
-            let problem = Problem::TooLarge { rule, from: &from.name };
-            return Finding::new(&problem, self.subject, rule.mode, parties(Vec::new()), Remedy::Tell);
-        }
-        let edits = paths.iter().flat_map(|path| [Edit::revoke(from, path), Edit::grant(to, path)]);
-        let edits = edits.chain(emptied.iter().map(|path| Edit::revoke(from, path)));
-        let named = Path::worth_naming(paths);
-        let problem = Problem::Fields { rule, from: &from.name, applier: &to.name, fields: &named };
-        Finding::new(&problem, self.subject, rule.mode, parties(named.clone()), Remedy::Mend(edits.collect()))
-    }
-
-    /// The declared and abandoned keys that `rule` hands to `applier`, besides those that go in `moves`.
-    /// A protected key only goes if each enforced rule on it `allows` that.
-    fn key_finding(
-        &self,
-        rule: &MigrateRule,
-        applier: &Entry<'_>,
-        moves: &[Move],
-        allows: impl Fn(&ProtectRule) -> bool,
-    ) -> Option<Finding> {
-        let (mut edits, mut keys) = (Vec::new(), Vec::new());
-        for kind in KeyKind::IN_METADATA {
-            let declared = applier.keys_in(kind.container());
-            for legacy in self.object.entries().iter().filter(|entry| rule.is_legacy(&entry.manager)) {
-                let held = self.held_against(&applier.manager.name, &legacy.manager.name);
-                for path in legacy.keys_in(kind.container()).into_iter().filter(|path| !held(path)) {
-                    let is_allowed = || self.key_rules.on(&path).into_iter().all(|it| !it.is_enforced() || allows(it));
-                    let is_wanted = declared.binary_search(&path).is_ok() || rule.abandons(path.steps());
-                    if is_wanted && !moves.iter().any(|it| it.paths.contains(&path)) && is_allowed() {
-                        edits.extend([Edit::revoke(&legacy.manager, &path), Edit::grant(&applier.manager, &path)]);
-                        keys.push((kind, path));
-                    }
-                }
-            }
-        }
-        let parties = Parties {
-            since: None,
-            rule: Some(rule.name.clone()),
-            owners: self.stored.owner_names(&keys.first()?.1),
-            fields: keys.iter().map(|(_, path)| path.clone()).collect(),
-            manager: Some(applier.manager.name.to_string()),
-        };
-        let problem = Problem::Keys { rule, applier: &applier.manager.name, keys: &keys };
-        Some(Finding::new(&problem, self.subject, rule.mode, parties, Remedy::Mend(edits)))
-    }
+    let before = write.own_apply_entry(&write.old)?;
+    (write.method() == Method::Untraced).then(|| Entry::new(before.manager.clone(), None))
 }

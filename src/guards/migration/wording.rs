@@ -12,8 +12,16 @@ use crate::{
 
 pub(super) enum Problem<'p> {
     Keys { rule: &'p MigrateRule, applier: &'p str, keys: &'p [(KeyKind, Path)] },
-    Fields { rule: &'p MigrateRule, from: &'p str, applier: &'p str, fields: &'p [Path] },
+    Fields { rule: &'p MigrateRule, from: &'p str, applier: &'p str, fields: &'p [Path], fate: Fate },
     TooLarge { rule: &'p MigrateRule, from: &'p str },
+}
+
+/// What becomes of an old entry's fields.
+#[derive(Clone, Copy)]
+pub(super) enum Fate {
+    HandedOver,
+    Pruned,
+    GivenBack,
 }
 
 impl Violation for Problem<'_> {
@@ -41,11 +49,17 @@ impl Violation for Problem<'_> {
                 ),
                 "Apply with force, or split the object.",
             ),
-            Self::Fields { rule, from, applier, fields } => {
+            Self::Fields { rule, from, applier, fields, fate } => {
                 let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
-                Words::new(format!("Manager {from:?} set {fields} on {subject}, which {applier} deploys."), "").mended(
-                    format!("Rule {:?} hands that to {applier}, whose next apply overwrites or prunes it.", rule.name),
-                )
+                let (name, problem) =
+                    (&rule.name, format!("Manager {from:?} set {fields} on {subject}, which {applier} deploys."));
+                Words::new(problem, "").mended(match fate {
+                    Fate::HandedOver => {
+                        format!("Rule {name:?} hands that to {applier}, whose next apply overwrites or prunes it.")
+                    }
+                    Fate::Pruned => format!("Rule {name:?} prunes what this apply does not declare of that."),
+                    Fate::GivenBack => format!("Rule {name:?} cannot prune that safely, so it stays with {from}."),
+                })
             }
         }
     }

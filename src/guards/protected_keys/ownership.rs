@@ -14,6 +14,7 @@ use crate::{
     kubernetes::managers,
     object::Object,
     policy::ProtectRule,
+    record::seal,
 };
 
 /// `next` has the values that will be stored. The `changed` keys have been judged by their value,
@@ -99,6 +100,9 @@ impl Judged<'_, '_> {
         let mut migrations = policy.migrations_of(&write.subject.resource).filter(|it| it.is_as_strict_as(self.rule));
         if migrations.any(|migration| migration.explains(write, self.shift, |applier| self.rule.lists_manager(applier)))
         {
+            return true;
+        }
+        if seal::is_released(write, self.shift) {
             return true;
         }
         if *direction == Direction::Gain {

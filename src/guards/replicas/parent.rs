@@ -12,9 +12,10 @@ use crate::{
     fields::{Entry, Path},
     guards::{Case, Finding, Parties, Remedy},
     json::Json,
-    kubernetes::{KeyKind, Kind, managers},
+    kubernetes::{KeyKind, Kind},
     object::Object,
     review::Denial,
+    tools,
 };
 
 const ANNOTATION: &str = Metadata::REPLICAS_ANNOTATION;
@@ -33,7 +34,7 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind, path: &Path) -> Vec<Finding
     };
     let annotation = annotation.or_else(|| write.old.annotation(ANNOTATION).filter(is_wiped));
     let hold = Hold::on(policy, facts, kind, &write.subject, annotation.as_deref());
-    if let Some(applier) = change.manager.filter(|manager| policy.replicas.appliers.matches(manager)) {
+    if let Some(applier) = change.manager.filter(|manager| policy.replicas.is_applier(manager)) {
         findings.extend(change.by_applier(applier, hold));
         return findings;
     }
@@ -128,7 +129,7 @@ impl<'c, 'a> CountChange<'c, 'a> {
         // Listing a downscaler or a person's kubectl would stop it from ever changing the count.
         let deploys = |name: &&str| {
             let mut entries = write.new.entries().iter().filter(|entry| entry.manager.name == *name);
-            !managers::HAND_EDITS.contains(name) && entries.any(|entry| is_deployer(self.kind, &write.new, entry))
+            !tools::is_person(name, true) && entries.any(|entry| is_deployer(self.kind, &write.new, entry))
         };
         let problem = Problem::UnlistedManager {
             manager: self.manager,
@@ -166,13 +167,9 @@ impl<'c, 'a> CountChange<'c, 'a> {
             entry.manager.applies_object() && entry.manager.name == applier && owns_count(kind, entry)
         };
         let is_unowned = || !write.new.entries().iter().any(|entry| owns_count(kind, entry));
-        let last_applied_has_count = |object: &Object<'_>| {
-            let manifest = object.annotation(managers::LAST_APPLIED)?;
-            Some(Path::follow(self.path.steps(), Json::parse(&manifest).ok()?).is_some())
-        };
         self.counts.wanted.is_none()
             || (write.old.entries().iter().any(is_applied) && is_unowned())
-            || (last_applied_has_count(&write.old) == Some(true) && last_applied_has_count(&write.new) == Some(false))
+            || write.with_manifest(|manifest| manifest.has_dropped_client_side(self.path))
     }
 
     /// Gives the count back to its owners, except to an applier that has just let go of it.

@@ -1,7 +1,5 @@
 //! Who owns the count of a stored workload, and what follows from that.
 
-use std::sync::LazyLock;
-
 use super::{
     Hold, count_path, has_selector, held, is_deployer, owns_count,
     wording::{Cure, Problem, Unprotected},
@@ -10,11 +8,11 @@ use crate::{
     change::Edit,
     facts::Metadata,
     fields::{Entry, Manager, Path},
-    glob::Patterns,
     guards::{Finding, Parties, Remedy, StoredCase},
     json::Json,
     kubernetes::{Kind, Subresource, managers},
     policy::Mode,
+    tools,
 };
 
 /// A stored workload's count.
@@ -88,7 +86,7 @@ impl<'c, 'a> Count<'c, 'a> {
             |entry: &&Entry<'_>| self.may_apply_unforced(entry) && !policy.replicas.hands_back_to(&entry.manager.name);
         for applier in stored.object.entries().iter().filter(is_overlooked) {
             let name = &applier.manager.name;
-            let in_terraform = managers::terraform_setting(name).map(|setting| Cure::InTerraform { setting });
+            let in_terraform = tools::setting_for_counts(name).map(|setting| Cure::InTerraform { setting });
             let cure = in_terraform.unwrap_or_else(|| Cure::List { lines: policy.replicas.lines_to_add(name) });
             findings.push(conflict(&[applier], cure));
         }
@@ -96,12 +94,11 @@ impl<'c, 'a> Count<'c, 'a> {
     }
 
     fn may_apply_unforced(&self, entry: &Entry<'_>) -> bool {
-        static FORCING: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(managers::APPLY_FORCED));
         let workload = &self.case.stored.object;
         let deploys = |entry: &Entry<'_>| entry.manager.applies_object() && is_deployer(self.kind, workload, entry);
         // Beside a tool that applies the whole manifest, one that applies a few fields leaves the count to it.
         let may_declare_count = deploys(entry) || (sets_spec(entry) && !workload.entries().iter().any(deploys));
-        entry.manager.applies_object() && !FORCING.matches(&entry.manager.name) && may_declare_count
+        entry.manager.applies_object() && !tools::forces(&entry.manager.name) && may_declare_count
     }
 
     fn cure_for_unforced(&self) -> Cure {
@@ -121,7 +118,7 @@ impl<'c, 'a> Count<'c, 'a> {
         let name = applier.manager.name.to_string();
         installation.policies(policy).map(|policy| &policy.replicas).find_map(|rules| {
             let (name, lines) = (name.clone(), rules.lines_to_add(&name));
-            if !rules.appliers.matches(&name) {
+            if !rules.is_applier(&name) {
                 return Some(Unprotected::NoApplier { name, lines });
             }
             (rules.fails_closed && !rules.hands_back_to(&name)).then_some(Unprotected::FailsOpen { name, lines })

@@ -6,9 +6,9 @@ use super::{Check, Hold};
 use crate::{
     facts::{AutoscalerKind, Metadata, Unguarded},
     guards::{self, Violation, Words},
-    kubernetes::managers,
     object::Subject,
     text::summarize,
+    tools,
 };
 
 const ANNOTATION: &str = Metadata::REPLICAS_ANNOTATION;
@@ -129,7 +129,7 @@ impl Violation for Problem<'_> {
             ),
             Self::UnlistedManager { manager, username, hold, counts, lines_to_add } => {
                 let writer = manager.map_or_else(|| (*username).into(), |name| format!("manager {name:?}"));
-                let advice = match (manager.and_then(managers::terraform_setting), lines_to_add) {
+                let advice = match (manager.and_then(tools::setting_for_counts), lines_to_add) {
                     (Some(setting), _) => Cure::InTerraform { setting }.to_string(),
                     (None, Some(lines)) => {
                         format!("If it is a deploy tool that should leave the count alone, set {lines} under replicas.")

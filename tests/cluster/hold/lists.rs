@@ -136,6 +136,10 @@ fn an_item_with_no_key_is_known_by_what_is_not_held_in_it() {
     deploys(&[("new", "blue"), ("b", "blue"), ("a", "blue")], &[("new", "blue"), ("b", "red"), ("a", "green")]);
     deploys(&[("b", "blue"), ("new", "blue")], &[("b", "red"), ("new", "blue")]);
     deploys(&[("renamed", "blue"), ("new", "blue")], &[("renamed", "red"), ("new", "blue")]);
-    helm.apply(&ingress(&[("c", "blue"), ("d", "blue"), ("new", "blue")]))
-        .denied("hold/unclear", &["one after the other"]);
+
+    let unclear = ingress(&[("c", "blue"), ("d", "blue"), ("new", "blue")]);
+    let stored = helm.apply(&unclear).warned("hold/unclear", &["tuner owns it again", "force the next deploy"]);
+    assert_eq!(stored["spec"], ingress(&[("renamed", "red"), ("new", "blue")])["spec"]);
+    helm.apply(&unclear).refused(409, &["tuner"]);
+    assert_eq!(helm.force_apply(&unclear).warned(ENDED, &[])["spec"], unclear["spec"]);
 }

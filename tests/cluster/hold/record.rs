@@ -54,7 +54,7 @@ fn a_secret_is_held_with_no_digest() {
     let record: Value = serde_json::from_str(stored.annotation_value(RECORD)).unwrap();
     assert_eq!(
         record["fields"],
-        json!([{"path": ["data", "password"], "apiVersion": "v1", "by": "tuner", "handedBack": true}])
+        json!([{"path": ["data", "password"], "apiVersion": "v1", "by": "tuner", "rule": "rotated", "user": "admin", "handedBack": true}])
     );
     for value in ["MQ==", "Mg==", "Mw=="] {
         assert_eq!(steadily(&helm, |helm| helm.apply(&password(value))).ok().text("/data/password"), "Mg==");

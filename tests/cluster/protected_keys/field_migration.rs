@@ -49,7 +49,8 @@ fn a_hotfix_stands_until_the_next_helm_upgrade_which_would_otherwise_fail() {
             |line: &Value| format!("{} {} {}", line.text("/owners"), line.text("/manager"), line.text("/field"));
         let handed: Vec<String> = lines.iter().filter(|line| line["check"] == "legacyEntry").map(handed).collect();
         let container = format!("kubectl-set helm .spec.template.spec.containers[name=\"{name}\"]");
-        assert_eq!(handed, [format!("{container}.image"), format!("{container}.env[name=\"TOKEN\"]")]);
+        let variable = format!("{container}.env[name=\"TOKEN\"]");
+        assert_eq!(handed, [format!("{container}.image"), variable.clone(), variable], "handed over, and then pruned");
         assert!(!json!(lines).to_string().contains("hunter2"));
     }
 }

@@ -74,9 +74,12 @@ fn borrowing_the_appliers_name_migrates_no_protected_key() {
 }
 
 #[test]
-fn an_applier_that_declares_nothing_still_prunes_what_it_abandoned() {
+fn an_applier_that_no_longer_declares_anything_still_prunes_what_it_abandoned() {
     let ns = namespace("migrate");
-    ns.by("old-agent").create(&config_map("c").label("legacy.example.com/old", "x").label("name", "helm")).clean();
+    ns.by("new-agent").apply(&config_map("c").label("team", "a")).clean();
+    ns.by("old-agent")
+        .merge(&config_map("c"), &json!({}).label("legacy.example.com/old", "x").label("name", "helm"))
+        .clean();
 
     ns.by("new-agent").apply(&config_map("c")).warned(MIGRATED, &[]);
     ns.by("new-agent").apply(&config_map("c")).clean();
@@ -93,6 +96,7 @@ fn a_write_that_is_no_apply_gets_no_apply_entry() {
     ns.by("old").create(&config_map("edited").label("gone", "x").label("other", "x")).clean();
 
     for stored in [
+        ns.by("agent").merge(&config_map("edited"), &json!({})).clean(),
         ns.by("agent").create(&config_map("created").label("gone", "x")).clean(),
         ns.by("agent").merge(&config_map("edited"), &json!({}).label("other", Value::Null)).clean(),
         ns.by("agent").merge(&config_map("edited"), &json!({}).label("new", "x")).clean(),

@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! {"version":1,"uid":"…","fields":[{"path":["spec","suspend"],"apiVersion":"batch/v1","by":"pager",
-//!   "value":"9f2c…","displaced":"absent","handedBack":true}]}
+//!   "rule":"pause","user":"ada","value":"9f2c…","displaced":"absent","handedBack":true}]}
 //! ```
 
 use std::borrow::Cow;
@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::digest;
 use crate::{
-    change::Write,
+    change::{Edit, Write},
     fields::{Manager, Path, Step},
-    json::Json,
+    json::{Json, quote},
     kubernetes::{
         managers::{HELD_FIELDS, MAX_NAME_LENGTH},
         server_set,
@@ -23,11 +23,11 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
-/// About 60 fields.
+/// About 55 fields.
 pub const MAX_BYTES: usize = 16 << 10;
 const MAX_STEPS: usize = 64;
 /// The condition that fails closed looks for this text.
-pub const HANDED_BACK_MARK: &str = r#""handedBack":true"#;
+pub const HANDED_BACK_TEXT: &str = r#""handedBack":true"#;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -56,6 +56,12 @@ pub struct Held {
     pub api_version: String,
     /// The setter's manager.
     pub by: String,
+    /// The rule that made the entry. The first release of this format wrote neither this nor `user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The setter's username, if we saw its write. Without it, the entry counts only for a rule that knows the setter by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// Whether the setter uses server-side apply.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub applied: bool,
@@ -65,11 +71,10 @@ pub struct Held {
     /// The digest of the manifest's value. If that is not known, the next deploy is taken to repeat it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub displaced: Option<String>,
-    /// Whether an applier owns it although its manifest has another value.
+    /// Whether we took the field from its setter, so that no 409 protects it. Such a field has a seal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub handed_back: bool,
-    /// Whether the writer was no setter. Such a field is not held, and is only here because
-    /// managedFields would mislead.
+    /// Whether the writer was no setter. Such a field is not held. Only the first release of this format wrote it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unproven: bool,
 }
@@ -94,6 +99,14 @@ pub fn in_both<'a>(write: &Write<'a>) -> [Option<Json<'a>>; 2] {
     let [old, new] = [&write.old, &write.new].map(|object| object.meta("annotations"));
     let find = |annotations: Option<Json<'a>>| annotations?.get(HELD_FIELDS);
     if old == new { [find(old); 2] } else { [find(old), find(new)] }
+}
+
+/// Stores the annotation, or removes it.
+pub fn edit(text: Option<&str>) -> Edit {
+    match text {
+        Some(text) => Edit::Set { pointer: path(), value: quote(text) },
+        None => Edit::Remove { pointer: path() },
+    }
 }
 
 pub fn text_in<'a>(object: &Object<'a>) -> Option<Cow<'a, str>> {
@@ -179,25 +192,35 @@ impl Record {
 }
 
 impl Held {
-    /// With no digests yet.
+    /// With no rule, user or digests yet.
     pub fn new(path: Path, api_version: String, setter: &Manager<'_>) -> Self {
         let (by, applied) = (setter.name.to_string(), setter.is_apply());
-        Self { path, api_version, by, applied, value: None, displaced: None, handed_back: false, unproven: false }
+        Self {
+            path,
+            api_version,
+            by,
+            rule: None,
+            user: None,
+            applied,
+            value: None,
+            displaced: None,
+            handed_back: false,
+            unproven: false,
+        }
+    }
+
+    /// As it counts if it comes from somewhere that anyone can write.
+    pub fn without_proof(self) -> Self {
+        Self { rule: Some(self.rule.unwrap_or_default()), user: None, ..self }
     }
 
     /// Its length with a comma, and with all that it can gain. Without that room, a later deploy could not be held.
     fn most_bytes(&self) -> usize {
         let longest = Some(digest::ANY.to_owned());
-        1 + json_length(&Self {
-            value: longest.clone(),
-            displaced: longest,
-            handed_back: true,
-            applied: true,
-            ..self.clone()
-        })
+        1 + json_length(&Self { value: longest.clone(), displaced: longest, handed_back: true, ..self.clone() })
     }
 
-    fn is_sound(&self) -> bool {
+    pub(super) fn is_sound(&self) -> bool {
         let steps = self.path.steps();
         let is_name = |name: &str| (1..=MAX_NAME_LENGTH).contains(&name.len()) && !name.contains(char::is_control);
         steps.first().and_then(Step::name).is_some()
@@ -220,6 +243,11 @@ impl Held {
     /// Whether the setter has gone back to the manifest's value.
     pub fn agrees_with_manifest(&self) -> bool {
         self.value.is_some() && self.value == self.displaced
+    }
+
+    /// Whether the setter has removed the field.
+    pub fn is_a_removal(&self) -> bool {
+        self.value.as_deref() == Some(digest::ABSENT)
     }
 
     pub fn is_undeclared(&self) -> bool {
@@ -251,7 +279,7 @@ pub mod tests {
     /// For the tables of cases, whose entries have values in place of digests, and null for an absent one.
     pub fn record_from_short(uid: &str, short: &Value) -> String {
         let entry = |short: &Value| {
-            let mut entry = json!({"apiVersion": "v1", "by": "updater"});
+            let mut entry = json!({"apiVersion": "v1", "by": "updater", "rule": "keep", "user": "mallory"});
             for (name, value) in short.as_object().unwrap() {
                 let text = value.to_string();
                 let digest = || digest::of(Json::parse(&text).unwrap().non_null()).into();
@@ -266,7 +294,7 @@ pub mod tests {
     /// Users' objects hold this format, so the sample must never be edited.
     #[test]
     fn the_sample_of_version_1_opens_whole_and_its_digests_still_match() {
-        let sample = include_str!("../../../tests/upgrade/samples/held-fields.json").trim_end();
+        let sample = include_str!("../../tests/upgrade/samples/held-fields.json").trim_end();
         let record = Record::parse(sample).unwrap();
         assert_eq!(record.to_text().unwrap(), sample);
         let digest = |text| Some(digest::of(Json::parse(text).ok()));

@@ -1,0 +1,188 @@
+//! What a write means: who made it, how, and what it shows of its manifest. The API server tells a webhook
+//! neither the kind of patch nor whether it forces, so this is the one place that reads the traces.
+
+use std::collections::HashSet;
+
+use super::{Located, Write, for_each_keyed_change, owned_as};
+use crate::{
+    fields::{Entry, Path, PathPattern},
+    json::Json,
+    kubernetes::{managers::LAST_APPLIED, server_set},
+    object::Object,
+    tools::{self, Update},
+};
+
+/// How a write was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    ServerSideApply,
+    /// By a manager that has applied before, and with no trace of its kind. An apply that changes nothing and an
+    /// empty patch are both this, unless the entry has a [mark](crate::fields::marks).
+    Untraced,
+    ClientSideApply,
+    Replace,
+    Patch,
+    /// No value changes, and fields go from one entry to another. It is bookkeeping, and no deploy.
+    OwnershipOnly,
+}
+
+/// What a manifest says of one field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Declared<'a> {
+    Value(Json<'a>),
+    No,
+    Unknown,
+}
+
+/// What a deploy shows of its manifest.
+pub struct Manifest<'m> {
+    write: &'m Write<'m>,
+    /// The last-applied annotation before and after a client-side apply.
+    last_applied: [Option<Object<'m>>; 2],
+}
+
+impl<'a> Write<'a> {
+    /// The writer's field manager: as named, or else as shown by the one entry that this write
+    /// touched, or else the only owner of a field that it `changed`. A write that names none and
+    /// only removes fields cannot be attributed.
+    pub fn manager(&self, changed: Option<&Path>) -> Option<&str> {
+        let touched = || {
+            let stored: HashSet<_> = self.old.entries().iter().map(|entry| &entry.manager).collect();
+            only_manager(self.new.entries().iter().filter(|entry| !stored.contains(&entry.manager)))
+        };
+        let owner =
+            || only_manager(self.new.entries().iter().filter(|entry| changed.is_some_and(|field| entry.owns(field))));
+        self.field_manager.as_deref().or_else(touched).or_else(owner)
+    }
+
+    /// It is worked out once, when a guard first asks.
+    pub fn method(&self) -> Method {
+        *self.method.get_or_init(|| self.classify())
+    }
+
+    /// The writer's `Apply` entry, unless the write shows that it was an update.
+    pub fn applied_entry(&self) -> Option<&Entry<'a>> {
+        if self.has_updated() { None } else { self.own_apply_entry(&self.new) }
+    }
+
+    /// The `Apply` entry of the manager that the write names. An apply always names one.
+    pub fn own_apply_entry<'o>(&self, object: &'o Object<'a>) -> Option<&'o Entry<'a>> {
+        let name = self.field_manager.as_ref()?;
+        object.entries().iter().find(|entry| entry.manager.applies_object() && entry.manager.name == *name)
+    }
+
+    /// Whether anything changes that a manifest can decide.
+    pub fn changes_a_value(&self) -> bool {
+        let mut changes = false;
+        for_each_keyed_change(self, &[&PathPattern::everything()], |change| {
+            changes |= !server_set::is_never_deployed(&change.path);
+        });
+        changes
+    }
+
+    pub fn with_manifest<T>(&self, read: impl FnOnce(&Manifest<'_>) -> T) -> T {
+        let has_annotation = self.new.meta("annotations").is_some_and(|all| all.get(LAST_APPLIED).is_some());
+        let is_client_side = has_annotation && self.method() == Method::ClientSideApply;
+        let texts =
+            [&self.old, &self.new].map(|object| if is_client_side { object.annotation(LAST_APPLIED) } else { None });
+        let last_applied = texts.each_ref().map(|text| Object::parse(text.as_deref()?).ok());
+        read(&Manifest { write: self, last_applied })
+    }
+
+    fn classify(&self) -> Method {
+        if self.has_updated() {
+            return self.way_of_update();
+        }
+        let [before, after] = [&self.old, &self.new].map(|object| self.own_apply_entry(object));
+        let has_marks = |entry: Option<&Entry<'_>>| entry.is_some_and(|entry| !entry.marks().is_empty());
+        let keeps_marks = has_marks(after);
+        if after.is_some() && has_marks(before) && !keeps_marks {
+            return Method::ServerSideApply;
+        }
+        // An apply takes a field from another manager only by changing its value.
+        if self.takes_from_other_entries() && !self.changes_a_value() {
+            return Method::OwnershipOnly;
+        }
+        match (before, after) {
+            _ if keeps_marks => self.way_of_update(),
+            (Some(before), Some(after)) if !is_touched(after, before) => Method::Untraced,
+            (_, Some(_)) => Method::ServerSideApply,
+            // It declares nothing any more, or a patch has removed all that it owned.
+            (Some(_), None) => Method::Untraced,
+            (None, None) => self.way_of_update(),
+        }
+    }
+
+    fn way_of_update(&self) -> Method {
+        let [before, after] = [&self.old, &self.new].map(|object| object.meta("annotations")?.get(LAST_APPLIED));
+        match self.manager(None).map_or(Update::Patch, tools::way_to_update) {
+            Update::Replace => Method::Replace,
+            Update::ClientSideApply if after.is_some() => Method::ClientSideApply,
+            _ if after.is_some() && after != before => Method::ClientSideApply,
+            _ => Method::Patch,
+        }
+    }
+
+    /// Whether an `Update` entry of the manager that the write names shows this write.
+    fn has_updated(&self) -> bool {
+        let is_own = |entry: &&Entry<'_>| {
+            let manager = &entry.manager;
+            !manager.is_apply() && manager.subresource.is_empty() && self.field_manager.as_ref() == Some(&manager.name)
+        };
+        let is_as_before = |entry: &Entry<'_>| self.old.entries().iter().any(|before| !is_touched(entry, before));
+        !self.new.entries().iter().filter(is_own).all(is_as_before)
+    }
+
+    fn takes_from_other_entries(&self) -> bool {
+        let own = self.own_apply_entry(&self.old);
+        let has_kept_all = |before: &Entry<'_>| {
+            let mut same = self.new.entries().iter().filter(|after| after.manager.is(&before.manager));
+            same.any(|after| after.fields == before.fields || before.set().difference(&after.set()).is_empty())
+        };
+        let mut others = self.old.entries().iter().filter(|it| own.is_none_or(|own| !own.manager.is(&it.manager)));
+        !others.all(has_kept_all)
+    }
+}
+
+/// Whether an entry has a new date or more fields. Any write by anyone can leave it with fewer.
+fn is_touched(after: &Entry<'_>, before: &Entry<'_>) -> bool {
+    after.manager != before.manager
+        || (after.fields != before.fields && !after.set().difference(&before.set()).is_empty())
+}
+
+fn only_manager<'e, 'a: 'e>(mut entries: impl Iterator<Item = &'e Entry<'a>>) -> Option<&'e str> {
+    let name = &entries.next()?.manager.name;
+    entries.all(|entry| entry.manager.name == *name).then_some(name)
+}
+
+impl<'m> Manifest<'m> {
+    pub fn declares(&self, path: &Path) -> Declared<'m> {
+        let write = self.write;
+        let value_in = |object: &Object<'m>| Located::value_at(object, path).map_or(Declared::No, Declared::Value);
+        match write.method() {
+            Method::ServerSideApply | Method::Untraced => {
+                let field = owned_as(&[&write.old, &write.new], path);
+                let is_claimed = write.applied_entry().is_some_and(|entry| entry.set().reaches(&field));
+                if is_claimed { value_in(&write.new) } else { Declared::No }
+            }
+            Method::ClientSideApply => self.last_applied[1].as_ref().map_or(Declared::Unknown, value_in),
+            Method::Replace => value_in(&write.new),
+            Method::Patch | Method::OwnershipOnly => Declared::Unknown,
+        }
+    }
+
+    /// Whether the manifest had the field and has dropped it, so that any value which arrives is a default.
+    /// After a server-side apply nobody owns a default. A replace or a patch leaves no such trace.
+    pub fn has_dropped(&self, path: &Path) -> bool {
+        let Write { old, new, .. } = self.write;
+        let field = owned_as(&[old, new], path);
+        let was_applied = old.entries().iter().any(|it| it.manager.applies_object() && it.set().reaches(&field));
+        let is_owned = new.entries().iter().any(|entry| entry.set().reaches(&field));
+        (was_applied && !is_owned) || self.has_dropped_client_side(path)
+    }
+
+    pub fn has_dropped_client_side(&self, path: &Path) -> bool {
+        let has_it = |manifest: &Option<Object<'_>>| Some(Located::value_at(manifest.as_ref()?, path).is_some());
+        self.last_applied.each_ref().map(has_it) == [Some(true), Some(false)]
+    }
+}

@@ -1,0 +1,36 @@
+//! The resources that stay registered after their last enforced `hold` rule has gone, because objects may be sealed.
+//!
+//! The stored configuration is the memory of them, so it outlasts a restart and all replicas share it.
+
+use std::collections::BTreeSet;
+
+use kube::api::DynamicObject;
+
+use super::{part::named, target::hooks_in};
+use crate::{guards::hold, kubernetes::Resource, live::Live, registration};
+
+#[derive(Default)]
+pub struct Sealed {
+    /// Those that were registered without an enforced rule at the last look. One that was found to have no seal is
+    /// still here until the registration follows, and must not be taken for new.
+    seen: BTreeSet<Resource>,
+}
+
+impl Sealed {
+    /// Brings [`Live::sealed_resources`] up to date with the stored configuration and the policy.
+    pub fn follow(&mut self, live: &Live, stored: Option<&DynamicObject>) {
+        let (Some(stored), Some(policy)) = (stored, live.policy.load_full()) else { return };
+        let entries = [hold::HANDED_BACK, hold::REWRITTEN].map(|hook| named(hooks_in(stored), hook.entry));
+        let rules = entries.into_iter().flatten().filter_map(|entry| entry["rules"].as_array());
+        let mut seen: BTreeSet<Resource> = rules.flat_map(|rules| registration::resources_in(rules)).collect();
+        seen.retain(|resource| {
+            !policy.holds.iter().any(|rule| rule.is_enforced() && rule.resources.contains(resource))
+        });
+        live.sealed_resources.send_if_modified(|sealed| {
+            let is_kept = |resource: &&Resource| sealed.contains(resource) || !self.seen.contains(resource);
+            let next: BTreeSet<Resource> = seen.iter().filter(is_kept).cloned().collect();
+            std::mem::replace(sealed, next) != *sealed
+        });
+        self.seen = seen;
+    }
+}

@@ -1,0 +1,72 @@
+//! Marks: fields that no object has, which fieldwarden writes into managedFields entries.
+//!
+//! The API server carries such a field along through every write. Only a server-side apply removes one, and only from
+//! the applier's own entry, since it replaces that whole. So a mark in an applier's entry tells an apply from a
+//! patch, which otherwise look the same, and a mark in an entry of our own lasts as long as the ownership does.
+
+use std::borrow::Cow;
+
+use super::{Entry, Manager, Path, Step};
+use crate::json::Json;
+
+/// The name of every mark starts so.
+pub const PREFIX: &str = "fieldwarden.io/";
+/// The manager of the entry that carries the seals.
+pub const SEAL_MANAGER: &str = "fieldwarden-seal";
+/// In an applier's entry: it has been handed a value back, and has not applied since.
+pub const HANDED_BACK: &str = "fieldwarden.io/handed-back";
+/// In an applier's entry, before a manager's name. Under it is what a `migrate` rule has taken from that manager.
+pub const MIGRATED: &str = "fieldwarden.io/migrated-from:";
+
+/// Whether a step at the top of a field set is a mark.
+pub fn is_mark(step: &Step) -> bool {
+    step.name().is_some_and(|name| name.starts_with(PREFIX))
+}
+
+/// The same for a key as FieldsV1 spells it.
+pub fn is_spelled(key: &str) -> bool {
+    key.strip_prefix("f:").is_some_and(|name| name.starts_with(PREFIX))
+}
+
+pub fn path(name: &str) -> Path {
+    Path::default().field(name)
+}
+
+/// Where an applier's entry notes that `field` was taken from the manager `from`.
+pub fn migrated(from: &str, field: &Path) -> Path {
+    [Step::field(&format!("{MIGRATED}{from}"))].into_iter().chain(field.steps().iter().cloned()).collect()
+}
+
+impl<'a> Entry<'a> {
+    /// The name of each mark, and the field set under it.
+    pub fn marks(&self) -> Vec<(String, Json<'a>)> {
+        let members = self.fields.map(Json::members).unwrap_or_default().into_iter();
+        members.filter(|(key, _)| is_spelled(key)).map(|(key, set)| (key["f:".len()..].to_owned(), set)).collect()
+    }
+
+    pub fn has_mark(&self, name: &str) -> bool {
+        self.manager.is_apply() && self.set().reaches(&path(name))
+    }
+
+    /// What has been migrated since this applier last applied, as the entries that it came from.
+    pub fn migrated(&self) -> Vec<Self> {
+        let entry = |(name, set): (String, Json<'a>)| {
+            let manager = Manager {
+                name: Cow::Owned(name.strip_prefix(MIGRATED)?.to_owned()),
+                operation: "Update".into(),
+                ..self.manager.clone()
+            };
+            Some(Self::new(manager, Some(set)))
+        };
+        if self.manager.is_apply() { self.marks().into_iter().filter_map(entry).collect() } else { Vec::new() }
+    }
+
+    pub fn carries_seals(&self) -> bool {
+        self.manager.name == SEAL_MANAGER && self.manager.applies_object()
+    }
+
+    /// Whether it owns nothing. Anyone can write under our name, and a real claim must not hide behind it.
+    pub fn has_only_seals(&self) -> bool {
+        self.carries_seals() && self.fields.is_some_and(|set| set.members().iter().all(|(key, _)| is_spelled(key)))
+    }
+}

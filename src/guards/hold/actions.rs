@@ -1,0 +1,182 @@
+//! Takes each field one [step](machine::step), and turns the actions into edits and entries of the record.
+
+use super::{
+    events::Field,
+    hand_back,
+    judgement::Judgement,
+    machine::{self, Action, Event, State},
+    memory,
+    wording::{Act, Reason},
+};
+use crate::{
+    change::{Change, Edit, Undo, owned_as},
+    fields::{Manager, Path},
+    record::Held,
+};
+
+pub(super) fn carry_out<'c>(judgement: &mut Judgement<'c>, mut fields: Vec<Field<'c>>) {
+    follow_moves(judgement, &mut fields);
+    let keeps_value = |field: &&Field<'_>| actions_for(field).contains(&Action::KeepValue);
+    let changes = fields.iter().filter(keeps_value).flat_map(|field| field.change.iter().chain(&field.others));
+    let mut undo = Undo::new(judgement.case.write, changes.map(|change| &change.path).collect());
+    // Giving a field to its setter comes last, since keeping a value restores the owners of the atomic list around it.
+    let (giving, others): (Vec<_>, Vec<_>) =
+        fields.iter().partition(|it| actions_for(it).contains(&Action::GiveToSetter));
+    for field in others.iter().chain(&giving) {
+        if let Some(event) = field.event {
+            step(judgement, field, event, &mut undo);
+        }
+    }
+    unseal_neighbours(judgement, &giving);
+}
+
+fn actions_for(field: &Field<'_>) -> &'static [Action] {
+    field.event.map_or(&[], |event| machine::step(field.state, event).1)
+}
+
+/// Has the record name each field by its new path, and by its rule. A field that finds no room there is not held.
+fn follow_moves<'c>(judgement: &mut Judgement<'c>, fields: &mut Vec<Field<'c>>) {
+    let has_moved = |field: &Field<'_>| field.recorded_at.as_ref() != Some(&field.held.path);
+    let is_over = |field: &Field<'_>| field.event.is_some_and(|it| machine::step(field.state, it).0 == State::Free);
+    // First out and then in, since an item can move to where another was.
+    for field in fields.iter().filter(|field| has_moved(field) || is_over(field)) {
+        if let Some(path) = &field.recorded_at {
+            judgement.record.remove(path);
+        }
+    }
+    fields.retain_mut(|field| {
+        if is_over(field) {
+            return true;
+        }
+        let Some(recorded_at) = &field.recorded_at else {
+            return judgement.remember(field.rule, field.held.clone()) || field.rule.is_some_and(|it| it.holds_changes);
+        };
+        if *recorded_at != field.held.path {
+            judgement.notes.add(None, Act::Follow, &field.held.path, Vec::new());
+            judgement.update(field.held.clone());
+        }
+        let is_unnamed = field.held.rule.as_deref().is_none_or(str::is_empty);
+        if let Some(rule) = field.rule.filter(|rule| is_unnamed && rule.knows_by_name(&field.held.by)) {
+            let named = Held { rule: Some(rule.name.clone()), ..field.held.clone() };
+            if judgement.record.insert(named.clone(), judgement.room()) {
+                field.held = named;
+            }
+        }
+        true
+    });
+}
+
+fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo: &mut Undo<'_, '_>) {
+    let write = judgement.case.write;
+    let (mut state, actions) = machine::step(field.state, event);
+    let (mut held, mut edits) = (field.held.clone(), Vec::new());
+    let revoke = |is_meant: &dyn Fn(&Manager<'_>) -> bool| -> Vec<Edit> {
+        let owned = owned_as(&[&write.new], &field.held.path);
+        let owners = memory::owners(&write.new, &field.held.path).filter(|entry| is_meant(&entry.manager));
+        owners.map(|entry| Edit::revoke(&entry.manager, &owned)).collect()
+    };
+    for action in actions {
+        match action {
+            Action::KeepValue => {
+                for change in field.change.iter().chain(&field.others) {
+                    edits.extend(put_back(judgement, change, undo));
+                }
+            }
+            Action::NoteManifest => note_manifest(judgement, field, event, &mut held),
+            Action::GiveToSetter => {
+                let stored_at = field.recorded_at.as_ref().unwrap_or(&held.path);
+                edits.extend(hand_back::give_to_setter(&[&write.old, &write.new], &held, stored_at));
+            }
+            Action::TakeFromSetter => edits.extend(revoke(&|manager| manager.name == held.by)),
+            Action::TakeFromApplier => edits.extend(revoke(&|manager| manager.applies_object())),
+            // Only a setter's write hands back, and `set` has judged that.
+            Action::HandBack => {}
+        }
+    }
+    let is_left_as_it_is = actions.contains(&Action::KeepValue) && !actions.contains(&Action::GiveToSetter);
+    if is_left_as_it_is && stays_with_applier(judgement, &held.path, undo) {
+        (state, _) = machine::step(state, Event::HandedBack);
+    }
+
+    if event != Event::Reclaimed {
+        judgement.settled.insert(held.path.clone());
+    }
+    if let Some(act) = act_for(field, event, actions) {
+        let rule = if field.state == State::Orphaned { None } else { field.rule };
+        judgement.notes.add(rule, act, &held.path, edits);
+    }
+    if state != State::Free {
+        judgement.update(Held { handed_back: state.has_a_seal(), ..held });
+    }
+}
+
+/// An atomic list in which the deploy changes something else is rightly the applier's, and the held value with it.
+fn stays_with_applier(judgement: &Judgement<'_>, path: &Path, undo: &mut Undo<'_, '_>) -> bool {
+    let (policy, write) = (judgement.case.policy, judgement.case.write);
+    if !judgement.writer.applied.is_some_and(|entry| policy.replicas.hands_back_to(&entry.manager.name)) {
+        return false;
+    }
+    let owned = owned_as(&[&write.old, &write.new], path);
+    owned != *path && undo.stays_changed(&owned)
+}
+
+fn put_back(judgement: &Judgement<'_>, change: &Change<'_>, undo: &mut Undo<'_, '_>) -> Vec<Edit> {
+    let write = judgement.case.write;
+    let mut edits = undo.edits(change);
+    // An applier that has let go of a field would prune it again at each apply.
+    let is_writer =
+        |manager: &Manager<'_>| manager.subresource.is_empty() && Some(&*manager.name) == judgement.writer.name;
+    let regrants =
+        |edit: &Edit| matches!(edit, Edit::Grant { manager, .. } if manager.is_apply() && is_writer(manager));
+    let still_sends = || {
+        let field = owned_as(&[&write.old, &write.new], &change.path);
+        write.new.entries().iter().any(|entry| is_writer(&entry.manager) && entry.set().reaches(&field))
+    };
+    if edits.iter().any(regrants) && !still_sends() {
+        edits.retain(|edit| !regrants(edit));
+    }
+    edits
+}
+
+fn note_manifest(judgement: &Judgement<'_>, field: &Field<'_>, event: Event, held: &mut Held) {
+    // Another tool's manifest says nothing of the one that was handed the field.
+    if field.state.has_a_seal() && !judgement.writer.was_handed(&held.path) {
+        return;
+    }
+    let Some(change) = &field.change else { return };
+    let is_declared = !matches!(event, Event::Dropped | Event::NeverDeclared);
+    held.api_version = judgement.case.write.subject.api_version();
+    held.value = judgement.digest(change.old);
+    held.displaced = judgement.digest(if is_declared { change.new } else { None });
+}
+
+/// An atomic list goes to its setter with all the fields in it.
+fn unseal_neighbours(judgement: &mut Judgement<'_>, given: &[&Field<'_>]) {
+    let old = &judgement.case.write.old;
+    let lists: Vec<(Path, &str)> =
+        given.iter().map(|it| (owned_as(&[old], &it.held.path), it.held.by.as_str())).collect();
+    let has_gone_along =
+        |held: &&Held| held.handed_back && lists.iter().any(|(list, by)| held.path.is_within(list) && held.by == *by);
+    for held in judgement.record.fields().iter().filter(has_gone_along).cloned().collect::<Vec<_>>() {
+        let (state, _) = machine::step(State::Sealed, Event::Reclaimed);
+        judgement.update(Held { handed_back: state.has_a_seal(), ..held });
+    }
+}
+
+/// What to tell the writer. A seal that goes because the setter owns the field again is only upkeep.
+fn act_for(field: &Field<'_>, event: Event, actions: &[Action]) -> Option<Act> {
+    let setter = field.held.by.clone();
+    let reason = match event {
+        _ if field.state == State::Orphaned => Reason::NoRule,
+        Event::Clash => Reason::Clash,
+        Event::NeverDeclared => Reason::NotDeclared,
+        _ => Reason::Unclear,
+    };
+    Some(match (actions.contains(&Action::KeepValue), actions.contains(&Action::GiveToSetter)) {
+        (true, true) => Act::HoldOnce { setter, reason },
+        (true, false) => Act::Hold { setter, is_final: field.rule.is_some_and(|rule| rule.holds_changes) },
+        (false, _) if event == Event::Clash => Act::Yield { setter },
+        (false, _) if event == Event::Reclaimed => return None,
+        (false, _) => Act::End,
+    })
+}

@@ -1,0 +1,190 @@
+//! Finds each held field in a write, and says which [`Event`] the write is for it.
+
+use super::{
+    deploy, hand_back,
+    judgement::{Judgement, MAX_CHANGES},
+    machine::{Event, State},
+    memory::{self, Standing},
+    moved::{Follower, Moved},
+    unrecorded,
+    writer::Role,
+};
+use crate::{
+    change::{Change, Located, Manifest, Write, for_each_keyed_change},
+    fields::{Path, PathPattern, Step},
+    kubernetes::{KeyKind, server_set},
+    policy::HoldRule,
+    record::{Held, seal},
+    tools,
+};
+
+/// One held field in one write.
+pub(super) struct Field<'c> {
+    /// With the path that it has after the write.
+    pub held: Held,
+    /// Its path in the stored record. Nothing if only managedFields show that it is held.
+    pub recorded_at: Option<Path>,
+    pub rule: Option<&'c HoldRule>,
+    pub state: State,
+    pub event: Option<Event>,
+    /// What the write does to the field itself.
+    pub change: Option<Change<'c>>,
+    /// What else has to be put back to keep its value.
+    pub others: Vec<Change<'c>>,
+}
+
+/// `known` is what the stored object remembers. A `request` is an event for all of it.
+pub(super) fn of_fields<'c>(
+    judgement: &Judgement<'c>,
+    known: &[Held],
+    request: Option<Event>,
+    manifest: &Manifest<'_>,
+) -> Vec<Field<'c>> {
+    let mut follower = Follower::new(judgement.case.write, known.iter().map(|held| &held.path));
+    let unsettled = known.iter().filter(|held| !judgement.is_settled(&held.path));
+    let mut fields: Vec<Field<'c>> =
+        unsettled.map(|held| of_field(judgement, held, request, manifest, &mut follower)).collect();
+    if request.is_none() {
+        fields.extend(unrecorded::in_deploy(judgement, manifest));
+    }
+    keep_unclear_lists_whole(&mut fields);
+    deploy::find_clashes(judgement, &mut fields, manifest);
+    fields
+}
+
+fn of_field<'c>(
+    judgement: &Judgement<'c>,
+    held: &Held,
+    request: Option<Event>,
+    manifest: &Manifest<'_>,
+    follower: &mut Follower<'_>,
+) -> Field<'c> {
+    let write @ Write { subject, old, new, .. } = judgement.case.write;
+    let before = Located::find(old, &held.path);
+    let moved = if before.is_some() { follower.follow(&held.path) } else { Moved::Removed };
+    let after = if let Moved::To(path) = &moved { Located::find(new, path) } else { None };
+    let rules = memory::covering(held, &judgement.rules, &before.iter().chain(&after).collect::<Vec<_>>());
+    let standing = memory::standing(held, &rules, (subject, old), before.as_ref());
+    let against_writer = rules.iter().copied().find(|rule| judgement.writer.role(rule) == Role::Deployer);
+    let state = memory::state(held, !rules.is_empty());
+    let is_deploy = against_writer.is_some() || (state.has_a_seal() && would_have_conflicted(judgement, held));
+    let mut field = Field {
+        held: held.clone(),
+        recorded_at: Some(held.path.clone()),
+        rule: against_writer.or(rules.first().copied()),
+        // A rule that is no longer against this applier protects the field no more than no rule does.
+        state: if is_deploy && against_writer.is_none() { State::Orphaned } else { state },
+        event: None,
+        change: None,
+        others: Vec::new(),
+    };
+
+    // If this version does have the path, the field was removed.
+    let is_added = after.as_ref().is_some_and(|at| at.value.is_some());
+    if standing == Standing::Outdated || (standing == Standing::Elsewhere && is_added) {
+        return Field { event: Some(Event::Replaced), rule: None, ..field };
+    }
+    if request.is_some() {
+        return Field { event: request, ..field };
+    }
+    if standing == Standing::Elsewhere {
+        return in_another_version(write, field, is_deploy);
+    }
+    let lost_in = match &moved {
+        Moved::Unclear { list } => Some(*list),
+        _ => before.iter().chain(&after).find_map(|at| at.ambiguous_step),
+    };
+    if let Some(list) = lost_in {
+        return in_unclear_list(write, field, list, is_deploy);
+    }
+    let (Moved::To(path), Some(before), Some(after)) = (moved, before, after) else {
+        return Field { event: Some(Event::Replaced), ..field };
+    };
+    field.change = Located::change(&path, &before, &after);
+    field.held.path = path;
+    field.event = match &field.change {
+        Some(change) if is_deploy && deploy::repeats(&field.held, change) => Some(Event::Repeated),
+        Some(change) if is_only_rewritten(judgement, &field, change) => None,
+        Some(change) if is_deploy => Some(deploy::of_change(judgement, &field, change, standing, manifest)),
+        Some(_) => Some(Event::Replaced),
+        None if is_deploy && deploy::has_caught_up(judgement, &field, &before, manifest) => Some(Event::CaughtUp),
+        None => is_reclaimed(write, &field).then_some(Event::Reclaimed),
+    };
+    field
+}
+
+/// Whether the field was handed back to this writer, which without us would get a 409 or leave the value alone.
+fn would_have_conflicted(judgement: &Judgement<'_>, held: &Held) -> bool {
+    judgement.writer.name.is_some_and(|name| !tools::forces(name) && name != held.by)
+        && judgement.writer.was_handed(&held.path)
+}
+
+/// With no entries at all, the next apply conflicts with one that the API server makes up. A seal would prevent that.
+fn is_reclaimed(write: &Write<'_>, field: &Field<'_>) -> bool {
+    field.state.has_a_seal()
+        && (write.new.meta("managedFields").is_none() || memory::is_with_setter(&write.new, &field.held))
+}
+
+/// Whether another webhook has changed a sealed value. A client that changes a value comes to own it.
+fn is_only_rewritten(judgement: &Judgement<'_>, field: &Field<'_>, change: &Change<'_>) -> bool {
+    let new = &judgement.case.write.new;
+    let is_still_sealed = || {
+        let sealed = seal::read(new);
+        sealed.iter().any(|it| it.path == field.held.path && it.value == field.held.value)
+    };
+    field.state.has_a_seal()
+        && change.new.is_some()
+        && memory::is_as_handed_back(new, &change.path)
+        && is_still_sealed()
+}
+
+/// The API server converts between versions to see who loses a field, so ownership shows whether this write is about it.
+fn in_another_version<'c>(write: &'c Write<'c>, field: Field<'c>, is_deploy: bool) -> Field<'c> {
+    let is_owned = |object| memory::owners(object, &field.held.path).next().is_some();
+    if is_reclaimed(write, &field) {
+        return Field { event: Some(Event::Reclaimed), ..field };
+    }
+    if !is_owned(&write.old) || is_owned(&write.new) {
+        return field;
+    }
+    if !is_deploy || !field.state.has_a_seal() {
+        return Field { event: Some(Event::Replaced), ..field };
+    }
+    // The field is among those that no stored entry knows by the path that they have in this version.
+    let mut others = Vec::new();
+    for_each_keyed_change(write, &[&PathPattern::everything()], |change| {
+        let is_plain = server_set::is_never_deployed(&change.path) || KeyKind::of(&change.path) == Some(KeyKind::Label);
+        if !is_plain && others.len() < MAX_CHANGES && memory::owners(&write.old, &change.path).next().is_none() {
+            others.push(change);
+        }
+    });
+    Field { event: Some(Event::Unclear), others, ..field }
+}
+
+/// The field is in the list that so many steps lead to, and it cannot be told in which item.
+fn in_unclear_list<'c>(write: &'c Write<'c>, field: Field<'c>, list: usize, is_deploy: bool) -> Field<'c> {
+    // Positions above it may have moved too.
+    let steps = field.held.path.steps().iter().take(list).take_while(|step| !matches!(step, Step::Index(_)));
+    let list: Path = steps.cloned().collect();
+    let Some(change) = Located::change_between(&list, [&write.old, &write.new]) else { return field };
+    match (field.state.has_a_seal(), is_deploy) {
+        (true, true) => Field { event: Some(Event::Unclear), others: vec![change], ..field },
+        (true, false) if hand_back::is_with_an_applier(&write.new, &field.held) => {
+            Field { event: Some(Event::Released), ..field }
+        }
+        _ => Field { event: Some(Event::Replaced), ..field },
+    }
+}
+
+/// Where a whole list is put back, the write has done nothing to the other held fields in it.
+fn keep_unclear_lists_whole(fields: &mut [Field<'_>]) {
+    let mut lists: Vec<Change<'_>> = fields.iter().flat_map(|field| field.others.clone()).collect();
+    lists.dedup_by(|a, b| a.path == b.path);
+    for field in fields.iter_mut().filter(|field| field.others.is_empty()) {
+        let stored_at = field.recorded_at.clone().unwrap_or_else(|| field.held.path.clone());
+        if let Some(list) = lists.iter().find(|list| stored_at.is_within(&list.path)) {
+            field.held.path = stored_at;
+            (field.event, field.change, field.others) = (Some(Event::Unclear), None, vec![list.clone()]);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! What a stored object remembers of its held fields, in its record and its seals, and how far that is still true.
+
+use super::machine::State;
+use crate::{
+    change::{Located, User, owned_as},
+    fields::{Entry, Path, PathPattern, marks},
+    object::{Object, Subject},
+    policy::HoldRule,
+    record::{self, Damage, Held, Record, digest, seal},
+};
+
+pub(super) struct Memory {
+    /// With the sealed fields that the annotation lacks.
+    pub record: Record,
+    pub damage: Option<Damage>,
+    /// Whether the annotation says all of it.
+    pub is_as_annotated: bool,
+}
+
+impl Memory {
+    /// `text` is the object's annotation.
+    pub fn of(object: &Object<'_>, text: Option<&str>) -> Self {
+        let (mut record, damage) = match Record::of(object, text) {
+            Ok(record) => (record, None),
+            Err(damage) => (Record::empty_for(object), Some(damage)),
+        };
+        let mut is_as_annotated = !record.fields().is_empty();
+        for sealed in seal::read(object) {
+            let has_value = |held: &Held| Located::find(object, &held.path).is_some_and(|at| is_as_recorded(held, &at));
+            let merged = match record.fields().iter().find(|held| held.path.overlaps(&sealed.path)) {
+                None => sealed,
+                Some(held) if held.path != sealed.path || (held.handed_back && held.value == sealed.value) => continue,
+                // One of the two is from an earlier time, as after an undo while we were down.
+                Some(held) if !has_value(held) && has_value(&sealed) => sealed,
+                Some(held) => Held { handed_back: !held.unproven, ..held.clone() },
+            };
+            record.insert(merged, record::MAX_BYTES);
+            is_as_annotated = false;
+        }
+        Self { record, damage, is_as_annotated }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// The setter's value is still there.
+    Current,
+    /// The value looks different, and no writer has replaced it: another webhook has rewritten it, or this API
+    /// version shows it in another form. So the manifest's value may look different too.
+    Altered,
+    /// It was recorded in another API version, and this one has nothing at its path.
+    Elsewhere,
+    /// It was replaced by a write that we did not see.
+    Outdated,
+}
+
+/// `rules` are those that cover the entry.
+pub(super) fn standing(
+    held: &Held,
+    rules: &[&HoldRule],
+    (subject, object): (&Subject<'_>, &Object<'_>),
+    at: Option<&Located<'_, '_>>,
+) -> Standing {
+    let is_present = at.is_some_and(|at| at.value.is_some());
+    if at.is_some_and(|at| is_as_recorded(held, at)) {
+        return Standing::Current;
+    }
+    if held.api_version != subject.api_version() {
+        return if is_present { Standing::Altered } else { Standing::Elsewhere };
+    }
+    // The setter may have set it again while the webhook was down.
+    let is_known_by_name = !held.unproven && rules.iter().any(|rule| rule.knows_by_name(&held.by));
+    if is_present && is_known_by_name && is_with_setter(object, held) {
+        return Standing::Current;
+    }
+    if is_present && held.handed_back && is_as_handed_back(object, &held.path) {
+        return Standing::Altered;
+    }
+    Standing::Outdated
+}
+
+fn is_as_recorded(held: &Held, at: &Located<'_, '_>) -> bool {
+    held.value.as_ref().is_none_or(|value| *value == digest::of(at.value))
+}
+
+/// Whether nobody has taken the field and its applier has not applied since we left it so.
+pub(super) fn is_as_handed_back(object: &Object<'_>, path: &Path) -> bool {
+    let is_marked = |entry: &Entry<'_>| entry.has_mark(marks::HANDED_BACK);
+    object.entries().iter().any(is_marked) && owners(object, path).all(is_marked) && !is_migrated(object, path)
+}
+
+/// Whether a `migrate` rule has taken the field from a hand edit since the last apply.
+pub(super) fn is_migrated(object: &Object<'_>, path: &Path) -> bool {
+    let mut taken = object.entries().iter().flat_map(Entry::migrated).peekable();
+    taken.peek().is_some() && {
+        let field = owned_as(&[object], path);
+        taken.any(|entry| entry.set().reaches(&field))
+    }
+}
+
+/// Whether the setter owns the field, and no applier has a share that would let it overwrite the value.
+pub(super) fn is_with_setter(object: &Object<'_>, held: &Held) -> bool {
+    let (setters, others): (Vec<_>, Vec<_>) = owners(object, &held.path).partition(|it| it.manager.name == held.by);
+    !setters.is_empty() && !others.iter().any(|entry| entry.manager.applies_object())
+}
+
+/// The entries that own a field, something in it, or the atomic list or map around it.
+pub(super) fn owners<'o, 'a>(object: &'o Object<'a>, path: &Path) -> impl Iterator<Item = &'o Entry<'a>> + use<'o, 'a> {
+    let reaching =
+        |path: &Path| -> Vec<_> { object.entries().iter().filter(|entry| entry.set().reaches(path)).collect() };
+    let direct = reaching(path);
+    if direct.is_empty() { reaching(&owned_as(&[object], path)) } else { direct }.into_iter()
+}
+
+pub(super) fn owner_names(object: &Object<'_>, path: &Path) -> Vec<String> {
+    owners(object, path).map(|entry| entry.manager.to_string()).collect()
+}
+
+/// Those of `rules` that hold this field for the writer that set it, the rule that made the entry first. Without a
+/// place, the path alone has to tell.
+pub(super) fn covering<'r>(held: &Held, rules: &[&'r HoldRule], places: &[&Located<'_, '_>]) -> Vec<&'r HoldRule> {
+    let selects = |pattern: &PathPattern| match places {
+        [] => pattern.selects(&held.path),
+        _ => places.iter().any(|at| at.is_selected_by(pattern, &held.path)),
+    };
+    let on_field = || rules.iter().copied().filter(|rule| !held.unproven && rule.fields.iter().any(selects));
+    let is_its_rule = |rule: &HoldRule| held.rule.as_ref() == Some(&rule.name);
+    let user = held.user.as_deref().map(|name| User { username: name.into(), groups: Vec::new() });
+    let means_setter = |rule: &&HoldRule| match &user {
+        Some(user) if is_its_rule(rule) => rule.may_still_mean(&held.by, user),
+        Some(user) => rule.is_setter(Some(&held.by), user),
+        None => rule.knows_by_name(&held.by),
+    };
+    let mut found: Vec<_> = on_field().filter(means_setter).collect();
+    found.sort_by_key(|rule| !is_its_rule(rule));
+    // The release that named no rule had checked the setter's identity when it made the entry.
+    if found.is_empty() && held.rule.is_none() {
+        found.extend(on_field().filter(|rule| rule.may_be_setter(&held.by)));
+    }
+    found
+}
+
+pub(super) fn state(held: &Held, is_covered: bool) -> State {
+    match (held.handed_back, is_covered) {
+        (false, _) => State::Held,
+        (true, true) => State::Sealed,
+        (true, false) => State::Orphaned,
+    }
+}

@@ -1,0 +1,102 @@
+//! The order in which one write is judged.
+
+use std::{cell::OnceCell, collections::HashSet};
+
+use super::{
+    actions, arrivals, events,
+    judgement::Judgement,
+    memory::Memory,
+    notes::Notes,
+    set,
+    upkeep::{self, Annotation},
+    wording::Problem,
+    writer::{self, Writer},
+};
+use crate::{
+    guards::{Case, Finding, Parties, Remedy},
+    kubernetes::Subresource,
+    policy::{HoldRule, Mode},
+    record::{self, Record},
+};
+
+pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> Vec<Finding> {
+    let Case { policy, write, .. } = case;
+    let memory = Memory::of(&write.old, annotation.stored.as_deref());
+    let sent = annotation.sent_record();
+    let (enforced, lower): (Vec<_>, Vec<_>) =
+        relevant_rules(case, &memory.record, sent.as_ref()).into_iter().partition(|rule| rule.is_enforced());
+    let start = |rules: Vec<&'c HoldRule>| Judgement {
+        case,
+        writer: Writer::of(write, &rules, sent.as_ref()),
+        rules,
+        record: memory.record.clone(),
+        sent: sent.as_ref(),
+        settled: HashSet::new(),
+        notes: Notes::default(),
+        room: OnceCell::new(),
+    };
+
+    let strictest = policy.holds_on(&write.subject).next().map(|rule| rule.mode);
+    let has_seals = write.new.seal_entry().is_some() || memory.record.fields().iter().any(|held| held.handed_back);
+    let (mut findings, mut noted) = (Vec::new(), HashSet::new());
+    if has_seals || strictest == Some(Mode::Enforce) {
+        let mut judgement = start(enforced);
+        judge_fields(&mut judgement, annotation);
+        let edits = upkeep::edits(&judgement, &memory, annotation);
+        noted = judgement.notes.fields();
+        findings = judgement.notes.into_findings(write, judgement.writer.name, edits);
+    }
+    // The same again for the rules below `enforce`. All that is kept of it is what they would have said.
+    if !lower.is_empty() {
+        let mut judgement = start(lower);
+        judge_fields(&mut judgement, annotation);
+        judgement.notes.keep_only_remarks(&noted);
+        findings.extend(judgement.notes.into_findings(write, judgement.writer.name, Vec::new()));
+    }
+
+    if let (Some(damage), Some(mode), Some(_)) = (memory.damage, strictest, &annotation.sent) {
+        let parties = Parties::of_write(write, record::path());
+        findings.push(Finding::new(&Problem::Damaged(damage), &write.subject, mode, parties, Remedy::Tell));
+    }
+    findings
+}
+
+fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
+    let write = judgement.case.write;
+    if write.subresource != Subresource::None {
+        return;
+    }
+    if write.is_create() {
+        return arrivals::judge(judgement);
+    }
+    let known = judgement.record.fields().to_vec();
+    let request = upkeep::request(judgement, annotation);
+    if request.is_none() {
+        set::judge(judgement, &known);
+    }
+    let moves = write.with_manifest(|manifest| events::of_fields(judgement, &known, request, manifest));
+    actions::carry_out(judgement, moves);
+    if annotation.is_our_own(write) {
+        arrivals::adopt_our_own(judgement, &known);
+    } else if request.is_none() {
+        arrivals::judge(judgement);
+    }
+}
+
+/// Of many rules, most are for setters that have nothing to do with this object.
+fn relevant_rules<'c>(
+    Case { policy, write, .. }: Case<'c, '_>,
+    stored: &Record,
+    sent: Option<&Record>,
+) -> Vec<&'c HoldRule> {
+    let Some(index) = policy.hold_indexes.get(&write.subject.resource) else { return Vec::new() };
+    let arriving = if write.has_same_seals() { Vec::new() } else { record::seal::read(&write.new) };
+    let entries = stored.fields().iter().chain(sent.into_iter().flat_map(Record::fields)).chain(&arriving);
+    let mut names = writer::names_in(write);
+    names.extend(entries.map(|held| held.by.as_str()));
+    names.sort_unstable();
+    names.dedup();
+    let objects = write.objects();
+    let candidates = index.rules_for(names).into_iter().filter_map(|at| policy.holds.get(at));
+    candidates.filter(|rule| rule.is_for(&write.subject) && rule.selects(&objects)).collect()
+}

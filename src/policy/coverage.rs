@@ -1,0 +1,65 @@
+//! Which enforced rules cover a field of one object, and which of them wins: `protect`, then `hold`, then `migrate`.
+//!
+//! A guard asks this, and does not predict what another guard will do. A rule below `enforce` is never in the answer,
+//! so it cannot affect a patch or a denial.
+
+use std::{cell::OnceCell, collections::BTreeMap};
+
+use super::{HoldRule, KeyRules, Policy, ProtectRule};
+use crate::{
+    change::selected,
+    fields::Path,
+    kubernetes::server_set::Moment,
+    object::{Object, Subject},
+};
+
+/// A rule that can win over another. A `migrate` rule never does, and so gets what these leave.
+#[derive(Clone, Copy)]
+pub enum Covering<'p> {
+    Protect(&'p ProtectRule),
+    Hold(&'p HoldRule),
+}
+
+pub struct Coverage<'c> {
+    policy: &'c Policy,
+    subject: &'c Subject<'c>,
+    /// The one whose fields are asked about, and then any other that a rule's selector may match.
+    objects: [&'c Object<'c>; 2],
+    keys: KeyRules<'c, 'c>,
+    /// Each field that a rule selects.
+    fields: OnceCell<BTreeMap<Path, Vec<Covering<'c>>>>,
+}
+
+impl<'c> Coverage<'c> {
+    pub fn new(policy: &'c Policy, subject: &'c Subject<'c>, objects: [&'c Object<'c>; 2], moment: Moment) -> Self {
+        let keys = KeyRules::new(&policy.protection, subject, objects[0], moment);
+        Self { policy, subject, objects, keys, fields: OnceCell::new() }
+    }
+
+    /// Those on the field, on something in it or on something around it. The first that has a say in a matter wins.
+    pub fn on(&self, path: &Path) -> Vec<Covering<'c>> {
+        let fields = self.fields.get_or_init(|| self.select());
+        let above = path.and_above().skip(1).filter_map(|above| fields.get(&above));
+        let within = fields.range(path..).take_while(|(field, _)| field.is_within(path)).map(|(_, rules)| rules);
+        let on_keys = self.keys.on(path).into_iter().filter(|rule| rule.is_enforced()).map(Covering::Protect);
+        let mut rules: Vec<_> = above.chain(within).flatten().copied().chain(on_keys).collect();
+        rules.sort_by_key(|rule| matches!(rule, Covering::Hold(_)));
+        rules
+    }
+
+    fn select(&self) -> BTreeMap<Path, Vec<Covering<'c>>> {
+        let (mut fields, [object, _]) = (BTreeMap::<Path, Vec<_>>::new(), self.objects);
+        for (path, _, rule) in self.policy.protection.fields_in(self.subject, object) {
+            if rule.is_enforced() {
+                fields.entry(path).or_default().push(Covering::Protect(rule));
+            }
+        }
+        for rule in self.policy.holds_on(self.subject).filter(|rule| rule.is_enforced() && rule.selects(&self.objects))
+        {
+            for path in rule.fields.iter().flat_map(|pattern| selected(object, pattern)) {
+                fields.entry(path).or_default().push(Covering::Hold(rule));
+            }
+        }
+        fields
+    }
+}

@@ -1,0 +1,208 @@
+//! What we know about the tools that deploy to Kubernetes. Supporting another tool is one file, and a line in [`ALL`].
+
+mod argo_cd;
+mod fleet;
+mod flux;
+pub mod helm;
+pub mod kubectl;
+mod other;
+mod pulumi;
+mod terraform;
+
+use crate::{
+    glob::{Pattern, Patterns},
+    kubernetes::KeyKind,
+    object::Object,
+};
+
+/// The first tool with a matching manager decides, so `other` comes last.
+const ALL: [&Tool; 8] = [
+    &helm::TOOL,
+    &kubectl::TOOL,
+    &fleet::TOOL,
+    &pulumi::TOOL,
+    &argo_cd::TOOL,
+    &flux::TOOL,
+    &terraform::TOOL,
+    &other::TOOL,
+];
+
+pub struct Tool {
+    /// The names that it writes under, the most exact first. A last `*` stands for any text.
+    managers: &'static [(&'static str, Role)],
+    /// The labels and annotations that it adds to each object, and that are in no manifest.
+    adds: &'static [(KeyKind, &'static str)],
+    /// The release that deploys an object, in words, as those keys name it.
+    release: fn(&Object<'_>) -> Option<String>,
+    /// Which of its managers folds whose entries into its own before it applies, each by the start of its name.
+    takes_over: &'static [(&'static str, &'static str)],
+    /// What a user has to set so that a held value does not show as drift.
+    pub against_drift: Option<&'static str>,
+    /// The managers that run Helm charts, by the start of their names.
+    runs_charts: &'static [&'static str],
+}
+
+/// What a manager does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It deploys with server-side apply and no force, so a field that another manager owns gives it a 409.
+    AppliesUnforced,
+    /// It forces each server-side apply. Any other write of its own is made in the given way.
+    AppliesForced(Update),
+    /// It deploys with updates, which never conflict.
+    Updates(Update),
+    /// It compares what it sent with what was stored, so a held count would give it an error or a
+    /// lasting diff. The text is the setting that makes it leave the count alone.
+    Compares(&'static str),
+    /// A person at a terminal or in a console.
+    Person,
+    /// It makes a whole object, once.
+    Maker,
+    Unknown,
+}
+
+/// How a write that is no server-side apply is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Update {
+    /// The manifest is in the last-applied annotation.
+    ClientSideApply,
+    /// The whole manifest is sent.
+    Replace,
+    Patch,
+}
+
+impl Role {
+    fn deploys(self) -> bool {
+        matches!(self, Self::AppliesUnforced | Self::AppliesForced(_) | Self::Updates(_))
+    }
+}
+
+impl Tool {
+    /// For the files to start from.
+    const PLAIN: Self =
+        Self { managers: &[], adds: &[], release: |_| None, takes_over: &[], against_drift: None, runs_charts: &[] };
+
+    pub fn release_of(&self, object: &Object<'_>) -> Option<String> {
+        (self.release)(object)
+    }
+
+    fn role_of(&self, manager: &str) -> Option<Role> {
+        let matches = |name: &str| name.strip_suffix('*').map_or(name == manager, |start| manager.starts_with(start));
+        self.managers.iter().find(|(name, _)| matches(name)).map(|(_, role)| *role)
+    }
+}
+
+/// The tool that writes under this name.
+pub fn of(manager: &str) -> &'static Tool {
+    ALL.into_iter().find(|tool| tool.role_of(manager).is_some()).unwrap_or(&other::TOOL)
+}
+
+pub fn role(manager: &str) -> Role {
+    ALL.iter().find_map(|tool| tool.role_of(manager)).unwrap_or(Role::Unknown)
+}
+
+/// Whether a person is at work. `kubectl` is also the name of a deploy, but only of one that `applies` server-side.
+pub fn is_person(manager: &str, applies: bool) -> bool {
+    role(manager) == Role::Person || (manager == kubectl::SERVER_SIDE_APPLY && !applies)
+}
+
+pub fn is_deployer(manager: &str) -> bool {
+    role(manager).deploys()
+}
+
+pub fn forces(manager: &str) -> bool {
+    matches!(role(manager), Role::AppliesForced(_))
+}
+
+/// Whether `applier` takes what `manager` owns before it applies, so that it prunes what its manifest lacks.
+pub fn takes_over(applier: &str, manager: &str) -> bool {
+    of(applier).takes_over.iter().any(|(own, other)| applier.starts_with(own) && manager.starts_with(other))
+}
+
+/// Whether it creates a chart's hooks anew each time, as Helm does.
+pub fn runs_charts(manager: &str) -> bool {
+    of(manager).runs_charts.iter().any(|own| manager.starts_with(own))
+}
+
+pub fn way_to_update(manager: &str) -> Update {
+    match role(manager) {
+        Role::AppliesForced(way) | Role::Updates(way) => way,
+        _ => Update::Patch,
+    }
+}
+
+/// The setting that makes this manager leave a count alone, if holding the count would upset it.
+pub fn setting_for_counts(manager: &str) -> Option<&'static str> {
+    if let Role::Compares(setting) = role(manager) { Some(setting) } else { None }
+}
+
+/// The managers that deploy, each of which names itself in every write. They are the default `appliers`.
+pub fn deployers() -> impl Iterator<Item = &'static str> {
+    let all = managers_that(Role::deploys);
+    let has_wider = |name: &str| {
+        let mut starts =
+            managers_that(|role| matches!(role, Role::AppliesForced(_))).filter_map(|it| it.strip_suffix('*'));
+        !name.ends_with('*') && starts.any(|start| name.starts_with(start))
+    };
+    all.filter(move |name| !has_wider(name))
+}
+
+pub fn unforced_appliers() -> impl Iterator<Item = &'static str> {
+    managers_that(|role| role == Role::AppliesUnforced)
+}
+
+/// Whether a list of deployers means `manager`. A tool's own pattern, such as `argocd-*`, does not mean its people.
+pub fn is_among(listed: &Patterns, manager: &str) -> bool {
+    let excepts_it = |pattern: &Pattern| {
+        !pattern.is_literal() && role(manager) == Role::Person && deployers().any(|own| own == pattern.as_str())
+    };
+    listed.iter().any(|pattern| pattern.matches(manager) && !excepts_it(pattern))
+}
+
+/// Whether a tool adds this label or annotation to the objects that it deploys.
+pub fn adds(kind: KeyKind, key: &str) -> bool {
+    ALL.iter().any(|tool| tool.adds.contains(&(kind, key)))
+}
+
+fn managers_that(is_wanted: fn(Role) -> bool) -> impl Iterator<Item = &'static str> {
+    ALL.into_iter().flat_map(|tool| tool.managers).filter(move |(_, role)| is_wanted(*role)).map(|(name, _)| *name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_appliers_are_the_released_ones_and_mean_no_person() {
+        let mut names: Vec<&str> = deployers().collect();
+        names.sort_unstable();
+        assert_eq!(
+            names.join(" "),
+            "argocd-* fleetagent helm helm-controller kubectl kubectl-client-side-apply kubectl-replace \
+             kustomize-controller pulumi-kubernetes* pulumi-resource-kubernetes terraform-provider-helm*"
+        );
+        let defaults = Patterns::of(names);
+        assert!(is_among(&defaults, "argocd-controller") && !is_among(&defaults, "argocd-server"));
+        assert!(is_among(&Patterns::of(["argocd-server"]), "argocd-server"));
+        assert!(is_among(&Patterns::of(["kubectl-*"]), "kubectl-edit"));
+    }
+
+    #[test]
+    fn each_tool_names_its_release() {
+        let cases = [
+            ("helm", r#""annotations":{"meta.helm.sh/release-name":"web"}"#, "the Helm release web"),
+            (
+                "argocd-controller",
+                r#""annotations":{"argocd.argoproj.io/tracking-id":"web:apps/Deployment:a/b"}"#,
+                "the Application web",
+            ),
+            ("kustomize-controller", r#""labels":{"kustomize.toolkit.fluxcd.io/name":"web"}"#, "the Kustomization web"),
+            ("helm-controller", r#""labels":{"helm.toolkit.fluxcd.io/name":"web"}"#, "the HelmRelease web"),
+            ("fleetagent", r#""annotations":{"meta.helm.sh/release-name":"web"}"#, "the bundle web"),
+        ];
+        for (manager, keys, release) in cases {
+            let text = format!(r#"{{"metadata":{{{keys}}}}}"#);
+            assert_eq!(of(manager).release_of(&Object::parse(&text).unwrap()).as_deref(), Some(release));
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! One object under the policy, its twin under Kubernetes alone, and the comparison of the two.
+//!
+//! The guarded object keeps values that its twin loses, and so the two would soon differ in everything. After each
+//! write the twin is therefore given the guarded object's values, each by the manager that last set it.
+
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use fastrand::Rng;
+use serde_json::Value;
+
+use super::{
+    kinds::Kind,
+    steps::Tool,
+    world::{Fault, World},
+};
+use crate::support::{Client, Object, Reply};
+
+/// The `from` of the `migrate` rule.
+pub const HAND_EDIT: &str = "kubectl-edit";
+
+static WRITES: AtomicUsize = AtomicUsize::new(0);
+
+/// How many have been compared so far.
+pub fn writes() -> usize {
+    WRITES.load(Ordering::Relaxed)
+}
+
+/// A write to one of the two, which it reads for itself. The flag asks a deploy to force.
+pub type Write<'w> = &'w dyn Fn(&Client, bool) -> Reply;
+
+/// Who makes a write.
+#[derive(Clone, Copy, PartialEq)]
+pub enum By<'b> {
+    Deploy,
+    Manager(&'b str),
+}
+
+pub struct Pair<'k> {
+    pub kind: &'k Kind,
+    pub tool: Tool,
+    pub base: Value,
+    /// The guarded namespace, and the exempt one.
+    pub sides: [Client; 2],
+    /// For each knob, with null for one that is not declared.
+    pub manifest: Vec<Value>,
+    /// The last manifest that was stored.
+    pub deployed: Vec<Value>,
+    pub is_in_other_version: bool,
+    setters: Vec<String>,
+    /// Whether each knob's value may go: its hold was ended on purpose, or the `migrate` rule names it.
+    may_go: Vec<bool>,
+    story: Vec<String>,
+    findings: BTreeSet<String>,
+}
+
+impl<'k> Pair<'k> {
+    pub fn start(world: &World, kind: &'k Kind, name: String, rng: &mut Rng) -> Self {
+        let mut manifest = Vec::new();
+        for knob in &kind.knobs {
+            let is_protected = knob.path.ends_with("team");
+            manifest.push(if knob.is_required || (rng.bool() && !is_protected) {
+                knob.values[0].clone()
+            } else {
+                Value::Null
+            });
+        }
+        let pair = Self {
+            kind,
+            tool: Tool::any(rng),
+            base: kind.base.clone().with("/metadata/name", name),
+            sides: world.namespaces(),
+            deployed: manifest.clone(),
+            manifest,
+            is_in_other_version: false,
+            setters: vec!["janitor".into(); kind.knobs.len()],
+            may_go: vec![false; kind.knobs.len()],
+            story: Vec::new(),
+            findings: BTreeSet::new(),
+        };
+        for side in &pair.sides {
+            pair.tool.install(side, &pair.rendered()).ok();
+        }
+        pair
+    }
+
+    pub fn rendered(&self) -> Value {
+        self.kind
+            .knobs
+            .iter()
+            .zip(&self.manifest)
+            .fold(self.base.clone(), |object, (knob, value)| knob.set(object, value))
+    }
+
+    pub fn values(&self, side: usize) -> Vec<Value> {
+        let stored = self.sides[side].get(&self.base);
+        self.kind.knobs.iter().map(|knob| knob.get(&stored)).collect()
+    }
+
+    pub fn tell(&mut self, line: String) {
+        self.story.push(line);
+    }
+
+    pub fn story(&self) -> String {
+        let stored = self.sides.each_ref().map(|side| side.get(&self.base)["metadata"].to_string());
+        format!("Deployed by {:?}:\n{}\nguarded: {}\nplain: {}", self.tool, self.story.join("\n"), stored[0], stored[1])
+    }
+
+    pub fn finish(self) -> BTreeSet<String> {
+        for side in &self.sides {
+            side.delete(&self.base).ok();
+        }
+        self.findings
+    }
+
+    /// Ending a hold also frees the rest of an atomic map, which has one owner.
+    pub fn end_holds(&mut self, record: &str) {
+        for (at, knob) in self.kind.knobs.iter().enumerate() {
+            let is_named =
+                knob.path.split(['/', '=']).skip(1).last().is_some_and(|name| record.contains(&format!("\"{name}\"")));
+            self.may_go[at] |=
+                is_named || knob.atomic.is_some() || (knob.path == "spec/metrics" && record.contains("targetCPU"));
+        }
+    }
+
+    /// Makes a write twice, and checks that the second time stores nothing.
+    pub fn write_twice(&mut self, world: &World, what: &str, by: By<'_>, write: Write<'_>) -> Result<(), String> {
+        let first = self.write(world, what, by, write)?;
+        // A value that is held only once goes back to its setter, and a forced deploy then overwrites it.
+        if first.status >= 300 || first.warnings.concat().contains("owns it again") {
+            return Ok(());
+        }
+        let before = self.sides[0].get(&self.base);
+        self.write(world, "  again", by, write)?;
+        let after = self.sides[0].get(&self.base);
+        if after.version() != before.version() {
+            return Err(format!("a repeated write was stored: {}", json_patch::diff(&before, &after)));
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, world: &World, what: &str, by: By<'_>, write: Write<'_>) -> Result<Reply, String> {
+        WRITES.fetch_add(1, Ordering::Relaxed);
+        let before = [self.values(0), self.values(1)];
+        let reply = write(&self.sides[0], false);
+        let is_stored = reply.status < 300;
+        let plain = write(&if is_stored { self.sides[1].clone() } else { self.sides[1].dry_run() }, false);
+        let after = [self.values(0), self.values(1)];
+        self.findings.extend(reply.findings().into_iter().map(String::from));
+        let (findings, values) = (reply.findings(), Value::from(after[0].clone()));
+        self.tell(format!("{what}: {} {findings:?}, alone {} => {values}", reply.status, plain.status));
+
+        let message = reply.message();
+        let fails_closed = world.fault == Fault::Down && message.contains("failed calling webhook");
+        if !is_stored && plain.status < 300 && !fails_closed && !message.contains("protectedKeys/") {
+            return Err(format!("Kubernetes alone accepts this write: {message}"));
+        }
+        // A write that is invalid by itself shows nothing of what Kubernetes would keep.
+        for at in (0..before[0].len()).filter(|_| plain.status != 422) {
+            let value = &before[0][at];
+            let is_kept_alone = !value.is_null() && before[1][at] == *value && after[1][at] == *value;
+            if is_kept_alone && after[0][at] != *value && !self.may_lose(at, by) {
+                return Err(format!("{} was {value}, and is {}", self.kind.knobs[at].path, after[0][at]));
+            }
+        }
+        if is_stored {
+            self.remember(by, &before[0], &after[0]);
+            self.align(&after[0], (plain.status >= 300).then_some(write));
+        }
+        Ok(reply)
+    }
+
+    fn may_lose(&self, at: usize, by: By<'_>) -> bool {
+        let is_around = |other: usize| self.kind.knobs[at].path.starts_with(&self.kind.knobs[other].path);
+        let has_changed =
+            (0..self.manifest.len()).any(|other| is_around(other) && self.manifest[other] != self.deployed[other]);
+        by == By::Deploy && (has_changed || self.may_go[at])
+    }
+
+    fn remember(&mut self, by: By<'_>, before: &[Value], after: &[Value]) {
+        let By::Manager(manager) = by else { return self.deployed.clone_from(&self.manifest) };
+        for (at, knob) in self.kind.knobs.iter().enumerate().filter(|(at, _)| before[*at] != after[*at]) {
+            (self.setters[at], self.may_go[at]) = (manager.into(), manager == HAND_EDIT);
+            for (other, _) in
+                self.kind.knobs.iter().enumerate().filter(|(_, it)| it.atomic.is_some() && it.atomic == knob.atomic)
+            {
+                self.may_go[other] |= manager == HAND_EDIT;
+            }
+        }
+    }
+
+    /// `refused` is a write that only the guarded object has stored.
+    fn align(&self, values: &[Value], refused: Option<Write<'_>>) {
+        let plain = &self.sides[1];
+        if let Some(write) = refused {
+            write(plain, true);
+        }
+        let guarded = self.sides[0].get(&self.base);
+        let mut stored = plain.get(&self.base);
+        for (at, knob) in self.kind.knobs.iter().enumerate() {
+            if knob.get(&stored) != values[at] {
+                plain.by(&self.setters[at]).update(&knob.set(stored, &knob.whole(&guarded)));
+                stored = plain.get(&self.base);
+            }
+        }
+    }
+}

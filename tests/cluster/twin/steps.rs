@@ -1,0 +1,241 @@
+//! The writes and faults of a history.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{
+    kinds::{APP, Knob},
+    pair::{By, HAND_EDIT, Pair},
+    world::{Fault, World},
+};
+use crate::{
+    cli::fieldwarden,
+    support::{Client, Object, Reply, restore_from_backup},
+};
+
+const RECORD: &str = "fieldwarden.io/held-fields";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Helm,
+    ServerSideKubectl,
+    ForcedApplier,
+    ClientSideKubectl,
+    Replace,
+}
+
+impl Tool {
+    /// Mostly Helm, to which fields are handed back and migrated.
+    pub fn any(rng: &mut Rng) -> Self {
+        let others = [Self::ServerSideKubectl, Self::ForcedApplier, Self::ClientSideKubectl, Self::Replace];
+        others.get(rng.usize(..12)).copied().unwrap_or(Self::Helm)
+    }
+
+    fn manager(self) -> &'static str {
+        match self {
+            Self::Helm => "helm",
+            Self::ServerSideKubectl => "kubectl",
+            Self::ForcedApplier => "argocd-controller",
+            Self::ClientSideKubectl => "kubectl-client-side-apply",
+            Self::Replace => "kubectl-replace",
+        }
+    }
+
+    pub fn install(self, side: &Client, manifest: &Value) -> Reply {
+        let side = side.by(self.manager());
+        match self {
+            Self::ClientSideKubectl => side.create(&manifest.clone().annotation(LAST_APPLIED, manifest.to_string())),
+            Self::Replace => side.create(manifest),
+            _ => side.apply(manifest),
+        }
+    }
+}
+
+pub fn take_one(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> {
+    let base = pair.base.clone();
+    let patch = |manager: &'static str, patch: Value| move |side: &Client, _| side.by(manager).merge(&base, &patch);
+    match rng.usize(..100) {
+        0..38 => deploy(world, pair, rng),
+        38..84 => set(world, pair, rng),
+        84..87 => pair.write_twice(
+            world,
+            "an operator drops the annotations",
+            By::Manager("operator"),
+            &patch("operator", json!({"metadata": {"annotations": null}})),
+        ),
+        87..89 => {
+            pair.write_twice(world, "an empty patch", By::Manager("helm"), &patch(pair.tool.manager(), json!({})))
+        }
+        89..91 => {
+            let label = if rng.bool() { json!("yes") } else { Value::Null };
+            pair.write_twice(
+                world,
+                &format!("unheld={label}"),
+                By::Manager("labeller"),
+                &patch("labeller", json!({}).label("unheld", label.clone())),
+            )
+        }
+        91..93 => {
+            let record = pair.sides[0].get(&pair.base).annotation_value(RECORD).to_owned();
+            if world.fault != Fault::Down {
+                pair.end_holds(&record);
+            }
+            let removal = patch("kubectl-annotate", json!({}).annotation(RECORD, Value::Null));
+            pair.write(world, "kubectl annotate ends the holds", By::Manager("kubectl-annotate"), &removal).map(drop)
+        }
+        93..95 => restore(world, pair),
+        95..98 => {
+            let flag = if rng.usize(..3) == 0 { "--release" } else { "" };
+            let output = fieldwarden(
+                &world.plane,
+                &format!("repair {}/{} -n guarded {flag}", pair.kind.resource, pair.base.name()),
+            );
+            pair.tell(format!("repair {flag}: {:?} {}", output.code, output.stdout.replace('\n', " ")));
+            Ok(())
+        }
+        _ => special_edit(world, pair, rng),
+    }
+}
+
+fn any_value(knob: &Knob, rng: &mut Rng) -> Value {
+    knob.values.get(rng.usize(..knob.values.len() + usize::from(!knob.is_required))).cloned().unwrap_or_default()
+}
+
+fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> {
+    let (knobs, live) = (&pair.kind.knobs, pair.sides[0].get(&pair.base));
+    // An earlier change that could not be deployed is given up, or the history would be stuck.
+    if rng.bool() {
+        pair.manifest.clone_from(&pair.deployed);
+    }
+    for _ in 0..rng.choice([0, 0, 0, 1, 1, 2]).unwrap() {
+        let at = rng.usize(..knobs.len());
+        let catches_up =
+            knobs[at].values.iter().find(|it| knobs[at].get(&knobs[at].set(live.clone(), it)) == knobs[at].get(&live));
+        pair.manifest[at] = if rng.usize(..3) == 0 && !knobs[at].is_required {
+            catches_up.cloned().unwrap_or_default()
+        } else {
+            any_value(&knobs[at], rng)
+        };
+    }
+    pair.is_in_other_version ^= rng.usize(..8) == 0;
+    let convert = pair.kind.convert.filter(|_| pair.is_in_other_version);
+    let (base, manifest, tool) = (pair.base.clone(), pair.rendered(), pair.tool);
+    let sent = convert.map_or_else(|| manifest.clone(), |convert| convert(manifest.clone()));
+    let what = |how: &str| format!("deploy {how} {} {}", sent["apiVersion"], Value::from(pair.manifest.clone()));
+
+    if tool == Tool::ClientSideKubectl || (tool == Tool::Helm && rng.usize(..6) == 0) {
+        // What a three-way merge comes to.
+        let (now, before) = (pair.manifest.clone(), pair.deployed.clone());
+        let merge = |side: &Client, _| {
+            let mut object = side.get(&base);
+            for (at, knob) in knobs.iter().enumerate().filter(|(at, _)| !now[*at].is_null() || !before[*at].is_null()) {
+                let mut value = knob.whole(&object);
+                if now[at] == before[at] && knob.atomic.is_none() {
+                    json_patch::merge(&mut value, &now[at])
+                } else {
+                    value = now[at].clone()
+                }
+                object = knob.set(object, &value);
+            }
+            let object =
+                if tool == Tool::Helm { object } else { object.annotation(LAST_APPLIED, manifest.to_string()) };
+            side.by(tool.manager()).update(&object)
+        };
+        return pair.write_twice(world, &what("client-side"), By::Deploy, &merge);
+    }
+    if tool == Tool::Replace {
+        let replace = |side: &Client, _| {
+            side.by(tool.manager()).update(&sent.clone().with("/metadata/resourceVersion", side.get(&base).version()))
+        };
+        return pair.write_twice(world, &what("replacing"), By::Deploy, &replace);
+    }
+    let forces = tool == Tool::ForcedApplier || rng.usize(..5) == 0;
+    let what = what(if forces { "forced" } else { "unforced" });
+    if tool == Tool::Helm && folded(&pair.sides[0].get(&base)).is_some() {
+        let fold = |side: &Client, _| side.by("helm").merge(&base, &folded(&side.get(&base)).unwrap_or(json!({})));
+        pair.write(world, "helm folds its Update entry", By::Manager("helm"), &fold)?;
+    }
+    pair.write_twice(world, &what, By::Deploy, &|side, force| {
+        side.by(tool.manager()).apply_to(&sent, &sent, force || forces)
+    })
+}
+
+/// The patch with which Helm goes over to server-side apply.
+fn folded(stored: &Value) -> Option<Value> {
+    fn unite(into: &mut Value, from: &Value) {
+        if (*into == json!({})) != (*from == json!({})) {
+            into["."] = json!({});
+        }
+        for (key, child) in from.as_object().unwrap() {
+            if into[key].is_null() { into[key] = child.clone() } else { unite(&mut into[key], child) }
+        }
+    }
+    let mut entries = stored["metadata"]["managedFields"].as_array()?.clone();
+    let is_helms = |entry: &Value, operation: &str| entry["manager"] == "helm" && entry["operation"] == operation;
+    let update = entries.remove(entries.iter().position(|entry| is_helms(entry, "Update"))?);
+    match entries.iter_mut().find(|entry| is_helms(entry, "Apply")) {
+        Some(apply) if apply["apiVersion"] == update["apiVersion"] => {
+            unite(&mut apply["fieldsV1"], &update["fieldsV1"])
+        }
+        Some(_) => {}
+        None => entries.push(update.with("/operation", "Apply")),
+    }
+    Some(json!({"metadata": {"managedFields": entries}}))
+}
+
+fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> {
+    let (base, knob) = (pair.base.clone(), &pair.kind.knobs[rng.usize(..pair.kind.knobs.len())]);
+    let value = any_value(knob, rng);
+    let convert = pair.kind.convert.filter(|_| rng.usize(..4) == 0);
+    let way = rng
+        .choice(["tuner", "tuner", "tuner", "tuner", "unnamed", "applying", "oncall", "operator", HAND_EDIT, HAND_EDIT])
+        .unwrap();
+    let manager = if matches!(way, "unnamed" | "applying") { "tuner" } else { way };
+    let write = |side: &Client, _| {
+        let edited = knob.set(side.get(&base), &value);
+        let edited = convert.map_or_else(|| edited.clone(), |convert| convert(edited.clone()));
+        match way {
+            "unnamed" => side.by_agent("tuner/v1").update(&edited),
+            "oncall" => side.as_user("ada", &["oncall"]).by(way).update(&edited),
+            "applying" if knob.path.starts_with("data/") && !value.is_null() => {
+                side.by(manager).force_apply(&knob.set(base.clone().without("/metadata/labels"), &value))
+            }
+            _ => side.by(manager).update(&edited),
+        }
+    };
+    let version = if convert.is_some() { " in the other version" } else { "" };
+    pair.write_twice(world, &format!("{way} sets {} = {value}{version}", knob.path), By::Manager(manager), &write)
+}
+
+fn restore(world: &World, pair: &mut Pair<'_>) -> Result<(), String> {
+    let base = pair.base.clone();
+    // The create would fail closed on a protected key. And without a rule, nothing keeps the resource registered for an object that is gone.
+    if (world.fault == Fault::Down && matches!(pair.kind.resource, "cm" | "deploy")) || !world.holds_anything() {
+        return Ok(());
+    }
+    pair.write(world, "restored from a backup", By::Manager("velero"), &|side, _| restore_from_backup(side, &base))
+        .map(drop)
+}
+
+/// A second variable of one name, or a ConfigMap that becomes immutable.
+fn special_edit(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> {
+    let base = pair.base.clone();
+    if pair.kind.resource == "cm" && rng.usize(..4) == 0 {
+        let freeze = |side: &Client, _| side.by("operator").merge(&base, &json!({"immutable": true}));
+        return pair.write_twice(world, "an operator sets immutable", By::Manager("operator"), &freeze);
+    }
+    let Some(knob) = pair.kind.knobs.iter().find(|knob| knob.path == format!("{APP}/env/name=A")) else {
+        return Ok(());
+    };
+    let second = rng.choice(&knob.values).unwrap();
+    let append = |side: &Client, _| {
+        let mut object = side.get(&base);
+        let mut containers = object["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().iter_mut();
+        if let Some(variables) = containers.find(|it| it["name"] == "app").and_then(|it| it.get_mut("env")) {
+            variables.as_array_mut().unwrap().push(second.clone());
+        }
+        side.by("tuner").update(&object)
+    };
+    pair.write(world, &format!("tuner appends {second}"), By::Manager("tuner"), &append).map(drop)
+}
