@@ -7,6 +7,7 @@ use json_patch::jsonptr::Token;
 use crate::{
     fields::{Ledger, Manager, Path, Step},
     json::{Json, quote},
+    kubernetes::KeyKind,
     object::Object,
 };
 
@@ -68,7 +69,8 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     let mut patch = Patch { object: new, ensured: BTreeSet::new(), operations: Vec::new() };
     let mut ledger = None;
     let mut lists: BTreeMap<Path, ItemEdits<'_>> = BTreeMap::new();
-    for edit in without_overlaps(edits.into_iter().collect()) {
+    let edits = without_overlaps(edits.into_iter().collect());
+    for &edit in &edits {
         let ledger = ledger.get_or_insert_with(|| Ledger::new(&new.managed_fields()));
         match edit {
             Edit::Set { pointer, value } if pointer.is_item() => patch.push("replace", pointer, value),
@@ -82,6 +84,9 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
             Edit::Revoke { manager, field } => ledger.revoke(manager, field),
         }
     }
+    for map in KeyKind::IN_METADATA.map(KeyKind::container).into_iter().filter(|map| is_emptied(map, &edits, new)) {
+        patch.remove(map);
+    }
     // The inner lists first, while the items that hold them are still in place.
     for (list, edits) in lists.into_iter().rev() {
         patch.edit_items(&list, edits);
@@ -90,6 +95,14 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
         patch.set(&Path::of(&["metadata", "managedFields"]), &entries);
     }
     patch.operations
+}
+
+/// A custom resource would store an empty map of annotations, and lose it at the next write, which would move its version.
+fn is_emptied(map: &Path, edits: &[&Edit], object: &Object<'_>) -> bool {
+    let inside: Vec<_> = edits.iter().filter(|edit| edit.pointer().is_some_and(|it| it.is_key_of(map))).collect();
+    !inside.is_empty()
+        && inside.iter().all(|edit| matches!(edit, Edit::Remove { .. }))
+        && object.get(map).is_some_and(|keys| keys.members().len() == inside.len())
 }
 
 /// Two rules that cover one field ask for the same edit, and where one covers more, its edit does both jobs.

@@ -12,6 +12,7 @@ use crate::{
     change::{Change, Edit, Undo, owned_as},
     fields::{Manager, Path},
     record::Held,
+    tools,
 };
 
 pub(super) fn carry_out<'c>(judgement: &mut Judgement<'c>, mut fields: Vec<Field<'c>>) {
@@ -53,8 +54,8 @@ fn follow_moves<'c>(judgement: &mut Judgement<'c>, fields: &mut Vec<Field<'c>>) 
         };
         if *recorded_at != field.held.path {
             judgement.notes.add(None, Act::Follow, &field.held.path, Vec::new());
-            judgement.update(field.held.clone());
         }
+        judgement.update(field.held.clone());
         let is_unnamed = field.held.rule.as_deref().is_none_or(str::is_empty);
         if let Some(rule) = field.rule.filter(|rule| is_unnamed && rule.knows_by_name(&field.held.by)) {
             let named = Held { rule: Some(rule.name.clone()), ..field.held.clone() };
@@ -94,8 +95,13 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
         }
     }
     let is_left_as_it_is = actions.contains(&Action::KeepValue) && !actions.contains(&Action::GiveToSetter);
-    if is_left_as_it_is && stays_with_applier(judgement, &held.path, undo) {
-        (state, _) = machine::step(state, Event::HandedBack);
+    if is_left_as_it_is && let Some(applier) = applier_with_the_list(judgement, &held.path, undo) {
+        if tools::forces(applier) && !state.has_a_seal() {
+            // It needs no ownership, and with it, its next write would look as if it declared the held value.
+            edits.extend(hand_back::give_to_setter(&[&write.old, &write.new], &held, &held.path));
+        } else {
+            (state, _) = machine::step(state, Event::HandedBack);
+        }
     }
 
     if event != Event::Reclaimed {
@@ -110,14 +116,11 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
     }
 }
 
-/// An atomic list in which the deploy changes something else is rightly the applier's, and the held value with it.
-fn stays_with_applier(judgement: &Judgement<'_>, path: &Path, undo: &mut Undo<'_, '_>) -> bool {
-    let (policy, write) = (judgement.case.policy, judgement.case.write);
-    if !judgement.writer.applied.is_some_and(|entry| policy.replicas.hands_back_to(&entry.manager.name)) {
-        return false;
-    }
+/// An applier that changes something else in an atomic list comes to own all of it, the held value too.
+fn applier_with_the_list<'c>(judgement: &Judgement<'c>, path: &Path, undo: &mut Undo<'_, '_>) -> Option<&'c str> {
+    let (write, applier) = (judgement.case.write, judgement.writer.applied?);
     let owned = owned_as(&[&write.old, &write.new], path);
-    owned != *path && undo.stays_changed(&owned)
+    (owned != *path && applier.owns(&owned) && undo.stays_changed(&owned)).then_some(&applier.manager.name)
 }
 
 fn put_back(judgement: &Judgement<'_>, change: &Change<'_>, undo: &mut Undo<'_, '_>) -> Vec<Edit> {

@@ -106,7 +106,7 @@ pub(super) fn adopt_our_own(judgement: &mut Judgement<'_>, known: &[Held]) {
         let claims_no_proof = held.user.is_none() && held.rule.is_some();
         // A later webhook may have turned a setter's new value into the stored one.
         let is_live = || held.value == judgement.digest(Located::value_at(&judgement.case.write.new, &held.path));
-        let is_true = known.iter().any(|stored| stored.value == held.value) || is_live();
+        let is_true = known.iter().any(|stored| stored.path == held.path && stored.value == held.value) || is_live();
         if is_true && !judgement.is_settled(&held.path) && (claims_no_proof || known.iter().any(is_known)) {
             judgement.update(held.clone());
         }

@@ -62,6 +62,10 @@ pub(super) fn has_caught_up(
     manifest: &Manifest<'_>,
 ) -> bool {
     let write = judgement.case.write;
+    // The live value may be one that we have put back.
+    if judgement.is_sent_by_us {
+        return false;
+    }
     // Another tool's manifest says nothing of the one that was handed the field.
     if rule.is_some_and(|rule| rule.holds_changes) || (state.has_a_seal() && !judgement.writer.was_handed(&held.path)) {
         return false;

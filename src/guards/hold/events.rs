@@ -101,6 +101,9 @@ fn of_field<'c>(
         return Field { event: Some(Event::Replaced), ..field };
     };
     field.change = Located::change(&path, &before, &after);
+    if standing == Standing::SetUnseen {
+        field.held.value = judgement.digest(before.value);
+    }
     field.held.path = path;
     field.event = match &field.change {
         Some(change) if is_deploy && deploy::repeats(&field.held, change) => Some(Event::Repeated),

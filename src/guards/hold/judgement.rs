@@ -25,6 +25,8 @@ pub(super) struct Judgement<'c> {
     pub record: Record,
     /// The record in the write, if it can be read.
     pub sent: Option<&'c Record>,
+    /// Whether an earlier call for this very write has made it.
+    pub is_sent_by_us: bool,
     /// The fields on which this write itself has decided.
     pub settled: HashSet<Path>,
     pub notes: Notes<'c>,

@@ -45,6 +45,8 @@ impl Memory {
 pub(super) enum Standing {
     /// The setter's value is still there.
     Current,
+    /// The setter has set another while the webhook was down.
+    SetUnseen,
     /// The value looks different, and no writer has replaced it: another webhook has rewritten it, or this API
     /// version shows it in another form. So the manifest's value may look different too.
     Altered,
@@ -68,10 +70,9 @@ pub(super) fn standing(
     if held.api_version != subject.api_version() {
         return if is_present { Standing::Altered } else { Standing::Elsewhere };
     }
-    // The setter may have set it again while the webhook was down.
     let is_known_by_name = !held.unproven && rules.iter().any(|rule| rule.knows_by_name(&held.by));
     if is_present && is_known_by_name && is_with_setter(object, held) {
-        return Standing::Current;
+        return Standing::SetUnseen;
     }
     if is_present && held.handed_back && is_as_handed_back(object, &held.path) {
         return Standing::Altered;

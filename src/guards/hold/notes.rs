@@ -65,22 +65,15 @@ impl<'c> Notes<'c> {
     }
 
     /// The edits of the record go with the last finding that mends, or else get their own.
-    pub fn into_findings(mut self, write: &Write<'_>, manager: Option<&str>, record_edits: Vec<Edit>) -> Vec<Finding> {
+    pub fn add_upkeep(&mut self, act: Act, edits: Vec<Edit>) {
         match self.0.iter_mut().rfind(|note| note.act.mends()) {
-            Some(note) => note.edits.extend(record_edits),
-            None if record_edits.is_empty() => {}
-            None => {
-                let [stored, sent] = record::in_both(write);
-                let is_writers_doing =
-                    stored != sent || write.new.owners_of(&record::path()).next().is_some() || !write.has_same_seals();
-                self.add(
-                    None,
-                    if is_writers_doing { Act::KeepRecord } else { Act::Upkeep },
-                    &record::path(),
-                    record_edits,
-                );
-            }
+            Some(note) => note.edits.extend(edits),
+            None if edits.is_empty() => {}
+            None => self.add(None, act, &record::path(), edits),
         }
+    }
+
+    pub fn into_findings(self, write: &Write<'_>, manager: Option<&str>) -> Vec<Finding> {
         let writer = manager.unwrap_or(&write.user.username);
         let finding = |note: Note<'_>| {
             let rule = note.rule.map(|rule| rule.name.as_str());

@@ -23,6 +23,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
     let Case { policy, write, .. } = case;
     let memory = Memory::of(&write.old, annotation.stored.as_deref());
     let sent = annotation.sent_record();
+    let is_sent_by_us = annotation.is_our_own(write);
     let (enforced, lower): (Vec<_>, Vec<_>) =
         relevant_rules(case, &memory.record, sent.as_ref()).into_iter().partition(|rule| rule.is_enforced());
     let start = |rules: Vec<&'c HoldRule>| Judgement {
@@ -31,6 +32,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         rules,
         record: memory.record.clone(),
         sent: sent.as_ref(),
+        is_sent_by_us,
         settled: HashSet::new(),
         notes: Notes::default(),
         room: OnceCell::new(),
@@ -44,14 +46,16 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         judge_fields(&mut judgement, annotation);
         let edits = upkeep::edits(&judgement, &memory, annotation);
         noted = judgement.notes.fields();
-        findings = judgement.notes.into_findings(write, judgement.writer.name, edits);
+        let act = upkeep::act(&judgement, annotation);
+        judgement.notes.add_upkeep(act, edits);
+        findings = judgement.notes.into_findings(write, judgement.writer.name);
     }
     // The same again for the rules below `enforce`. All that is kept of it is what they would have said.
     if !lower.is_empty() {
         let mut judgement = start(lower);
         judge_fields(&mut judgement, annotation);
         judgement.notes.keep_only_remarks(&noted);
-        findings.extend(judgement.notes.into_findings(write, judgement.writer.name, Vec::new()));
+        findings.extend(judgement.notes.into_findings(write, judgement.writer.name));
     }
 
     if let (Some(damage), Some(mode), Some(_)) = (memory.damage, strictest, &annotation.sent) {
@@ -76,7 +80,7 @@ fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
     }
     let moves = write.with_manifest(|manifest| events::of_fields(judgement, &known, request, manifest));
     actions::carry_out(judgement, moves);
-    if annotation.is_our_own(write) {
+    if judgement.is_sent_by_us {
         arrivals::adopt_our_own(judgement, &known);
     } else if request.is_none() {
         arrivals::judge(judgement);

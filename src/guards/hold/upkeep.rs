@@ -8,6 +8,7 @@ use super::{
     judgement::Judgement,
     machine::Event,
     memory::{self, Memory},
+    wording::Act,
 };
 use crate::{
     change::{Edit, Located, Write, owned_as},
@@ -85,6 +86,14 @@ pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Ann
     }
     edits.extend(of_an_export(judgement));
     edits
+}
+
+/// Whether those edits undo what the writer has done, or are only our own bookkeeping.
+pub(super) fn act(judgement: &Judgement<'_>, annotation: &Annotation<'_>) -> Act {
+    let write = judgement.case.write;
+    let is_claimed = || write.new.owners_of(&record::path()).next().is_some();
+    let is_touched = annotation.stored != annotation.sent || !write.has_same_seals() || is_claimed();
+    if is_touched && !judgement.is_sent_by_us { Act::KeepRecord } else { Act::Upkeep }
 }
 
 /// Stores `wanted` and leaves it without an owner, so that no apply prunes it.

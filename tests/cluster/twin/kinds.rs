@@ -75,7 +75,11 @@ fn put(at: &mut Value, steps: &[&str], value: &Value) {
     let is_item = |step: &str| step.contains('=') || step.parse::<usize>().is_ok();
     let (step, rest) = steps.split_first().unwrap();
     match (position(at, step), rest) {
-        (Some(index), []) if value.is_null() => drop(at.as_array_mut().unwrap().remove(index)),
+        (Some(_), []) if value.is_null() => {
+            while let Some(index) = position(at, step) {
+                at.as_array_mut().unwrap().remove(index);
+            }
+        }
         (Some(index), []) => at[index] = value.clone(),
         (Some(index), _) => put(&mut at[index], rest, value),
         (None, []) if is_item(step) && !value.is_null() => {

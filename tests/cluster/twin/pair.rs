@@ -135,7 +135,12 @@ impl<'k> Pair<'k> {
         let before = self.sides[0].get(&self.base);
         self.write(world, "  again", by, write)?;
         let after = self.sides[0].get(&self.base);
-        if after.version() != before.version() {
+        // Behind a mirror, an update of the image is a change each time, and so gets a new date with no webhook too.
+        let gist =
+            |stored: &Value| stored.clone().without("/metadata/managedFields").without("/metadata/resourceVersion");
+        let is_only_redated =
+            by != By::Deploy && self.base.label_value("mirrored") == "yes" && gist(&before) == gist(&after);
+        if after.version() != before.version() && !is_only_redated {
             return Err(format!("a repeated write was stored: {}", json_patch::diff(&before, &after)));
         }
         Ok(())
@@ -167,7 +172,10 @@ impl<'k> Pair<'k> {
         }
         if is_stored {
             self.remember(by, &before[0], &after[0]);
-            self.align(&after[0], (plain.status >= 300).then_some(write));
+            if plain.status >= 300 {
+                write(&self.sides[1], true);
+            }
+            self.align(&reply);
         }
         Ok(reply)
     }
@@ -191,17 +199,16 @@ impl<'k> Pair<'k> {
         }
     }
 
-    /// `refused` is a write that only the guarded object has stored.
-    fn align(&self, values: &[Value], refused: Option<Write<'_>>) {
-        let plain = &self.sides[1];
-        if let Some(write) = refused {
-            write(plain, true);
-        }
-        let guarded = self.sides[0].get(&self.base);
+    fn align(&self, reply: &Reply) {
+        let (plain, guarded) = (&self.sides[1], self.sides[0].get(&self.base));
+        let holds_the_image = reply.warnings.iter().any(|it| it.starts_with("hold/held") && it.contains(".image"));
         let mut stored = plain.get(&self.base);
         for (at, knob) in self.kind.knobs.iter().enumerate() {
-            if knob.get(&stored) != values[at] {
-                plain.by(&self.setters[at]).update(&knob.set(stored, &knob.whole(&guarded)));
+            let value = knob.whole(&guarded);
+            // A mirror can make two images the same, and then only their owners differ.
+            let unmirrored = value.as_str().and_then(|image| image.strip_prefix("mirror/")).map(Value::from);
+            if knob.get(&stored) != knob.get(&guarded) || (holds_the_image && unmirrored.is_some()) {
+                plain.by(&self.setters[at]).update(&knob.set(stored, &unmirrored.unwrap_or(value)));
                 stored = plain.get(&self.base);
             }
         }

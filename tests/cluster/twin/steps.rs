@@ -191,7 +191,14 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
     let way = rng
         .choice(["tuner", "tuner", "tuner", "tuner", "unnamed", "applying", "oncall", "operator", HAND_EDIT, HAND_EDIT])
         .unwrap();
-    let manager = if matches!(way, "unnamed" | "applying") { "tuner" } else { way };
+    // One applier for each field, since an apply prunes what the last one had.
+    let applier = format!("tuner-{}", knob.path.replace('/', "-"));
+    let manager = match way {
+        "unnamed" => "tuner",
+        "applying" if knob.path.starts_with("data/") => &applier,
+        "applying" => "tuner",
+        _ => way,
+    };
     let write = |side: &Client, _| {
         let edited = knob.set(side.get(&base), &value);
         let edited = convert.map_or_else(|| edited.clone(), |convert| convert(edited.clone()));

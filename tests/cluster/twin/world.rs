@@ -17,7 +17,7 @@ protect:
   - name: denied
     resources: [configmaps]
     fields: [data.p]
-    owners: [{managers: [tuner, helm, "argocd-*", kubectl, kubectl-client-side-apply, kubectl-replace, velero]}]
+    owners: [{managers: ["tuner*", helm, "argocd-*", kubectl, kubectl-client-side-apply, kubectl-replace, velero]}]
   - {name: restored, resources: [configmaps, deployments.apps], labels: [team], owners: [{managers: [tuner, velero]}], onViolation: restore}
 migrate:
   - name: hotfixes
@@ -39,9 +39,9 @@ hold:
              "spec.template.spec.containers[*].image", "spec.template.spec.containers[*].env",
              "spec.template.spec.containers[*].readinessProbe.timeoutSeconds", "spec.rules[*].http.paths[*].backend.service.name",
              spec.metrics, spec.targetCPUUtilizationPercentage, spec.minReplicas, spec.tuned]
-    for: [{managers: [tuner]}]
+    for: [{managers: ["tuner*"]}]
   - {<<: *tuned, name: incidents, for: [{groups: [oncall]}]}
-  - {name: rotated, mode: MODE, resources: [secrets], fields: [data.a], for: [{managers: [tuner]}], onManifestChange: hold}
+  - {name: rotated, mode: MODE, resources: [secrets], fields: [data.a], for: [{managers: ["tuner*"]}], onManifestChange: hold}
 "#;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
