@@ -41,6 +41,8 @@ pub struct Live {
     pub policy: ArcSwapOption<Policy>,
     /// False while the newest policy is rejected or missing.
     pub is_policy_current: AtomicBool,
+    /// True while there is a newest policy, and it is rejected. A replica of another version may have read it.
+    pub is_policy_unreadable: AtomicBool,
     pub caches: Arc<Caches>,
     pub certificates: Arc<Certificates>,
     /// The CAs that the API server should trust, where publishing them is our job.
@@ -63,6 +65,7 @@ impl Live {
         Self {
             policy: ArcSwapOption::empty(),
             is_policy_current: AtomicBool::new(false),
+            is_policy_unreadable: AtomicBool::new(false),
             caches: Arc::default(),
             certificates: Arc::default(),
             ca_bundle: ArcSwapOption::empty(),
@@ -105,8 +108,9 @@ impl Live {
         self.changed.send_replace(());
     }
 
-    /// Takes a new policy into use, or keeps the last good one.
-    pub fn offer_policy(&self, source: &str, policy: Result<Policy, Problem>) {
+    /// Takes a new policy into use, or keeps the last good one. `exists` is false if the source itself is gone.
+    pub fn offer_policy(&self, source: &str, policy: Result<Policy, Problem>, exists: bool) {
+        self.is_policy_unreadable.store(exists && policy.is_err(), Ordering::Release);
         self.is_policy_current.store(policy.is_ok(), Ordering::Release);
         self.metrics.policy_valid.set(policy.is_ok().into());
         match policy {

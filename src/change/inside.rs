@@ -110,10 +110,22 @@ impl<'w, 'a> Undo<'w, 'a> {
     /// How many maps the write added only to hold this field. Left behind empty, one would roll a workload's pods.
     fn maps_made_for(&self, change: &Change<'_>) -> usize {
         let steps = change.pointer.steps();
+        let has_other_claims = |levels: usize| {
+            let (holder, inner) = (change.path.up(levels), change.path.up(levels - 1));
+            let mut claimed = self
+                .write
+                .new
+                .entries()
+                .iter()
+                .chain(self.write.old.entries())
+                .flat_map(|entry| entry.set().steps_under(&holder));
+            claimed.any(|step| Some(&step) != inner.steps().last())
+        };
         let holds_only_it = |levels: &usize| {
             let holder = change.pointer.up(*levels);
             matches!(holder.steps(), [_, .., Step::Field(_)])
                 && self.write.new.get(&holder).is_some_and(|it| it.members().len() + it.items().len() == 1)
+                && !has_other_claims(*levels)
         };
         (1..steps.len().saturating_sub(change.depths[0])).take_while(holds_only_it).count()
     }

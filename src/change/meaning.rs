@@ -1,7 +1,7 @@
 //! What a write means: who made it, how, and what it shows of its manifest. The API server tells a webhook
 //! neither the kind of patch nor whether it forces, so this is the one place that reads the traces.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Located, Write, for_each_keyed_change, owned_as};
 use crate::{
@@ -135,9 +135,10 @@ impl<'a> Write<'a> {
 
     fn takes_from_other_entries(&self) -> bool {
         let own = self.own_apply_entry(&self.old);
+        let now: HashMap<_, _> = self.new.entries().iter().map(|entry| (entry.manager.identity(), entry)).collect();
         let has_kept_all = |before: &Entry<'_>| {
-            let mut same = self.new.entries().iter().filter(|after| after.manager.is(&before.manager));
-            same.any(|after| after.fields == before.fields || before.set().difference(&after.set()).is_empty())
+            let after = now.get(&before.manager.identity());
+            after.is_some_and(|after| after.fields == before.fields || before.set().difference(&after.set()).is_empty())
         };
         let mut others = self.old.entries().iter().filter(|it| own.is_none_or(|own| !own.manager.is(&it.manager)));
         !others.all(has_kept_all)

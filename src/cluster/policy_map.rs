@@ -45,6 +45,6 @@ pub async fn watch(live: &Live, client: Client, namespace: &str, events: Events)
                 message,
             });
         }
-        live.offer_policy(&source, policy);
+        live.offer_policy(&source, policy, config_map.is_some());
     }
 }

@@ -72,13 +72,17 @@ pub async fn sweep(live: &Live, client: Client) {
     loop {
         tokio::time::sleep(GRACE).await;
         let (resources, mut pause) = (changes.borrow_and_update().clone(), PAUSE_IF_UNREADABLE);
+        let mut has_dropped_any = false;
         for resource in resources {
             match find_sealed(live, &lookups, &resource, witnesses.remove(&resource)).await {
                 Ok(Some(witness)) => {
                     witnesses.insert(resource, witness);
                     pause = PAUSE;
                 }
-                Ok(None) => live.sealed_resources.send_modify(|all| _ = all.remove(&resource)),
+                Ok(None) => {
+                    live.sealed_resources.send_modify(|all| _ = all.remove(&resource));
+                    has_dropped_any = true;
+                }
                 Err(cause @ LookupError::Forbidden { .. }) => {
                     if reported.insert(resource.clone()) {
                         warn!("{resource} stay registered for their sealed objects, since it is {cause}");
@@ -89,6 +93,10 @@ pub async fn sweep(live: &Live, client: Client) {
                     pause = PAUSE;
                 }
             }
+        }
+        // While replicas disagree, such a resource is put back at once.
+        if has_dropped_any {
+            tokio::time::sleep(PAUSE).await;
         }
         let _ = tokio::time::timeout(pause, changes.changed()).await;
     }

@@ -4,9 +4,7 @@
 //! the applier's own entry, since it replaces that whole. So a mark in an applier's entry tells an apply from a
 //! patch, which otherwise look the same, and a mark in an entry of our own lasts as long as the ownership does.
 
-use std::borrow::Cow;
-
-use super::{Entry, Manager, Path, Step};
+use super::{Entry, Path, Step};
 use crate::json::Json;
 
 /// The name of every mark starts so.
@@ -15,8 +13,10 @@ pub const PREFIX: &str = "fieldwarden.io/";
 pub const SEAL_MANAGER: &str = "fieldwarden-seal";
 /// In an applier's entry: it has been handed a value back, and has not applied since.
 pub const HANDED_BACK: &str = "fieldwarden.io/handed-back";
-/// In an applier's entry, before a manager's name. Under it is what a `migrate` rule has taken from that manager.
-pub const MIGRATED: &str = "fieldwarden.io/migrated-from:";
+/// In an applier's entry: a `migrate` rule has acted since it last applied. Under it is what the rule has handed it.
+pub const MIGRATED: &str = "fieldwarden.io/migrated";
+/// In an `Update` entry. Under it is what a `migrate` rule has taken from that entry, for the next apply to decide on.
+pub const PARKED: &str = "fieldwarden.io/parked";
 
 /// Whether a step at the top of a field set is a mark.
 pub fn is_mark(step: &Step) -> bool {
@@ -32,9 +32,9 @@ pub fn path(name: &str) -> Path {
     Path::default().field(name)
 }
 
-/// Where an applier's entry notes that `field` was taken from the manager `from`.
-pub fn migrated(from: &str, field: &Path) -> Path {
-    [Step::field(&format!("{MIGRATED}{from}"))].into_iter().chain(field.steps().iter().cloned()).collect()
+/// Where an entry lists `field` under a mark.
+pub fn under(mark: &str, field: &Path) -> Path {
+    [Step::field(mark)].into_iter().chain(field.steps().iter().cloned()).collect()
 }
 
 impl<'a> Entry<'a> {
@@ -48,17 +48,10 @@ impl<'a> Entry<'a> {
         self.manager.is_apply() && self.set().reaches(&path(name))
     }
 
-    /// What has been migrated since this applier last applied, as the entries that it came from.
-    pub fn migrated(&self) -> Vec<Self> {
-        let entry = |(name, set): (String, Json<'a>)| {
-            let manager = Manager {
-                name: Cow::Owned(name.strip_prefix(MIGRATED)?.to_owned()),
-                operation: "Update".into(),
-                ..self.manager.clone()
-            };
-            Some(Self::new(manager, Some(set)))
-        };
-        if self.manager.is_apply() { self.marks().into_iter().filter_map(entry).collect() } else { Vec::new() }
+    /// What is parked in this entry, as if it were still owned.
+    pub fn parked(&self) -> Option<Self> {
+        let set = self.fields?.get(&format!("f:{PARKED}"))?;
+        (!self.manager.is_apply()).then(|| Self::new(self.manager.clone(), Some(set)))
     }
 
     pub fn carries_seals(&self) -> bool {

@@ -4,7 +4,9 @@
 //! maps `manager Operation [subresource]` to the paths that this entry owns, in which a last `_` marks
 //! a map or an item that is owned itself. A reference is
 //! `Kind[.group]/name`, with a `!` in front for the controller; its UID is its name. `held` lists the
-//! entries of a `hold` record, with values in place of digests.
+//! entries of a `hold` record, with values in place of digests. Those that are handed back get their seals, and helm its
+//! mark, unless `sealed` lists others. In a path, `MIGRATED` and `PARKED` are those marks,
+//! and `RECORD` is the key of the record.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,9 +23,11 @@ use crate::{
         Answer, AtZero, Autoscaler, AutoscalerKind, Autoscalers, Caches, Facts, Installation, Metadata, Query, Target,
         Workload,
     },
+    fields::marks,
     kubernetes::{Catalog, Kind, managers::HELD_FIELDS},
     object::{Object, Stored},
     policy::Policy,
+    record::{Record, record_from_short, seal},
 };
 
 const NAMESPACE: &str = "shop";
@@ -51,6 +55,12 @@ struct Row {
     inspect: Option<String>,
     #[serde(default)]
     uninstalled: bool,
+    /// Whether a writer with an `Apply` entry has sent a patch, which leaves its marks.
+    #[serde(default)]
+    patches: bool,
+    /// Whether the API server has been seen to drop a seal.
+    #[serde(default, rename = "dropsSeals")]
+    drops_seals: bool,
     old: Option<Value>,
     new: Option<Value>,
     /// Each is `action code: part of the message`.
@@ -77,11 +87,14 @@ pub fn run(table: &str) {
     let table: Value = serde_saphyr::from_str(table).unwrap();
     let rows = table["cases"].as_array().unwrap();
     assert!(!rows.is_empty());
+    let mut failed = 0;
     for row in rows {
         let mut fields = table["defaults"].as_object().unwrap().clone();
         fields.extend(row.as_object().unwrap().clone());
-        serde_json::from_value::<Row>(fields.into()).unwrap().check();
+        let row = serde_json::from_value::<Row>(fields.into()).unwrap();
+        failed += usize::from(std::panic::catch_unwind(|| row.check()).is_err());
     }
+    assert_eq!(failed, 0, "rows have failed");
 }
 
 impl Row {
@@ -90,7 +103,7 @@ impl Row {
         json_patch::merge(&mut document, &json!({"apiVersion": "fieldwarden.io/v1", "kind": "Policy"}));
         let policy = Policy::parse(&document.to_string()).unwrap();
         let kind = kind_named(&self.kind).unwrap();
-        let sent = object(NAME, self.new.as_ref().or(self.old.as_ref()).unwrap());
+        let sent = self.sent();
         let (findings, patch) = match &self.inspect {
             Some(inspection) => self.inspect(&policy, &kind, &sent, inspection),
             None => self.judge(&policy, &kind, &sent),
@@ -111,6 +124,23 @@ impl Row {
         let expected = self.patched.as_ref().map_or(sent, |patched| object(NAME, patched));
         assert_eq!(values_and_owners(result), values_and_owners(expected), "{name}");
         assert_eq!(patch.is_empty(), self.patched.is_none(), "{name}: {patch:?}");
+    }
+
+    /// The new object as the field manager leaves it: with the stored seals, and after an apply without the applier's mark.
+    fn sent(&self) -> Value {
+        let mut short = self.new.as_ref().or(self.old.as_ref()).unwrap().clone();
+        if let (Some(old), None, None) = (&self.old, short.get("sealed"), &self.inspect) {
+            short["sealed"] = old.get("sealed").or(old.get("held")).cloned().unwrap_or(json!([]));
+        }
+        let by = self.by.as_deref().unwrap_or_default();
+        let applies = self.inspect.is_none() && !self.patches && short["owners"][format!("{by} Update")].is_null();
+        let mut sent = object(NAME, &short);
+        for entry in sent["metadata"].get_mut("managedFields").and_then(Value::as_array_mut).into_iter().flatten() {
+            if applies && entry["manager"] == by {
+                entry["fieldsV1"].as_object_mut().unwrap().remove(&format!("f:{}", marks::HANDED_BACK));
+            }
+        }
+        sent
     }
 
     fn judge(&self, policy: &Policy, kind: &Kind, sent: &Value) -> (Vec<String>, Vec<String>) {
@@ -162,7 +192,7 @@ impl Row {
 
     /// Runs `guards` until the row has answered all of their questions.
     fn settle<T>(&self, kind: &Kind, guards: impl Fn(&Facts<'_>) -> T) -> T {
-        let mut caches = Caches::default();
+        let mut caches = Caches { drops_seals: self.drops_seals.into(), ..Caches::default() };
         if !matches!(self.autoscaler, Some(AutoscalerState::NotYetWatched)) {
             caches.autoscalers = self.autoscalers(kind);
         }
@@ -239,10 +269,13 @@ fn object(name: &str, short: &Value) -> Value {
     let mut members = short.as_object().unwrap().clone();
     let mut take = |key: &str| members.remove(key).unwrap_or_default();
     let references = take("refs").as_array().map(|refs| refs.iter().map(reference).collect::<Vec<_>>());
-    let entries = take("owners").as_object().map(|owners| owners.iter().map(entry).collect::<Vec<_>>());
-    let mut annotations = take("annotations");
-    if let held @ Value::Array(_) = take("held") {
-        annotations[HELD_FIELDS] = crate::record::record_from_short(name, &held).into();
+    let mut entries = take("owners").as_object().map(|owners| owners.iter().map(entry).collect::<Vec<_>>());
+    let (mut annotations, held, sealed) = (take("annotations"), take("held"), take("sealed"));
+    if held.is_array() {
+        annotations[HELD_FIELDS] = record_from_short(name, &held).into();
+    }
+    if let Some(entries) = &mut entries {
+        add_seals(entries, if sealed.is_null() { &held } else { &sealed });
     }
     let metadata = json!({
         "name": name, "namespace": NAMESPACE, "uid": name, "labels": take("labels"), "annotations": annotations,
@@ -253,6 +286,25 @@ fn object(name: &str, short: &Value) -> Value {
     json_patch::merge(&mut object, &json!({"metadata": metadata}));
     json_patch::merge(&mut object, &members.into());
     object
+}
+
+fn add_seals(entries: &mut Vec<Value>, short: &Value) {
+    if short.as_array().is_none_or(Vec::is_empty) {
+        return;
+    }
+    let record = Record::parse(&record_from_short("", short)).unwrap();
+    if record.fields().iter().any(|held| held.handed_back || held.is_a_removal()) {
+        for entry in entries.iter_mut().filter(|entry| entry["manager"] == "helm" && entry["operation"] == "Apply") {
+            entry["fieldsV1"][format!("f:{}", marks::HANDED_BACK)] = json!({});
+        }
+    }
+    let names = record.fields().iter().filter(|held| held.handed_back).flat_map(|held| seal::marks_for(held, true));
+    let fields: serde_json::Map<_, _> = names.map(|name| (format!("f:{name}"), json!({}))).collect();
+    if !fields.is_empty() {
+        entries.push(
+            json!({"manager": marks::SEAL_MANAGER, "operation": "Apply", "apiVersion": "v1", "fieldsV1": fields}),
+        );
+    }
 }
 
 fn reference(short: &Value) -> Value {
@@ -269,7 +321,12 @@ fn entry((who, paths): (&String, &Value)) -> Value {
         let steps =
             path.as_str().unwrap().split(['.', '[']).map(|step| match step.trim_end_matches(']').split_once('=') {
                 Some((key, value)) => format!("k:{}", json!({key: value})),
-                None => format!("f:{step}"),
+                None => format!(
+                    "f:{}",
+                    step.replace("MIGRATED", marks::MIGRATED)
+                        .replace("PARKED", marks::PARKED)
+                        .replace("RECORD", HELD_FIELDS)
+                ),
             });
         *steps.fold(&mut fields, |node, step| &mut node[step.replace("f:_", ".")]) = json!({});
     }

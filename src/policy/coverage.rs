@@ -23,7 +23,7 @@ pub enum Covering<'p> {
 pub struct Coverage<'c> {
     policy: &'c Policy,
     subject: &'c Subject<'c>,
-    /// The one whose fields are asked about, and then any other that a rule's selector may match.
+    /// The one whose fields are asked about, and the other side of its write. A field is protected on either.
     objects: [&'c Object<'c>; 2],
     keys: KeyRules<'c, 'c>,
     /// Each field that a rule selects.
@@ -49,7 +49,10 @@ impl<'c> Coverage<'c> {
 
     fn select(&self) -> BTreeMap<Path, Vec<Covering<'c>>> {
         let (mut fields, [object, _]) = (BTreeMap::<Path, Vec<_>>::new(), self.objects);
-        for (path, _, rule) in self.policy.protection.fields_in(self.subject, object) {
+        let distinct = if std::ptr::eq(self.objects[0], self.objects[1]) { 1 } else { 2 };
+        for (path, _, rule) in
+            self.objects[..distinct].iter().flat_map(|it| self.policy.protection.fields_in(self.subject, it))
+        {
             if rule.is_enforced() {
                 fields.entry(path).or_default().push(Covering::Protect(rule));
             }

@@ -69,10 +69,12 @@ impl MigrateRule {
     pub fn explains(&self, write: &Write<'_>, shift: &Shift<'_, '_>, may_own: impl Fn(&str) -> bool) -> bool {
         let Shift { manager, path, direction } = shift;
         let applier_owns = |object: &Object<'_>| object.owners_of(path).any(|entry| self.is_applier(&entry.manager));
-        let parked = marks::migrated(&manager.name, path);
-        let mut keepers = write.new.owners_of(&parked).filter(|entry| self.is_applier(&entry.manager));
-        let is_parked =
-            self.fields.iter().any(|pattern| pattern.selects(path)) && keepers.any(|it| may_own(&it.manager.name));
+        let is_parked = || {
+            let mut appliers = write.new.entries().iter().filter(|entry| self.is_applier(&entry.manager));
+            write.new.owners_of(&marks::under(marks::PARKED, path)).any(|entry| entry.manager.is(manager))
+                && self.fields.iter().any(|pattern| pattern.selects(path))
+                && appliers.any(|entry| may_own(&entry.manager.name))
+        };
         let legacy_owns = |object: &Object<'_>| object.owners_of(path).any(|entry| self.is_legacy(&entry.manager));
         let is_key = KeyKind::of(path).is_some();
         let goes_by_path = || {
@@ -81,7 +83,7 @@ impl MigrateRule {
         };
         let is_abandoned = || (is_key && self.abandons(path.steps())) || goes_by_path();
         let is_match = match direction {
-            Direction::Loss if is_parked => self.is_legacy(manager),
+            Direction::Loss if is_parked() => self.is_legacy(manager),
             Direction::Loss => {
                 self.is_legacy(manager)
                     && applier_owns(&write.new)

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, clippy::panic, clippy::missing_panics_doc, reason = "a panic is how a property fails")]
 
 #[cfg(test)]
+mod histories;
+#[cfg(test)]
 mod tests;
 
 use std::sync::LazyLock;
@@ -13,7 +15,7 @@ use crate::{
     change::Write,
     facts::{Caches, Facts},
     fields::{Entry, Ledger, Manager, Path, PathPattern, Step},
-    guards::{self, Case, Check, Route, Verdict},
+    guards::{self, Case, Route, Verdict},
     json::{Json, Reader},
     kubernetes::{Catalog, managers::HELD_FIELDS},
     policy::{Policy, decode_text},
@@ -59,25 +61,22 @@ pub fn review(body: &[u8]) {
 
 /// The verdict on `review`, and its object after the patch.
 fn patched(review: &Value) -> Option<(Verdict, Value)> {
-    let first = verdict(review.to_string().as_bytes(), Route::MUTATE)?;
+    patched_under(&POLICY, review)
+}
+
+fn patched_under(policy: &Policy, review: &Value) -> Option<(Verdict, Value)> {
+    let first = verdict_under(policy, review.to_string().as_bytes(), Route::MUTATE)?;
     let mut again = review.clone();
     if let Some(patch) = first.response.patch_text() {
         let operations: json_patch::Patch = serde_json::from_str(&patch).unwrap();
         json_patch::patch(&mut again["request"]["object"], &operations)
             .unwrap_or_else(|error| panic!("{error}: {patch}"));
-        let second = verdict(again.to_string().as_bytes(), Route::MUTATE).unwrap();
+        let second = verdict_under(policy, again.to_string().as_bytes(), Route::MUTATE).unwrap();
         // Mending the entries can show who a writer is that named no manager, and so bring more to judge.
         let manager =
             |review: &Value| Write::parse(review.to_string().as_bytes()).unwrap().manager(None).map(String::from);
         let is_attributed = manager(review).is_some() && manager(review) == manager(&again);
-        if !second.response.patch.is_empty() && is_attributed {
-            // A write that is undone altogether looks like an apply of nothing, which takes the abandoned keys. That is final.
-            let entries = again["request"]["object"]["metadata"]["managedFields"].as_array().unwrap();
-            let is_undone = entries.iter().all(|entry| entry["manager"].as_str() != manager(review).as_deref());
-            let only_migrates = second.outcomes.iter().all(|it| matches!(it.check, Check::Migration(_)));
-            assert!(is_undone && only_migrates, "{patch} and then {second:?}");
-            patched(&again);
-        }
+        assert!(second.response.patch.is_empty() || !is_attributed, "{patch} and then {second:?}");
     }
     Some((first, again["request"]["object"].take()))
 }
@@ -135,7 +134,7 @@ pub fn record(input: &[u8]) {
     });
     let Ok(text) = std::str::from_utf8(input) else { return };
     if let Some(written) = Record::parse(text).ok().and_then(|record| record.to_text()) {
-        assert!(Record::parse(&written).is_ok_and(|again| again.to_text() == Some(written)) || text.len() > 8000);
+        assert!(Record::parse(&written).is_ok_and(|again| again.to_text() == Some(written)));
     }
     let uid = serde_json::from_str::<Value>(text).unwrap_or_default()["uid"].clone();
     let pod = |image: &str, routes: Value| {

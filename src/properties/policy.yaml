@@ -20,3 +20,5 @@ protect:
     onViolation: restore
 migrate:
   - {name: agent, resources: *all, from: [old], to: helm, abandoned: [gone]}
+hold:
+  - {name: tuned, resources: *all, fields: [metadata.labels.free, metadata.labels.gone, "spec.template"], for: [{managers: [keeper]}]}

@@ -187,7 +187,9 @@ proptest! {
             let key = is_taint.then(|| KeyKind::Taint.key_in(field));
             field.steps().iter().filter_map(Step::name).chain(key).collect::<Vec<_>>().join(" ")
         }).collect();
-        for fact in facts_of(&new).symmetric_difference(&facts_of(&result)) {
+        let is_held = verdict.outcomes.iter().any(|outcome| matches!(outcome.check, guards::Check::Hold(_)));
+        let is_our_bookkeeping = |fact: &&String| is_held && fact.contains("fieldwarden.io/");
+        for fact in facts_of(&new).symmetric_difference(&facts_of(&result)).filter(|fact| !is_our_bookkeeping(fact)) {
             // Without the manager that an ownership starts with.
             let field = fact.split_once(' ').unwrap().1.replace("f:", "") + " ";
             prop_assert!(named.iter().any(|name| field.starts_with(&format!("{name} "))), "{fact} is not among {named:?}");

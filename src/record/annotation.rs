@@ -25,6 +25,8 @@ use crate::{
 const VERSION: u32 = 1;
 /// About 55 fields.
 pub const MAX_BYTES: usize = 16 << 10;
+/// The most times as long that a record gets by being read and written.
+const MAX_GROWTH: usize = 16;
 const MAX_STEPS: usize = 64;
 /// The condition that fails closed looks for this text.
 pub const HANDED_BACK_TEXT: &str = r#""handedBack":true"#;
@@ -138,10 +140,14 @@ impl Record {
         }
         let is_in_order = |a: &Held, b: &Held| a.path < b.path && !b.path.is_within(&a.path);
         let is_sound = |it: &Self| it.fields.iter().all(Held::is_sound) && it.fields.is_sorted_by(is_in_order);
-        serde_json::from_str::<Self>(text).ok().filter(|it| it.version == VERSION && is_sound(it)).ok_or_else(|| {
+        let Some(record) = serde_json::from_str::<Self>(text).ok().filter(|it| it.version == VERSION && is_sound(it))
+        else {
             let is_foreign = serde_json::from_str::<Versioned>(text).is_ok_and(|it| it.version != VERSION);
-            if is_foreign { Damage::Version } else { Damage::Malformed }
-        })
+            return Err(if is_foreign { Damage::Version } else { Damage::Malformed });
+        };
+        // Someone else's spelling can be shorter than ours, as `1e15` is, and what we read we must be able to write.
+        let may_grow_too_large = text.len() > MAX_BYTES / MAX_GROWTH;
+        if may_grow_too_large && json_length(&record) > MAX_BYTES { Err(Damage::TooLarge) } else { Ok(record) }
     }
 
     /// Nothing if it is empty.

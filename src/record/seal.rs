@@ -57,15 +57,20 @@ pub fn is_on(object: &Object<'_>) -> bool {
     !read(object).is_empty() || is_in_record()
 }
 
-/// Whether the write is `repair --release`, and `shift` is part of how that gives a sealed field to its setter.
-pub fn is_released(write: &Write<'_>, Shift { manager, path, direction }: &Shift<'_, '_>) -> bool {
+/// Whether the write is `repair --release`, and `shift` is part of how that gives a sealed field to its setter. Anyone can make up a
+/// seal, so that has to be a manager that `may_own` the field.
+pub fn is_released(
+    write: &Write<'_>,
+    Shift { manager, path, direction }: &Shift<'_, '_>,
+    may_own: impl Fn(&str) -> bool,
+) -> bool {
     if !is_release(write) {
         return false;
     }
     let recorded = Record::of(&write.old, annotation::text_in(&write.old).as_deref()).map(|it| it.fields().to_vec());
     read(&write.old).into_iter().chain(recorded.unwrap_or_default()).any(|held| {
         let is_a_party = if *direction == Direction::Gain { manager.name == held.by } else { manager.applies_object() };
-        held.handed_back && is_a_party && path.is_within(&owned_as(&[&write.old], &held.path))
+        held.handed_back && is_a_party && may_own(&held.by) && path.is_within(&owned_as(&[&write.old], &held.path))
     })
 }
 

@@ -51,7 +51,8 @@ fn scan(cel: &str) -> (Vec<usize>, Vec<(usize, usize)>) {
 fn the_conditions_of_a_small_policy_are_those_in_example_cel() {
     const POLICY: &str = "exempt: {namespaces: [scratch-*]}
 protect: [{name: tier, resources: [nodes], labels: [tier], taints: [example.com/*], owners: [{groups: [ops]}]}]
-migrate: [{name: agent, resources: [configmaps], from: [old], to: new}]";
+migrate: [{name: agent, resources: [configmaps], from: [old], to: new, fields: [data]}]
+hold: [{name: image, resources: [deployments.apps], fields: ['spec.template.spec.containers[*].image'], for: [{managers: [bot]}]}]";
     let mut text = format!(
         "// The conditions of this policy, formatted. BUILT_IN stands for the control plane's usernames.\n//\n// {}\n",
         POLICY.replace('\n', "\n// ")

@@ -116,7 +116,7 @@ impl Endpoint {
         let verdict = self.judge(&policy, &write, body, lookup_time).await;
         // Another replica may have read the newest policy, and would deny or patch this write.
         let is_waved_through = verdict.response.denial.is_none() && verdict.response.patch.is_empty();
-        if is_waved_through && self.may_fail_closed && !self.shared.live.is_policy_current.load(Ordering::Acquire) {
+        if is_waved_through && self.may_fail_closed && self.shared.live.is_policy_unreadable.load(Ordering::Acquire) {
             return refuse_without_newest_policy();
         }
         if verdict.response.denial.is_none() {

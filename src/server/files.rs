@@ -52,6 +52,7 @@ pub async fn follow_policy(live: &Live, path: &Path) {
             live.offer_policy(
                 &path.display().to_string(),
                 bytes.and_then(|bytes| Policy::parse(&decode_text(&bytes)?)),
+                content.is_ok(),
             );
             seen = Some(content);
         }

@@ -40,7 +40,7 @@ pub struct Leaf {
 pub fn fields(stored: &Stored<'_>, rules: &Rules, only: Option<&PathPattern>) -> Vec<Leaf> {
     let Stored { subject, object } = stored;
     let mut owners: HashMap<Path, Vec<Owner>> = HashMap::new();
-    let migrated: Vec<_> = object.entries().iter().flat_map(Entry::migrated).collect();
+    let migrated: Vec<_> = object.entries().iter().filter_map(Entry::parked).collect();
     for entry in object.entries() {
         entry.set().for_each_path(|path| owners.entry(path).or_default().push(Owner::of(&entry.manager)));
     }

@@ -30,9 +30,9 @@ pub fn find(Applied { live, result, manager, .. }: &Applied<'_>) -> Vec<Pruned> 
 
 pub fn declared<'a>(object: &Object<'a>, manager: &str) -> FieldSet<'a> {
     let entry = object.entries().iter().find(|entry| entry.manager.applies_object() && entry.manager.name == manager);
-    // The webhook prunes what a `migrate` rule has taken for the applier.
-    let migrated = entry.map(Entry::migrated).unwrap_or_default();
-    migrated.iter().fold(entry.map(Entry::set).unwrap_or_default(), |all, taken| all.union(&taken.set()))
+    // The webhook prunes what a `migrate` rule has parked.
+    let parked = object.entries().iter().filter_map(Entry::parked);
+    parked.fold(entry.map(Entry::set).unwrap_or_default(), |all, taken| all.union(&taken.set()))
 }
 
 pub fn changes_a_value(Applied { live, result, .. }: &Applied<'_>) -> bool {

@@ -90,11 +90,11 @@ pub async fn maintain(live: &Live, client: Client, events: Events) {
             }
             continue;
         }
-        sealed.follow(live, shells[0].stored.as_ref());
+        // A replica whose policy is behind takes a sibling's new rule for a deleted one, and so must drop nothing.
+        sealed.follow(live, shells[0].stored.as_ref(), shells[0].differs_since.is_none());
         let now_sealed = sealed_changes.borrow_and_update().clone();
         if is_outdated || now_sealed != sealed_resources {
-            // A replica whose policy is behind takes a sibling's new rule for a deleted one, and must not act on that.
-            shells[0].owes_write |= shells[0].differs_since.is_none() && !sealed_resources.is_subset(&now_sealed);
+            shells[0].owes_write |= sealed.has_dropped_any(&sealed_resources, &now_sealed);
             sealed_resources = now_sealed;
             wanted = Wanted::now(live, &sealed_resources);
         }

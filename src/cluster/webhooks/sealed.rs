@@ -17,8 +17,9 @@ pub struct Sealed {
 }
 
 impl Sealed {
-    /// Brings [`Live::sealed_resources`] up to date with the stored configuration and the policy.
-    pub fn follow(&mut self, live: &Live, stored: Option<&DynamicObject>) {
+    /// Brings [`Live::sealed_resources`] up to date with the stored configuration and the policy. Unless this replica
+    /// `may_drop` a resource at once, it puts it back: by the time of a later write, that could have seals.
+    pub fn follow(&mut self, live: &Live, stored: Option<&DynamicObject>, may_drop: bool) {
         let (Some(stored), Some(policy)) = (stored, live.policy.load_full()) else { return };
         let entries = [hold::HANDED_BACK, hold::REWRITTEN].map(|hook| named(hooks_in(stored), hook.entry));
         let rules = entries.into_iter().flatten().filter_map(|entry| entry["rules"].as_array());
@@ -27,10 +28,16 @@ impl Sealed {
             !policy.holds.iter().any(|rule| rule.is_enforced() && rule.resources.contains(resource))
         });
         live.sealed_resources.send_if_modified(|sealed| {
-            let is_kept = |resource: &&Resource| sealed.contains(resource) || !self.seen.contains(resource);
+            let is_kept =
+                |resource: &&Resource| sealed.contains(resource) || !self.seen.contains(resource) || !may_drop;
             let next: BTreeSet<Resource> = seen.iter().filter(is_kept).cloned().collect();
             std::mem::replace(sealed, next) != *sealed
         });
         self.seen = seen;
+    }
+
+    /// Whether a resource that is still registered has been found to have no seal.
+    pub fn has_dropped_any(&self, before: &BTreeSet<Resource>, now: &BTreeSet<Resource>) -> bool {
+        before.difference(now).any(|resource| self.seen.contains(resource))
     }
 }

@@ -96,8 +96,8 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
     }
     let is_left_as_it_is = actions.contains(&Action::KeepValue) && !actions.contains(&Action::GiveToSetter);
     if is_left_as_it_is && let Some(applier) = applier_with_the_list(judgement, &held.path, undo) {
-        if tools::forces(applier) && !state.has_a_seal() {
-            // It needs no ownership, and with it, its next write would look as if it declared the held value.
+        if (tools::forces(applier) || !judgement.case.facts.can_seal()) && !state.has_a_seal() {
+            // One that forces needs no ownership, and with it, its next write would look as if it declared the held value.
             edits.extend(hand_back::give_to_setter(&[&write.old, &write.new], &held, &held.path));
         } else {
             (state, _) = machine::step(state, Event::HandedBack);

@@ -10,8 +10,6 @@ use super::{
 use crate::{
     change::{Located, Method, Write},
     fields::Path,
-    kubernetes::server_set::Moment,
-    policy::{Coverage, Covering},
     record::{Held, Record, seal},
 };
 
@@ -44,7 +42,9 @@ fn leaves_it_handed_back(judgement: &Judgement<'_>, held: &Held) -> bool {
     let write @ Write { subject, old, new, .. } = judgement.case.write;
     let at = Located::find(new, &held.path);
     let standing = memory::standing(held, &[], (subject, new), at.as_ref());
-    if standing == Standing::Outdated || memory::is_with_setter(new, held) {
+    let is_nothing =
+        at.as_ref().is_none_or(|at| at.value.is_none()) && memory::owners(new, &held.path).next().is_none();
+    if standing == Standing::Outdated || is_nothing || memory::is_with_setter(new, held) {
         return false;
     }
     // A backup tool creates the object, and gives it its owners in a later write. A deployer's copy is its manifest.
@@ -66,7 +66,10 @@ fn arrive(judgement: &mut Judgement<'_>, mut held: Held) {
         held.rule = Some(rule.name.clone());
     }
     let path = held.path.clone();
-    let may_stay = rule.is_some() || write.is_create();
+    // A new object has no applier to take the field from yet, so it is held once in any case.
+    let could_be_genuine =
+        || !memory::covering(&Held { rule: None, ..held.clone() }, &judgement.rules, &Vec::from_iter(&at)).is_empty();
+    let may_stay = judgement.case.facts.can_seal() && (rule.is_some() || (write.is_create() && could_be_genuine()));
     let (state, actions) = if may_stay && judgement.record.insert(held.clone(), judgement.room()) {
         machine::step(State::Held, Event::HandedBack)
     } else {
@@ -75,7 +78,7 @@ fn arrive(judgement: &mut Judgement<'_>, mut held: Held) {
     judgement.settled.insert(path.clone());
     if state.has_a_seal() {
         judgement.notes.add(rule, Act::Arrive, &path, Vec::new());
-    } else if actions.contains(&Action::GiveToSetter) && may_own(judgement, &held.by, &path) {
+    } else if actions.contains(&Action::GiveToSetter) && !write.is_create() && may_own(judgement, &held.by, &path) {
         let edits = hand_back::give_to_setter(&[&write.new], &held, &path);
         judgement.notes.add(None, Act::Return { setter: held.by }, &path, edits);
     }
@@ -83,9 +86,7 @@ fn arrive(judgement: &mut Judgement<'_>, mut held: Held) {
 
 /// A made-up seal must not be a way to own a protected field.
 fn may_own(judgement: &Judgement<'_>, manager: &str, path: &Path) -> bool {
-    let Write { subject, old, new, .. } = judgement.case.write;
-    let refuses = |rule: Covering<'_>| matches!(rule, Covering::Protect(rule) if rule.guards_ownership() && !rule.lists_manager(manager));
-    !Coverage::new(judgement.case.policy, subject, [new, old], Moment::STORED).on(path).into_iter().any(refuses)
+    judgement.protecting(path).into_iter().all(|rule| !rule.guards_ownership() || rule.lists_manager(manager))
 }
 
 /// The API server calls us again after another webhook has changed the object. A value that we put back the first

@@ -63,15 +63,27 @@ cases:
     by: updater
     old: *deployed
     new: *taken
-    findings: ["patched hold/recorded: is no setter under rule"]
-    patched: &borrowed {data: {a: v2}, held: &unproven [{path: [data, a], value: v2, displaced: v1, unproven: true}], owners: *updaters}
-  - name: also at the next deploy
+  - {name: "nor at the next deploy, since anyone can write managedFields", policy: *proven, by: argocd-controller, old: *taken, new: &reset {data: {a: v1}, owners: *argos}}
+  - name: an entry that the first release made for such a writer holds nothing
     policy: *proven
     by: argocd-controller
-    old: *borrowed
+    old: {data: {a: v2}, held: &unproven [{path: [data, a], value: v2, displaced: v1, unproven: true, rule: null, user: null}], owners: *updaters}
     new: {data: {a: v1}, held: *unproven, owners: *argos}
     findings: ["patched hold/ended: .data.a"]
-    patched: {data: {a: v1}, owners: *argos}
+    patched: *reset
+  - name: nothing is handed back on an API server that drops seals
+    dropsSeals: true
+    by: updater
+    old: *deployed
+    new: *taken
+    findings: ["patched hold/recorded: It is held through deploys."]
+    patched: *forced
+  - name: a second item of one name is not held, and keeps its 409
+    policy: {hold: [{<<: *rule, fields: [env]}]}
+    by: updater
+    old: {env: [{name: A, value: v1}], owners: {helm Apply: ["env[name=A]._", "env[name=A].value"]}}
+    new: {env: [{name: A, value: v1}, {name: A, value: v2}], owners: {updater Update: ["env[name=A]"]}}
+    findings: ["warned hold/unclear: several items have one key"]
   - name: a deploy under a setter's identity is still a deploy
     policy: {hold: [{<<: *rule, for: [{users: [mallory]}]}]}
     findings: ["patched hold/held: .data.a"]
@@ -119,31 +131,47 @@ cases:
   - name: an update under the applier's name shows no such thing
     new: {data: {a: v2}, labels: {x: y}, held: *record, owners: {helm Apply: [data.a], helm Update: [metadata.labels.x]}}
   - name: a manifest that stops declaring the field leaves the live value, and lets go of it
-    new: {data: {}, held: *record}
+    new: {data: {}, held: *record, owners: {}}
     findings: ["patched hold/held: .data.a"]
-    patched: {data: {a: v2}, held: [{path: [data, a], value: v2, displaced: null}]}
+    patched: {data: {a: v2}, held: [{path: [data, a], value: v2, displaced: null, handedBack: true}], owners: {helm Apply: []}}
   - name: a field from before the rule is held, and that deploy's value recorded
     by: argocd-controller
     old: *taken
     new: {data: {a: v1}, owners: *argos}
     findings: ["patched hold/held: holds for updater"]
-    patched: *forced
+    patched: {data: {a: v2}, held: [{path: [data, a], value: v2, displaced: v1, user: null}], owners: *updaters}
   - name: but not if the deployer shares it
     by: argocd-controller
     old: {data: {a: v2}, owners: {argocd-controller Apply: [data.a], updater Update: [data.a]}}
     new: {data: {a: v1}, owners: *argos}
   - name: an entry whose value was replaced unseen is dropped
-    old: {data: {a: v3}, held: *record, owners: *helms}
+    old: {data: {a: v3}, held: *record, sealed: [], owners: *helms}
     findings: ["patched hold/ended: .data.a"]
     patched: *deployed
   - name: an entry of another version stays while its field is elsewhere
-    old: &elsewhere {data: {b: v2}, held: [{path: [data, a], apiVersion: v2, value: v2, displaced: v1, handedBack: true}]}
+    old: &elsewhere {data: {b: v2}, held: [{path: [data, a], apiVersion: v2, value: v2, displaced: v1, handedBack: true}], owners: *helms}
     new: *elsewhere
-  - name: and is held if values look different here
+    patches: true
+  - name: and goes back to its setter if values look different here
     old: {data: {a: two}, held: &foreign [{path: [data, a], apiVersion: v2, value: 2, displaced: 1, handedBack: true}], owners: *helms}
     new: {data: {a: one}, held: *foreign, owners: *helms}
-    findings: ["patched hold/held: .data.a"]
-    patched: {data: {a: two}, held: [{path: [data, a], value: two, displaced: one, handedBack: true}], owners: *helms}
+    findings: ["patched hold/unclear: updater owns it again"]
+    patched: &given_back {data: {a: two}, held: [{path: [data, a], value: two, displaced: one}], owners: *updaters}
+  - name: as it does if a later webhook has rewritten the value unseen
+    old: {data: {a: two}, held: *record, owners: *helms}
+    new: {data: {a: one}, held: *record, owners: *helms}
+    findings: ["patched hold/unclear: cannot tell whether the manifest has changed"]
+    patched: *given_back
+  - {name: a webhook that rewrites it during someone else's write ends nothing, by: kubectl-label, new: {data: {a: two}, held: *record, owners: *helms}}
+  - {name: an empty patch under the applier's name is no manifest, patches: true, new: *held}
+  - name: nor is a fold of its own Update entry
+    patches: true
+    old: {data: {a: v2, b: x}, held: *record, owners: {helm Apply: [data.a], helm Update: [data.b]}}
+    new: {data: {a: v2, b: x}, held: *record, owners: {helm Apply: [data.a, data.b]}}
+  - name: nor a fold of the setter's entry
+    by: argocd-controller
+    old: *forced
+    new: {data: {a: v2}, held: *plain, owners: *argos}
   - name: an operator's update that only removes cannot be attributed, and is taken for its deploy
     policy: {hold: [{<<: *rule, against: [operator]}]}
     by: null
@@ -152,7 +180,7 @@ cases:
     findings: ["patched hold/held: .data.a"]
     patched: *added
 
-  - {name: another tool's copy of the live value ends nothing, by: kubectl, new: {<<: *held, owners: {helm Apply: [data.a], kubectl Apply: [data.a]}}}
+  - {name: another tool's copy of the live value ends nothing, by: argocd-controller, new: {<<: *held, owners: {helm Apply: [data.a], argocd-controller Apply: [data.a]}}}
   - name: an applier that updates for once keeps the field
     new: {data: {a: v1}, held: *record, owners: {helm Update: [data.a]}}
     findings: ["patched hold/held: .data.a"]
@@ -171,13 +199,18 @@ cases:
     new: {data: {a: v2, b: x}, owners: &two {helm Apply: [data.b], updater Update: [data.a]}}
     findings: ["patched hold/recorded: held through"]
     patched: {data: {a: v2, b: x}, held: [{path: [data, a], value: v2}], owners: *two}
-  - name: nor is one that a migration gives to the applier
-    policy: {hold: [*rule], migrate: [{name: m, resources: [configmaps], from: [kubectl-set], to: helm, fields: ["*"]}]}
+  - name: nor is one that a migration has given to the applier
+    by: updater
+    old: {data: {a: v5}, owners: {helm Apply: [data.a, MIGRATED.data.a]}}
+    new: {data: {a: v2}, owners: {helm Apply: [MIGRATED.data.a], updater Update: [data.a]}}
+    findings: ["patched hold/recorded: handed back"]
+    patched: {data: {a: v2}, held: [{path: [data, a], value: v2, handedBack: true}], owners: {helm Apply: [data.a, MIGRATED.data.a]}}
+  - name: a migration in warn leaves no record
+    policy: {hold: [*rule], migrate: [{name: m, mode: warn, resources: [configmaps], from: [kubectl-set], to: helm, fields: ["*"]}]}
     by: kubectl-set
     old: *deployed
     new: {data: {a: v5}, owners: {kubectl-set Update: [data.a]}}
-    findings: ["patched migration/legacyEntry: .data.a", "patched hold/recorded: is no setter"]
-    patched: {data: {a: v5}, held: [{path: [data, a], by: kubectl-set, value: v5, displaced: v1, unproven: true}], owners: *helms}
+    findings: ["warned migration/legacyEntry: .data.a"]
   - name: a person's edit is stored
     by: kubectl-edit
     new: {data: {a: v1}, held: *record, owners: &edited {kubectl-edit Update: [data.a]}}
@@ -187,18 +220,64 @@ cases:
     by: null
     new: {data: {a: v1}, owners: {kubectl Update: [data.a]}}
     findings: ["patched hold/ended: kubectl"]
+    patched: {data: {a: v1}, owners: {kubectl Update: [data.a]}}
   - {name: an edit of another field is not judged, by: kubectl-label, new: {<<: *held, labels: {x: y}}}
-  - {name: nor another namespace, policy: {hold: [{<<: *rule, namespaces: [other]}]}}
+  - {name: nor another namespace, policy: {hold: [{<<: *rule, namespaces: [other]}]}, by: argocd-controller, old: *forced, new: {<<: *reset, held: *plain}}
   - {name: nor an object that is not selected, policy: {hold: [{<<: *rule, selector: {matchLabels: {x: y}}}]}, old: *forced, new: *forced}
   - {name: nor the validating side, route: /validate}
-  - {name: warn changes nothing, policy: &warn {hold: [{<<: *rule, mode: warn}]}, findings: ["warned hold/held: not enforced"]}
+  - {name: warn changes nothing, policy: &warn {hold: [{<<: *rule, mode: warn}]}, by: argocd-controller, old: *taken, new: *reset, findings: ["warned hold/held: not enforced"]}
   - {name: and records nothing, policy: *warn, by: updater, old: *deployed, new: *taken, findings: ["warned hold/recorded: not enforced"]}
 
+  # Which rule counts
+  - name: a field is held under the rule that recorded it
+    policy: &two_rules {hold: [&oncall {<<: *rule, name: oncall, for: [{groups: [oncall]}]}, *rule]}
+    findings: ["patched hold/held: rule \"keep\" holds for updater"]
+    patched: *held
+  - &orphaned
+    name: and no other takes that one's place, so it is held once more and goes back to its setter
+    policy: {hold: [*oncall]}
+    findings: ["patched hold/held: no enforced rule holds that any more"]
+    patched: *taken
+  - {<<: *orphaned, name: as it does with no rule at all, policy: {}}
+  - {<<: *orphaned, name: or under a lower mode, policy: *warn}
+  - {<<: *orphaned, name: or outside the selector, policy: {hold: [{<<: *rule, selector: {matchLabels: {x: y}}}]}}
+  - {<<: *orphaned, name: or if the rule is no longer against that applier, policy: {hold: [{<<: *rule, against: [other]}]}}
+  - {<<: *orphaned, name: or if the user is no longer the setter, policy: *proven}
+  - name: a renamed rule goes on holding for a setter that it knows by name
+    policy: {hold: [{<<: *rule, name: renamed}]}
+    findings: ["patched hold/held: rule \"renamed\""]
+    patched: *held
+
+  # Seals
+  - name: a record from before the seals gets its seal at any write
+    by: kubectl-label
+    old: &legacy {data: {a: v2}, held: [{path: [data, a], value: v2, displaced: v1, handedBack: true, rule: null, user: null}], sealed: [], owners: *helms}
+    new: *legacy
+    findings: ["patched hold/recorded: brought up to date"]
+    patched: &rebuilt {data: {a: v2}, held: [{path: [data, a], value: v2, displaced: v1, handedBack: true, user: null}], owners: *helms}
+  - name: a sealed field is held without its record, which is rebuilt
+    old: &only_sealed {data: {a: v2}, sealed: *record, owners: *helms}
+    new: {data: {a: v1}, owners: *helms}
+    findings: ["patched hold/held: holds for updater"]
+    patched: *rebuilt
+  - {<<: *orphaned, name: but a seal proves no identity, policy: {hold: [{<<: *rule, for: [{users: [mallory]}]}]}, old: *only_sealed, new: {data: {a: v1}, owners: *helms}}
+  - {name: an operator that drops the annotations ends nothing, by: operator, new: {data: {a: v2}, owners: *helms}, findings: ["patched hold/recordKept: operator"], patched: *held}
+  - {name: nor does one that drops the seal, by: operator, new: {<<: *held, sealed: []}, findings: ["patched hold/recordKept: operator"], patched: *held}
+  - &restored
+    name: a seal that is restored with the owners counts
+    by: velero
+    old: {data: {a: v2}, owners: {velero Update: [data.a]}}
+    new: *only_sealed
+    findings: ["patched hold/recorded: It is sealed"]
+    patched: *rebuilt
+  - {<<: *restored, name: but not where an identity is needed, policy: *proven, findings: ["patched hold/ended: updater owns it again"], patched: *taken}
+  - {<<: *restored, name: nor for a field whose owners stay as they are, old: {data: {a: v2}, owners: *helms}, findings: ["patched hold/recordKept: velero"], patched: {data: {a: v2}, owners: *helms}}
+
   # The record
-  - {name: one that is created is dropped, old: null, new: *held, findings: ["patched hold/recordKept: only fieldwarden writes"], patched: {data: {a: v2}, owners: *helms}}
+  - {name: one that is created is dropped, old: null, new: {<<: *held, sealed: []}, findings: ["patched hold/recordKept: only fieldwarden writes"], patched: {data: {a: v2}, owners: *helms}}
   - name: one that a client edits is put back, and has no owner
     by: kubectl-annotate
-    new: {data: {a: v2}, held: *plain, owners: *helms}
+    new: {data: {a: v2}, held: [{path: [data, a], value: v2, handedBack: true}], owners: {helm Apply: [data.a], kubectl-annotate Update: [metadata.annotations.RECORD]}}
     findings: ["patched hold/recordKept: It stays as it was"]
     patched: *held
   - {name: also through the status, kind: Service, policy: {hold: [{<<: *rule, resources: [services]}]}, via: status, by: other, new: {data: {a: v2}, owners: *helms}, findings: ["patched hold/recordKept: other"], patched: *held}
@@ -206,6 +285,11 @@ cases:
     by: kubectl-annotate
     old: *forced
     new: *taken
+    findings: ["patched hold/ended: kubectl-annotate"]
+    patched: {data: {a: v2}}
+  - name: and the applier's, whose manifest has another value
+    by: kubectl-annotate
+    new: {data: {a: v2}, owners: *helms}
     findings: ["patched hold/ended: kubectl-annotate"]
     patched: {data: {a: v2}}
   - name: a replace that drops it does not
@@ -216,7 +300,7 @@ cases:
   - name: the name of repair adds only what repair would
     by: fieldwarden-repair
     old: *deployed
-    new: {data: {a: v1}, held: [{path: [data, a], value: v1, handedBack: true}], owners: *helms}
+    new: {data: {a: v1}, held: [{path: [data, a], value: v1, handedBack: true}], owners: {helm Apply: [data.a], fieldwarden-repair Update: [metadata.annotations.RECORD]}}
     findings: ["patched hold/recordKept: fieldwarden-repair"]
     patched: *deployed
   - name: a damaged one is reported and blocks nothing
@@ -229,6 +313,27 @@ cases:
     old: &beside {data: {a: v2, b: x}, owners: {helm Apply: [data.b], updater Update: [data.a]}}
     new: *beside
 
+  - {name: a seal on a field that is not there is dropped, by: mallory, old: null, new: {data: {b: x}, sealed: [{path: [data, a], value: null, handedBack: true}], owners: {mallory Update: [data.b]}}, findings: ["patched hold/recordKept: mallory"], patched: {data: {b: x}, owners: {mallory Update: [data.b]}}}
+  - name: someone who adds to a sealed map leaves the rest with its setter
+    by: operator
+    old: {data: {a: {x: "2"}}, held: &map [{path: [data, a], value: {x: "2"}, displaced: {x: "1"}, handedBack: true}], owners: {helm Apply: [data.a.x]}}
+    new: {data: {a: {x: "2", z: "1"}}, held: *map, owners: {helm Apply: [data.a.x], operator Update: [data.a.z]}}
+    findings: ["patched hold/ended: operator"]
+    patched: {data: {a: {x: "2", z: "1"}}, owners: {updater Update: [data.a.x], operator Update: [data.a.z]}}
+  - name: a map that comes back with several values keeps its 409
+    by: updater
+    old: {data: {b: x}, held: &removed [{path: [data, a], value: null, displaced: {x: "1", z: "1"}}], owners: {helm Apply: [data.b]}}
+    new: {data: &both {a: {x: "2", z: "2"}, b: x}, held: *removed, owners: {helm Apply: [data.b], updater Update: [data.a.x, data.a.z]}}
+    findings: ["patched hold/recorded: It is held through deploys."]
+    patched: {data: *both, held: [{path: [data, a], value: {x: "2", z: "2"}, displaced: {x: "1", z: "1"}}], owners: {helm Apply: [data.b], updater Update: [data.a.x, data.a.z]}}
+  - name: a made-up seal is no way to own a protected field
+    policy: {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
+    route: /mutate/keys
+    by: fieldwarden-repair
+    new: {<<: *taken, sealed: []}
+    findings: ["patched protectedKeys/ownershipForged: updater"]
+    patched: {data: {a: v2}, owners: *helms}
+
   # Stored objects
   - {name: a held field is in order, inspect: audit, new: null}
   - name: a field from before the rule is a conflict, which repair hands back
@@ -236,13 +341,16 @@ cases:
     old: *beside
     new: null
     findings: ["repairable hold/conflict: an apply by helm that declares another value gets a 409"]
-    patched: {data: {a: v2, b: x}, held: [{path: [data, a], value: v2, handedBack: true}], owners: {helm Apply: [data.a, data.b]}}
+    patched: {data: {a: v2, b: x}, held: [{path: [data, a], value: v2, handedBack: true, user: null}], owners: {helm Apply: [data.a, data.b]}}
   - {name: but not with nothing installed, inspect: audit, uninstalled: true, old: *beside, new: null, findings: ["reported hold/conflict: fieldwarden is not installed"]}
   - {name: a lower mode exposes it, inspect: audit, policy: *warn, new: null, findings: ["reported hold/exposed: the mode of rule \"keep\" is not enforce"]}
   - {name: so does a deleted rule, inspect: audit, policy: {}, new: null, findings: ["reported hold/exposed: no hold rule"]}
   - {name: and an applier that no longer fails closed, inspect: audit, policy: {hold: [*rule], replicas: {handBackTo: []}}, new: null, findings: ["reported hold/exposed: not in handBackTo"]}
   - {name: what was not handed back is not exposed, inspect: audit, policy: {}, old: *forced, new: null}
-  - {name: nor what a deploy has reset already, inspect: audit, policy: {}, old: *repeat, new: null}
+  - {name: nor what a deploy has reset already, inspect: audit, policy: {}, old: &overwritten {<<: *repeat, sealed: []}, new: null}
   - {name: damage is audited, inspect: audit, old: *damaged, new: null, findings: ["reported hold/damagedRecord: so it is ignored"]}
   - {name: release needs no rule, inspect: release, policy: {}, new: null, findings: ["repairable hold/released: .data.a"], patched: *taken}
-  - {name: and gives away nothing that was reset, inspect: release, old: *repeat, new: null, findings: ["repairable hold/released: has the annotation"], patched: *deployed}
+  - {name: and gives away nothing that was reset, inspect: release, old: *overwritten, new: null, findings: ["repairable hold/released: has the annotation"], patched: *deployed}
+  - {name: a seal alone is released too, inspect: release, old: *only_sealed, new: null, findings: ["repairable hold/released: .data.a"], patched: *taken}
+  - {name: and is audited, inspect: audit, policy: {}, old: *only_sealed, new: null, findings: ["reported hold/exposed: no hold rule"]}
+  - {name: a setter that needs an identity gets no conflict from managedFields alone, inspect: audit, policy: *proven, old: *beside, new: null}

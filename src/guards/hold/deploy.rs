@@ -9,8 +9,7 @@ use super::{
 use crate::{
     change::{Change, Declared, Located, Manifest, Method, Write, broken_by},
     fields::{Path, marks},
-    kubernetes::server_set::Moment,
-    policy::{Coverage, Covering, OnViolation},
+    policy::{OnViolation, ProtectRule},
     record::{self, Held, digest},
 };
 
@@ -71,8 +70,8 @@ pub(super) fn has_caught_up(
         return false;
     }
     // An earlier call for this write has seen that, and has removed the record and the setter's claim.
-    let has_lost_it = memory::is_with_setter(&write.old, held)
-        && memory::owners(&write.new, &held.path).all(|it| it.manager.name != held.by);
+    let has_a_claim = |object| memory::owners(object, &held.path).any(|it| it.manager.name == held.by);
+    let has_lost_it = has_a_claim(&write.old) && !has_a_claim(&write.new);
     if has_lost_it && record::text_in(&write.new).is_none() && !state.has_a_seal() {
         return true;
     }
@@ -81,7 +80,12 @@ pub(super) fn has_caught_up(
         (Declared::No, None) => shows_whole_manifest(write),
         _ => false,
     };
-    agrees && !is_an_export(manifest) && !is_overruled(judgement, &held.path)
+    // Such a rule puts the live value in place of whatever this writer sends, or drops its claim.
+    let overrules = |rule: &ProtectRule| {
+        (rule.on_violation == OnViolation::Restore || rule.guards_ownership())
+            && !rule.permits(judgement.writer.name, &write.user)
+    };
+    agrees && !is_an_export(manifest) && !judgement.protecting(&held.path).into_iter().any(overrules)
 }
 
 /// Any applier leaves out a field that another one declares. So only one that we have marked shows that the field is dropped.
@@ -97,13 +101,6 @@ fn shows_whole_manifest(write: &Write<'_>) -> bool {
 /// What was read from the cluster has the record, and is no manifest.
 pub(super) fn is_an_export(manifest: &Manifest<'_>) -> bool {
     matches!(manifest.declares(&record::path()), Declared::Value(_))
-}
-
-/// Whether a `protect` rule wins on this field, and puts the live value in place of whatever this writer sends.
-fn is_overruled(judgement: &Judgement<'_>, path: &Path) -> bool {
-    let Write { subject, old, new, user, .. } = judgement.case.write;
-    let restores = |rule: Covering<'_>| matches!(rule, Covering::Protect(rule) if rule.on_violation == OnViolation::Restore && !rule.permits(judgement.writer.name, user));
-    Coverage::new(judgement.case.policy, subject, [old, new], Moment::STORED).on(path).into_iter().any(restores)
 }
 
 /// Finds the values that cannot be kept beside the rest of the deploy. A default that is in the way is left out.

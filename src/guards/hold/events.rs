@@ -106,14 +106,21 @@ fn of_field<'c>(
     }
     field.held.path = path;
     field.event = match &field.change {
+        Some(change) if judgement.is_undone_by_another_guard(change) => None,
         Some(change) if is_deploy && deploy::repeats(&field.held, change) => Some(Event::Repeated),
         Some(change) if is_only_rewritten(judgement, &field, change) => None,
         Some(change) if is_deploy => Some(deploy::of_change(judgement, &field, change, standing, manifest)),
-        Some(_) => Some(Event::Replaced),
+        Some(_) => Some(by_someone_else(write, &field)),
         None if is_deploy && deploy::has_caught_up(judgement, &field, &before, manifest) => Some(Event::CaughtUp),
         None => is_reclaimed(write, &field).then_some(Event::Reclaimed),
     };
     field
+}
+
+/// Whoever changes only a part of a sealed value leaves the rest with the applier, where nothing would protect it.
+fn by_someone_else(write: &Write<'_>, field: &Field<'_>) -> Event {
+    let is_exposed = field.state.has_a_seal() && hand_back::is_with_an_applier(&write.new, &field.held);
+    if is_exposed && !memory::is_migrated(&write.new, &field.held.path) { Event::Released } else { Event::Replaced }
 }
 
 /// Whether the field was handed back to this writer, which without us would get a 409 or leave the value alone.
@@ -172,10 +179,7 @@ fn in_unclear_list<'c>(write: &'c Write<'c>, field: Field<'c>, list: usize, is_d
     let Some(change) = Located::change_between(&list, [&write.old, &write.new]) else { return field };
     match (field.state.has_a_seal(), is_deploy) {
         (true, true) => Field { event: Some(Event::Unclear), others: vec![change], ..field },
-        (true, false) if hand_back::is_with_an_applier(&write.new, &field.held) => {
-            Field { event: Some(Event::Released), ..field }
-        }
-        _ => Field { event: Some(Event::Replaced), ..field },
+        _ => Field { event: Some(by_someone_else(write, &field)), ..field },
     }
 }
 

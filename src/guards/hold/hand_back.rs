@@ -57,7 +57,10 @@ pub(super) fn of_change(
     let mut edits: Vec<Edit> = appliers.iter().flat_map(|applier| grants(applier, applier)).collect();
     // The applier lost the field when the setter removed it, and its manifest may still declare it.
     let is_declared = held.path == field && held.displaced.is_some() && !held.is_undeclared();
-    if let ([applier], None, true) = (appliers.as_slice(), change.old, is_declared) {
+    if let ([applier], None) = (appliers.as_slice(), change.old)
+        && is_declared
+        && is_one_value(&write.new, &field)
+    {
         edits.extend(write.new.entries().iter().flat_map(|owner| grants(owner, applier)));
     }
     if edits.is_empty() {
@@ -66,6 +69,12 @@ pub(super) fn of_change(
     let own = write.new.entries().iter().filter(|entry| entry.manager.name == held.by);
     edits.extend(own.map(|entry| Edit::revoke(&entry.manager, &field)));
     Some((field, edits))
+}
+
+/// A map or an item is held under one digest. With several values in it, a manifest that changed one would reset them all.
+pub(super) fn is_one_value(object: &Object<'_>, field: &Path) -> bool {
+    let all = object.entries().iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set().within(field)));
+    all.leaves().iter().filter(|leaf| !is_item_itself(leaf)).count() <= 1
 }
 
 /// The fields that take part where the `held` changes cannot be stored with what an applier declares, as when the

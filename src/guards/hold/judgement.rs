@@ -8,8 +8,8 @@ use crate::{
     fields::{Path, PathPattern},
     guards::Case,
     json::Json,
-    kubernetes::server_set,
-    policy::HoldRule,
+    kubernetes::server_set::{self, Moment},
+    policy::{Coverage, Covering, HoldRule, OnViolation, ProtectRule},
     record::{self, Held, Record, digest},
 };
 
@@ -32,6 +32,7 @@ pub(super) struct Judgement<'c> {
     pub notes: Notes<'c>,
     /// How long the record may get. Finding that out can mean reading 256 KiB of annotations.
     pub room: OnceCell<usize>,
+    pub coverage: OnceCell<Coverage<'c>>,
 }
 
 /// A change at or under a rule's path.
@@ -44,7 +45,33 @@ pub(super) struct Selected<'c> {
 impl<'c> Judgement<'c> {
     /// The changes under the rules that are wanted, and whether that is all of them.
     pub fn changes(&self, is_wanted: impl Fn(&HoldRule) -> bool) -> (Vec<Selected<'c>>, bool) {
-        changes(self.case.write, self.rules.iter().copied().filter(|rule| is_wanted(rule)))
+        let (mut found, is_complete) =
+            changes(self.case.write, self.rules.iter().copied().filter(|rule| is_wanted(rule)));
+        found.retain(|it| !self.is_undone_by_another_guard(&it.change));
+        (found, is_complete)
+    }
+
+    /// The enforced `protect` rules on a field, which win over any `hold` rule.
+    pub fn protecting(&self, path: &Path) -> Vec<&'c ProtectRule> {
+        let Case { policy, write, .. } = self.case;
+        if policy.protection.rules.is_empty() {
+            return Vec::new();
+        }
+        let coverage = self
+            .coverage
+            .get_or_init(|| Coverage::new(policy, &write.subject, [&write.old, &write.new], Moment::STORED));
+        let protecting = |rule| if let Covering::Protect(rule) = rule { Some(rule) } else { None };
+        coverage.on(path).into_iter().filter_map(protecting).collect()
+    }
+
+    /// Whether a `protect` rule restores it. Our own entries come after that rule's, and so only the route for all guards sees this.
+    pub fn is_undone_by_another_guard(&self, change: &Change<'_>) -> bool {
+        let restores = |rule: &ProtectRule| {
+            rule.on_violation == OnViolation::Restore
+                && rule.verbs.contains(&change.verb())
+                && !rule.permits(self.writer.name, &self.case.write.user)
+        };
+        self.case.route.hook.is_none() && self.protecting(&change.path).into_iter().any(restores)
     }
 
     /// Nothing for a Secret, whose values could be guessed from their digests.

@@ -26,6 +26,13 @@ impl Memory {
         };
         let mut is_as_annotated = !record.fields().is_empty();
         for sealed in seal::read(object) {
+            // Nothing was handed back of a field that is absent and that nobody owns.
+            if object.has_content()
+                && Located::value_at(object, &sealed.path).is_none()
+                && owners(object, &sealed.path).next().is_none()
+            {
+                continue;
+            }
             let has_value = |held: &Held| Located::find(object, &held.path).is_some_and(|at| is_as_recorded(held, &at));
             let merged = match record.fields().iter().find(|held| held.path.overlaps(&sealed.path)) {
                 None => sealed,
@@ -90,13 +97,10 @@ pub(super) fn is_as_handed_back(object: &Object<'_>, path: &Path) -> bool {
     object.entries().iter().any(is_marked) && owners(object, path).all(is_marked) && !is_migrated(object, path)
 }
 
-/// Whether a `migrate` rule has taken the field from a hand edit since the last apply.
+/// Whether a `migrate` rule has handed the applier someone's edit of the field since the last apply.
 pub(super) fn is_migrated(object: &Object<'_>, path: &Path) -> bool {
-    let mut taken = object.entries().iter().flat_map(Entry::migrated).peekable();
-    taken.peek().is_some() && {
-        let field = owned_as(&[object], path);
-        taken.any(|entry| entry.set().reaches(&field))
-    }
+    let mut marked = object.entries().iter().filter(|entry| entry.has_mark(marks::MIGRATED));
+    marked.any(|entry| entry.set().reaches(&marks::under(marks::MIGRATED, &owned_as(&[object], path))))
 }
 
 /// Whether the setter owns the field, and no applier has a share that would let it overwrite the value.

@@ -51,10 +51,6 @@ impl<'c> Notes<'c> {
         self.0.iter().flat_map(|note| note.fields.clone()).collect()
     }
 
-    pub fn has_a_setters_change(&self) -> bool {
-        self.0.iter().any(|note| matches!(note.act, Act::Set { .. }))
-    }
-
     /// Keeps what a rule would hold, other than the fields that an enforced rule has `decided` on.
     pub fn keep_only_remarks(&mut self, decided: &HashSet<Path>) {
         for note in &mut self.0 {

@@ -28,7 +28,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         relevant_rules(case, &memory.record, sent.as_ref()).into_iter().partition(|rule| rule.is_enforced());
     let start = |rules: Vec<&'c HoldRule>| Judgement {
         case,
-        writer: Writer::of(write, &rules, sent.as_ref()),
+        writer: Writer::of(write, &rules, if is_sent_by_us { sent.as_ref() } else { None }),
         rules,
         record: memory.record.clone(),
         sent: sent.as_ref(),
@@ -36,6 +36,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         settled: HashSet::new(),
         notes: Notes::default(),
         room: OnceCell::new(),
+        coverage: OnceCell::new(),
     };
 
     let strictest = policy.holds_on(&write.subject).next().map(|rule| rule.mode);

@@ -76,9 +76,11 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
     let known = recorded_before.iter().find(|known| path.is_within(&known.path));
     let mut held = judgement.writer.entry(selected.rule, known.map_or(path, |known| known.path.clone()));
     held.value = judgement.digest(Located::value_at(&write.new, &held.path));
-    // If an earlier call for this write has taken all that the setter owned, only the record shows how it wrote.
-    if !write.new.entries().iter().any(|entry| entry.manager.name == held.by) {
-        held.applied = judgement.sent.and_then(|sent| sent.around(&held.path)).is_some_and(|sent| sent.applied);
+    // If an earlier call for this write has handed the field back, only the record shows how the setter wrote.
+    let is_taken = hand_back::is_with_an_applier(&write.new, &held)
+        && memory::owners(&write.new, &held.path).all(|it| it.manager.name != held.by);
+    if is_taken && let Some(recorded) = judgement.sent.and_then(|sent| sent.around(&held.path)).or(known) {
+        held.applied = recorded.applied;
     }
     let before = judgement.digest(Located::value_at(&write.old, &held.path));
     let is_true = |known: &&Held| {

@@ -199,7 +199,9 @@ pub fn held_fields<'p>(policy: &'p Policy, stored: &Stored<'_>) -> Vec<HeldField
     }
     for rule in policy.holds.iter().filter(|rule| rule.is_for(subject) && rule.selects(&[object])) {
         for held in unrecorded::fields(rule, subject, object, &record) {
-            found.extend(found.iter().all(|(known, _)| known.path != held.path).then_some((held, rule)));
+            if found.iter().all(|(known, _)| known.path != held.path) {
+                found.push((held, rule));
+            }
         }
     }
     let field = |(held, rule): (Held, _)| HeldField {

@@ -184,7 +184,7 @@ impl Conflict<'_, '_, '_> {
         for held in &self.fields {
             let field = owned_as(&[object], &held.path);
             let is_whole = field == held.path || record.around(&held.path).is_some();
-            if !is_whole || !next.insert(held.clone(), room) {
+            if !is_whole || !hand_back::is_one_value(object, &field) || !next.insert(held.clone(), room) {
                 return None;
             }
             for owner in memory::owners(object, &held.path).filter(|entry| entry.manager.name == held.by) {

@@ -1,7 +1,10 @@
 //! The record, the seals and the appliers' marks themselves. Only what is stored counts, since manifests are
 //! exported and copied, and `kubectl rollout undo` brings back an old record.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashSet},
+};
 
 use super::{
     deploy,
@@ -56,7 +59,9 @@ pub(super) fn request(judgement: &Judgement<'_>, annotation: &Annotation<'_>) ->
     if seal::is_release(write) && !write.changes_a_value() {
         return Some(Event::Released);
     }
-    let removes_it = annotation.stored.is_some() && annotation.sent.is_none();
+    // We remove one that no longer fits.
+    let removes_it =
+        annotation.sent.is_none() && annotation.stored.as_ref().is_some_and(|text| text.len() <= judgement.room());
     let is_on_purpose = || {
         name == tools::kubectl::ANNOTATE
             || (tools::is_person(name, judgement.writer.applied.is_some()) && !write.changes_a_value())
@@ -136,16 +141,14 @@ fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
     if !judgement.record.fields().iter().any(|held| held.handed_back || held.is_a_removal()) {
         return write.new.entries().iter().filter(is_marked).map(|entry| Edit::revoke(&entry.manager, &mark)).collect();
     }
-    // A setter's write can take all that an applier had. After any other, an applier that has gone stays away.
-    let is_by_a_setter = judgement.notes.has_a_setters_change();
-    let lost = write
-        .old
-        .entries()
-        .iter()
-        .filter(|old| is_by_a_setter && !write.new.entries().iter().any(|new| new.manager.is(&old.manager)));
-    let is_unforced = |entry: &&Entry<'_>| {
-        let was_marked = || write.old.entries().iter().filter(is_marked).any(|old| old.manager.is(&entry.manager));
-        entry.manager.applies_object() && (policy.replicas.hands_back_to(&entry.manager.name) || was_marked())
+    // The write may have taken all that an applier had, and other edits give that back.
+    let present: HashSet<_> = write.new.entries().iter().map(|entry| entry.manager.identity()).collect();
+    let was_marked: HashSet<_> =
+        write.old.entries().iter().filter(is_marked).map(|entry| entry.manager.identity()).collect();
+    let lost = write.old.entries().iter().filter(|old| !present.contains(&old.manager.identity()));
+    let is_unforced = |Entry { manager, .. }: &&Entry<'_>| {
+        manager.applies_object()
+            && (policy.replicas.hands_back_to(&manager.name) || was_marked.contains(&manager.identity()))
     };
     let unmarked = write.new.entries().iter().filter(|entry| !is_marked(entry)).chain(lost);
     unmarked.filter(is_unforced).map(|entry| Edit::grant(&entry.manager, &mark)).collect()

@@ -2,10 +2,10 @@
 
 use super::{judgement, memory};
 use crate::{
-    change::{Located, Write, owned_as},
+    change::{Write, owned_as},
     fields::{Entry, Path},
     policy::HoldRule,
-    record::{Held, Record, digest},
+    record::{Held, Record},
     tools,
 };
 
@@ -24,7 +24,7 @@ pub(super) struct Writer<'c> {
 }
 
 impl<'c> Writer<'c> {
-    /// `sent` is the record in the write.
+    /// `sent` is the record that an earlier call for this write has made.
     pub fn of(write: &'c Write<'c>, rules: &[&'c HoldRule], sent: Option<&'c Record>) -> Self {
         let name = write.manager(None).or_else(|| by_its_changes(write, rules, sent));
         Self { write, name, applied: write.applied_entry() }
@@ -60,13 +60,14 @@ impl<'c> Writer<'c> {
 
     /// An entry for a field that this writer sets under `rule`, with no digests yet.
     pub fn entry(&self, rule: &HoldRule, path: Path) -> Held {
+        let owned = owned_as(&[&self.write.new], &path);
         Held {
             path,
             api_version: self.write.subject.api_version(),
             by: self.name.map_or_else(|| self.write.user.manager_name(), Into::into),
             rule: Some(rule.name.clone()),
             user: Some(self.write.user.username.to_string()),
-            applied: self.applied.is_some(),
+            applied: self.applied.is_some_and(|entry| entry.set().reaches(&owned)),
             value: None,
             displaced: None,
             handed_back: false,
@@ -88,9 +89,8 @@ fn by_its_changes<'c>(write: &'c Write<'c>, rules: &[&'c HoldRule], sent: Option
         let is_alone = written.change.new.is_some() && updaters.all(|other| other.manager.name == first.manager.name);
         return is_alone.then_some(&first.manager.name);
     }
-    let held = sent?.around(&written.lasting_path(write))?;
-    let is_new = held.value.is_some() && held.value == Some(digest::of(Located::value_at(&write.new, &held.path)));
-    (is_new && held.user.as_deref() == Some(&write.user.username)).then_some(&held.by)
+    let mut recorded = changes.iter().filter_map(|it| sent?.around(&it.lasting_path(write)));
+    recorded.find(|held| held.user.as_deref() == Some(&write.user.username)).map(|held| held.by.as_str())
 }
 
 /// The managers that own anything before or after the write, and the one that it names.

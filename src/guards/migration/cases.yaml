@@ -17,11 +17,12 @@ cases:
   - {name: nor a subresource, via: status}
   - {name: nor the validating side, route: /validate}
   - {name: warn changes nothing, policy: {migrate: [{<<: *rule, mode: warn}]}, findings: ["warned migration/legacyEntry: not enforced"]}
-  - name: an apply that declares nothing takes what was abandoned, and the emptied entry goes
-    old: &abandoned {labels: {gone: x}, owners: {old Update: [metadata.labels.gone]}}
-    new: *abandoned
+  - name: an apply that no longer declares anything takes what was abandoned, and the emptied entry goes
+    old: {labels: {gone: x, team: a}, owners: {new Apply: [metadata.labels.team], old Update: [metadata.labels.gone]}}
+    new: &abandoned {labels: {gone: x}, owners: {old Update: [metadata.labels.gone]}}
     findings: ["patched migration/legacyEntry: the label \"gone\""]
     patched: {labels: {gone: x}, owners: {new Apply: [metadata.labels.gone]}}
+  - {name: an empty patch is no apply, old: *abandoned, new: *abandoned}
   - {name: a create is no apply, old: null, new: *abandoned}
   - {name: nor is an update, old: *abandoned, new: {labels: {gone: x, a: b}, owners: {new Update: [metadata.labels.a], old Update: [metadata.labels.gone]}}}
   - name: a protected key is not handed to a writer who may not own it
@@ -40,18 +41,42 @@ cases:
   - {name: a selector leaves other objects alone, policy: {migrate: [{<<: *rule, selector: {matchLabels: {team: b}}}]}}
 
   # Fields
-  - name: a hand edit goes to the applier as it is made, even if it took all that the applier had
+  - name: a hand edit gives the applier what it had declared, even if it took all of that, and the rest is parked
     <<: &hotfix {by: old, policy: {migrate: [&all {<<: *rule, fields: ["*"]}]}, old: &applied {data: {a: "1"}, owners: {new Apply: [data.a]}}}
     new: &edited {data: &two {a: "2", b: "1"}, owners: {old Update: [data.a, data.b]}}
     findings: ["patched migration/legacyEntry: Manager \"old\" set the field .data.a and the field .data.b"]
     parties: {rule: agent, field: .data.a, otherFields: [.data.b], manager: new, owners: [old]}
-    patched: &handed {data: *two, owners: {new Apply: [data.a, data.b]}}
-  - {<<: *hotfix, name: or on the next apply, by: new, new: &left {data: *two, owners: {new Apply: [data.a], old Update: [data.a, data.b]}}, findings: ["patched migration/legacyEntry: .data.b"], patched: *handed}
-  - {<<: *hotfix, name: or by repair, inspect: audit, new: *left, findings: ["repairable migration/legacyEntry: .data.b"], patched: *handed}
+    patched: &handed {data: *two, owners: {new Apply: [data.a, MIGRATED], old Update: [PARKED.data.b]}}
+  - &pruning
+    <<: *hotfix
+    name: the next apply prunes what is parked
+    by: new
+    old: *handed
+    new: {data: {a: "1", b: "1"}, owners: {new Apply: [data.a], old Update: [PARKED.data.b]}}
+    findings: ["patched migration/legacyEntry: prunes what this apply does not declare", &unlisted "patched migration/legacyEntry: Its list is removed"]
+    patched: *applied
+  - {<<: *pruning, name: unless it declares that, new: {data: *two, owners: {new Apply: [data.a, data.b], old Update: [PARKED.data.b]}}, findings: [*unlisted], patched: {data: *two, owners: {new Apply: [data.a, data.b]}}}
+  - {<<: *pruning, name: or another manager has taken it, new: {data: *two, owners: {new Apply: [data.a], old Update: [PARKED.data.b], third Update: [data.b]}}, findings: [*unlisted], patched: {data: *two, owners: {new Apply: [data.a], third Update: [data.b]}}}
+  - {<<: *pruning, name: an empty patch prunes nothing, new: *handed, findings: [], patched: null}
+  - <<: *pruning
+    name: what can no longer be removed goes back to its manager
+    new: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [PARKED.data.b], third Update: [immutable]}}
+    findings: ["patched migration/legacyEntry: cannot be pruned safely"]
+    patched: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.b], third Update: [immutable]}}
+  - <<: *pruning
+    name: an apply also prunes what an old entry still owns
+    old: {data: *two, owners: {old Update: [data.a, data.b]}}
+    new: &left {data: *two, owners: {new Apply: [data.a], old Update: [data.a, data.b]}}
+    findings: ["patched migration/legacyEntry: prunes what this apply does not declare"]
+    patched: {data: {a: "2"}, owners: {new Apply: [data.a]}}
+  - {<<: *hotfix, name: repair parks it, inspect: audit, new: *left, findings: ["repairable migration/legacyEntry: .data.b"], patched: *handed}
+  - {<<: *hotfix, name: and marks the applier again after an apply that we missed, inspect: audit, new: &missed {data: *two, owners: {new Apply: [data.a], old Update: [PARKED.data.b]}}, findings: ["repairable migration/legacyEntry: .data.b"], patched: *handed}
+  - {<<: *hotfix, name: release gives it back, inspect: release, policy: {}, new: *missed, findings: ["repairable migration/legacyEntry: .data.b"], patched: {data: *two, owners: {new Apply: [data.a], old Update: [data.b]}}}
+  - {<<: *hotfix, name: or hands it over where no webhook would prune it, inspect: audit, uninstalled: true, new: *left, findings: ["repairable migration/legacyEntry: .data.b"], patched: {data: *two, owners: {new Apply: [data.a, data.b]}}}
   - {<<: *hotfix, name: but not on another's write, by: bystander, new: *left}
   - {<<: *hotfix, name: nor without an Apply entry, old: {}, new: *edited}
   - {<<: *hotfix, name: nor if two appliers match, policy: {migrate: [{<<: *all, to: "new*"}]}, new: {data: *two, owners: {new Apply: [data.a], newer Apply: [data.a], old Update: [data.b]}}}
-  - {<<: *hotfix, name: only what the paths select goes, policy: {migrate: [{<<: *all, fields: [data.b]}]}, new: *edited, findings: ["patched migration/legacyEntry: .data.b"], patched: &only_b {data: *two, owners: {new Apply: [data.b], old Update: [data.a]}}}
+  - {<<: *hotfix, name: only what the paths select goes, policy: {migrate: [{<<: *all, fields: [data.b]}]}, new: *edited, findings: ["patched migration/legacyEntry: .data.b"], patched: &only_b {data: *two, owners: {new Apply: [MIGRATED], old Update: [data.a, PARKED.data.b]}}}
   - {<<: *hotfix, name: a protected field stays, as: [keeper], policy: {migrate: [*all], protect: [&a {name: a, resources: [configmaps], fields: [data.a], owners: [{users: [keeper]}]}]}, new: *edited, findings: ["patched migration/legacyEntry: .data.b"], patched: *only_b}
   - {<<: *hotfix, name: unless its rule lists the applier, policy: {migrate: [*all], protect: [{<<: *a, owners: [{managers: [old, new]}]}]}, new: *edited, findings: ["patched migration/legacyEntry: .data.a"], patched: *handed}
   - name: what must never be pruned stays, with the map around it
@@ -96,12 +121,13 @@ cases:
     findings: ["patched migration/legacyEntry: set the field .spec.nodeSelector.b on"]
     patched:
       spec: *shared_spec
-      owners: {new Apply: [spec.hostname, spec.nodeSelector.b], injector Update: [spec.dnsConfig.searches, spec.nodeSelector.a], old Update: [spec.dnsConfig.nameservers]}
+      owners: {new Apply: [spec.hostname, MIGRATED], injector Update: [spec.dnsConfig.searches, spec.nodeSelector.a], old Update: [spec.dnsConfig.nameservers, PARKED.spec.nodeSelector.b]}
   - {<<: *hotfix, name: what cannot be removed stays, new: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.b, immutable]}}}
   - name: unless the applier declares it
     <<: *hotfix
     by: new
+    old: {immutable: true, data: *two, owners: {old Update: [data.a, data.b, immutable]}}
     new: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.a, data.b, immutable]}}
     findings: ["patched migration/legacyEntry: set the field .data.a on"]
     patched: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.b, immutable]}}
-  - {<<: *hotfix, name: a pattern does not catch the control plane, by: new, policy: {migrate: [{<<: *all, from: ["kube*"]}]}, new: {data: *two, owners: {new Apply: [data.a], kube-controller-manager Update: [data.b]}}}
+  - {<<: *hotfix, name: a pattern does not catch the control plane, by: new, old: {}, policy: {migrate: [{<<: *all, from: ["kube*"]}]}, new: {data: *two, owners: {new Apply: [data.a], kube-controller-manager Update: [data.b]}}}

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::{
     cel::{self, MANAGER, MAX_ITEMS, RESOURCE, with},
-    fields::marks,
     glob::Pattern,
     policy::MigrateRule,
 };
@@ -29,15 +28,8 @@ pub(super) fn build(rules: &[MigrateRule]) -> String {
         &cel::entries_of("object"),
         &format!("size(entries) > {MAX_ITEMS} || entries.exists(e, {is_legacy})"),
     );
-    let is_marked = format!(
-        "e.?manager.orValue('') == {MANAGER} && e.?fieldsV1.orValue({{}}).exists(k, k.startsWith({}))",
-        cel::string(&format!("f:{}", marks::MIGRATED))
-    );
-    let has_parked_fields = format!("oldObject != null && {}.exists(e, {is_marked})", cel::entries_of("oldObject"));
-    let has_work = if rules.iter().all(|rule| rule.fields.is_empty()) {
-        has_legacy_entry
-    } else {
-        format!("({has_legacy_entry} || ({has_parked_fields}))")
-    };
-    format!("{RESOURCE} in {} && ({MANAGER} == '' || {MANAGER}.matches({writers})) && {has_work}", cel::list(resources))
+    format!(
+        "{RESOURCE} in {} && ({MANAGER} == '' || {MANAGER}.matches({writers})) && {has_legacy_entry}",
+        cel::list(resources)
+    )
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::{fields::Move, plan::Plan};
 use crate::{
     change::{Edit, Located, broken_by},
-    fields::{Entry, Manager, Path},
+    fields::{Entry, Path},
 };
 
 /// The fields of some moves that are taken out of the object.
@@ -68,12 +68,12 @@ impl Pruned {
 }
 
 /// What was taken from `parked.manager` and is neither declared nor pruned. It goes back, as if there were no rule.
-pub(super) fn left_over(plan: &Plan<'_, '_>, parked: &Entry<'_>, pruned: &[Pruned]) -> (Manager<'static>, Vec<Path>) {
+pub(super) fn left_over(plan: &Plan<'_, '_>, parked: &Entry<'_>, pruned: &[Pruned]) -> Vec<Path> {
     let mut paths = plan.still_parked(parked);
     paths.retain(|path| !pruned.iter().any(|it| it.has(path)));
     // A claim on a map or a list alone would look like one on a value.
     let is_a_holder = |path: &Path| !path.is_item() && parked.set().reaches_under(path);
     let around: HashSet<Path> = paths.iter().filter(|path| !is_a_holder(path)).flat_map(Path::and_above).collect();
     paths.retain(|path| around.contains(path));
-    (parked.manager.to_static(), paths)
+    paths
 }

@@ -38,9 +38,8 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
     };
     let (legacy, others): (Vec<_>, Vec<_>) =
         plan.object.entries().iter().partition(|entry| gives_fields_up(rule, &entry.manager, &version));
-    let mut parked = plan.parked_for(applier);
-    parked.retain(|entry| gives_fields_up(rule, &entry.manager, &version));
-    if legacy.is_empty() && parked.is_empty() {
+    let parked: Vec<_> = legacy.iter().filter_map(|entry| entry.parked()).collect();
+    if legacy.is_empty() {
         return Vec::new();
     }
     let to_move = |(entry, is_parked): (&Entry<'_>, bool), paths| Move {
@@ -52,9 +51,9 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
     };
     let size = |entry: &Entry<'_>| entry.fields.map_or(0, |set| set.raw().len());
     let sources: Vec<_> = legacy.into_iter().map(|it| (it, false)).chain(parked.iter().map(|it| (it, true))).collect();
-    if sources.iter().map(|(entry, _)| size(entry)).sum::<usize>() > MAX_BYTES {
-        let largest = sources.into_iter().max_by_key(|(entry, is_parked)| (!is_parked, size(entry)));
-        return Vec::from_iter(largest.map(|source| to_move(source, BTreeSet::new())));
+    let owned = || sources.iter().copied().filter(|(_, is_parked)| !is_parked);
+    if owned().map(|(entry, _)| size(entry)).sum::<usize>() > MAX_BYTES {
+        return Vec::from_iter(owned().max_by_key(|(entry, _)| size(entry)).map(|it| to_move(it, BTreeSet::new())));
     }
 
     let may_move = movable(plan, rule, applier);

@@ -2,7 +2,7 @@
 //! prune them nor change them without force.
 //!
 //! An edit hands the applier only what it had declared. The rest is *parked*: nobody owns it, so it causes no 409, and a
-//! [mark](crate::fields::marks) in the applier's entry lists it. The next apply then decides, in [`deploy`].
+//! [mark](crate::fields::marks) in its old entry lists it. The next apply then decides, in [`deploy`].
 
 mod condition;
 mod deploy;
@@ -62,7 +62,7 @@ impl Guard for Migration {
         let Some(name) = write.manager(None) else { return Vec::new() };
         let moment = Moment { is_create: write.is_create(), is_early: true };
         let plan = Plan::new(policy, &write.subject, [&write.new, &write.old], &facts.catalog, moment);
-        let (mut findings, mut pruned, mut deploying) = (Vec::new(), Vec::new(), None);
+        let (mut findings, mut pruned, mut deploying) = (Vec::new(), Vec::new(), Vec::new());
         for rule in rules {
             let is_from = !rule.fields.is_empty() && rule.from.matches(name);
             if !(rule.to.matches(name) || is_from) || !rule.selects(&write.objects()) {
@@ -82,7 +82,7 @@ impl Guard for Migration {
                 of_fields.extend(moves.iter_mut().filter_map(|each| plan.at_deploy(rule, each, &gone)));
                 if rule.mode == Mode::Enforce && !rule.fields.is_empty() {
                     pruned.push(gone);
-                    deploying.get_or_insert(rule);
+                    deploying.push(rule);
                 }
             } else {
                 of_fields.extend(plan.handing_over(rule, &moves, Undeclared::Park));
@@ -94,8 +94,12 @@ impl Guard for Migration {
             }
             findings.extend(of_fields);
         }
-        if let Some((rule, applier)) = deploying.zip(write.applied_entry()) {
-            findings.extend(plan.giving_back(rule, &applier.manager, &pruned));
+        if let Some(&first) = deploying.first() {
+            findings.extend(plan.unparking(
+                Some(first),
+                |from| deploying.iter().any(|rule| rule.is_legacy(from)),
+                &pruned,
+            ));
         }
         findings
     }
@@ -111,6 +115,9 @@ impl Guard for Migration {
 
     fn inspect(StoredCase { policy, stored, inspection, facts, installation }: StoredCase<'_, '_>) -> Vec<Finding> {
         let (plan, Stored { subject, object }) = (Plan::of_stored(policy, stored, &facts.catalog), stored);
+        if inspection == Inspection::Release {
+            return plan.unparking(None, |_| true, &[]);
+        }
         // Only the webhook prunes what is parked.
         let is_guarded = installation.is_registered == Some(true)
             && installation.why_nothing_is_guarded(policy, &subject.namespace).is_none();

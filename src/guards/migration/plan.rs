@@ -11,7 +11,7 @@ use crate::{
     guards::{Finding, Parties, Remedy},
     kubernetes::{Catalog, KeyKind, server_set::Moment},
     object::{Object, Stored, Subject},
-    policy::{Coverage, Covering, MigrateRule, Policy, ProtectRule},
+    policy::{Coverage, Covering, MigrateRule, Mode, Policy, ProtectRule},
 };
 
 /// What becomes of a field that the applier is not known to declare.
@@ -55,11 +55,6 @@ impl<'c, 'a> Plan<'c, 'a> {
         self.entries().filter(|entry| entry.manager.is(applier))
     }
 
-    /// What waits for the next apply, as the entries that it came from.
-    pub fn parked_for(&self, applier: &Manager<'_>) -> Vec<Entry<'a>> {
-        self.stored.entries().iter().filter(|entry| entry.manager.is(applier)).flat_map(Entry::migrated).collect()
-    }
-
     /// Those of its fields that are still there, and that nobody has taken since.
     pub fn still_parked(&self, parked: &Entry<'_>) -> Vec<Path> {
         let is_left = |path: &Path| {
@@ -72,29 +67,47 @@ impl<'c, 'a> Plan<'c, 'a> {
     pub fn is_outranked(&self, path: &Path, from: &str, applier: &str, allows: impl Fn(&ProtectRule) -> bool) -> bool {
         self.coverage.on(path).into_iter().any(|rule| match rule {
             Covering::Protect(rule) => !allows(rule),
-            Covering::Hold(rule) => rule.is_deployer(applier) && rule.may_be_setter(from),
+            Covering::Hold(rule) => {
+                let has_a_share = || self.object.owners_of(path).any(|entry| rule.knows_by_name(&entry.manager.name));
+                rule.is_deployer(applier) && (rule.may_be_setter(from) || has_a_share())
+            }
         })
     }
 
     /// The findings for an edit, or for a stored object.
     pub fn handing_over(&self, rule: &MigrateRule, moves: &[Move], undeclared: Undeclared) -> Vec<Finding> {
-        let edits = |Move { from, to, paths, emptied, .. }: &Move| {
-            let mut edits: Vec<Edit> = paths.iter().chain(emptied).map(|path| Edit::revoke(from, path)).collect();
-            for path in paths {
-                let owns = |object: &Object<'_>| object.owners_of(path).any(|entry| entry.manager.is(to));
-                if undeclared == Undeclared::HandOver || owns(self.stored) {
-                    edits.push(Edit::grant(to, path));
-                }
-                // It also tells a `hold` rule that the value is not the manifest's.
-                let is_held = || self.coverage.on(path).iter().any(|rule| matches!(rule, Covering::Hold(_)));
-                if !owns(self.object) && (undeclared == Undeclared::Park || is_held()) {
-                    edits.push(Edit::grant(to, &marks::migrated(&from.name, path)));
-                }
+        let mut findings = Vec::new();
+        for each in moves {
+            // Without the mark, an apply that changes nothing could not be told from a patch.
+            let is_marked =
+                self.object.entries().iter().any(|it| it.manager.is(&each.to) && it.has_mark(marks::MIGRATED));
+            if !each.is_parked || !is_marked || undeclared == Undeclared::HandOver {
+                findings.push(self.field_finding(rule, each, Fate::HandedOver, self.hand_over(each, undeclared)));
             }
-            edits
-        };
-        let owned = moves.iter().filter(|each| !each.is_parked);
-        owned.map(|each| self.field_finding(rule, each, Fate::HandedOver, edits(each))).collect()
+        }
+        findings
+    }
+
+    fn hand_over(&self, Move { from, to, paths, emptied, is_parked }: &Move, undeclared: Undeclared) -> Vec<Edit> {
+        let place = |path: &Path| if *is_parked { marks::under(marks::PARKED, path) } else { path.clone() };
+        let mut edits: Vec<Edit> = paths.iter().chain(emptied).map(|path| Edit::revoke(from, &place(path))).collect();
+        for path in paths {
+            let owns = |object: &Object<'_>| object.owners_of(path).any(|entry| entry.manager.is(to));
+            if owns(self.object) {
+                continue;
+            }
+            if undeclared == Undeclared::Park && !owns(self.stored) {
+                edits.push(Edit::grant(from, &marks::under(marks::PARKED, path)));
+                edits.push(Edit::grant(to, &marks::path(marks::MIGRATED)));
+                continue;
+            }
+            edits.push(Edit::grant(to, path));
+            // It tells a `hold` rule that the value is not the manifest's.
+            if self.coverage.on(path).iter().any(|rule| matches!(rule, Covering::Hold(_))) {
+                edits.push(Edit::grant(to, &marks::under(marks::MIGRATED, path)));
+            }
+        }
+        edits
     }
 
     pub fn at_deploy(&self, rule: &MigrateRule, each: &mut Move, pruned: &Pruned) -> Option<Finding> {
@@ -104,22 +117,28 @@ impl<'c, 'a> Plan<'c, 'a> {
         (is_too_large || !each.paths.is_empty()).then(|| self.field_finding(rule, each, fate, edits))
     }
 
-    /// The findings for what was parked, and what no rule has pruned at this apply.
-    pub fn giving_back(&self, rule: &MigrateRule, applier: &Manager<'_>, pruned: &[Pruned]) -> Vec<Finding> {
+    /// Ends the parking in each entry that `is_due`. What no rule has `pruned` goes back to its manager.
+    pub fn unparking(
+        &self,
+        rule: Option<&MigrateRule>,
+        is_due: impl Fn(&Manager<'_>) -> bool,
+        pruned: &[Pruned],
+    ) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for parked in self.parked_for(applier) {
-            let (from, paths) = deploy::left_over(self, &parked, pruned);
-            if !paths.is_empty() {
-                let edits = paths.iter().map(|path| Edit::grant(&from, path)).collect();
-                let each = Move {
-                    from,
-                    to: applier.to_static(),
-                    is_parked: true,
-                    paths: paths.into_iter().collect(),
-                    emptied: Vec::new(),
-                };
-                findings.push(self.field_finding(rule, &each, Fate::GivenBack, edits));
-            }
+        for parked in self.object.entries().iter().filter(|entry| is_due(&entry.manager)).filter_map(Entry::parked) {
+            let (from, paths) = (&parked.manager, deploy::left_over(self, &parked, pruned));
+            let mut edits = vec![Edit::revoke(from, &marks::path(marks::PARKED))];
+            edits.extend(paths.iter().map(|path| Edit::grant(from, path)));
+            let fields = Path::worth_naming(&paths);
+            let problem = Problem::Unparked { from: &from.name, fields: &fields };
+            let parties = Parties {
+                rule: rule.map(|it| it.name.clone()),
+                fields: fields.clone(),
+                owners: vec![from.to_string()],
+                ..Parties::default()
+            };
+            let remedy = if paths.is_empty() && rule.is_some() { Remedy::Upkeep(edits) } else { Remedy::Mend(edits) };
+            findings.push(Finding::new(&problem, self.subject, Mode::Enforce, parties, remedy));
         }
         findings
     }

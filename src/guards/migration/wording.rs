@@ -13,6 +13,7 @@ use crate::{
 pub(super) enum Problem<'p> {
     Keys { rule: &'p MigrateRule, applier: &'p str, keys: &'p [(KeyKind, Path)] },
     Fields { rule: &'p MigrateRule, from: &'p str, applier: &'p str, fields: &'p [Path], fate: Fate },
+    Unparked { from: &'p str, fields: &'p [Path] },
     TooLarge { rule: &'p MigrateRule, from: &'p str },
 }
 
@@ -21,7 +22,6 @@ pub(super) enum Problem<'p> {
 pub(super) enum Fate {
     HandedOver,
     Pruned,
-    GivenBack,
 }
 
 impl Violation for Problem<'_> {
@@ -42,6 +42,18 @@ impl Violation for Problem<'_> {
                     rule.name
                 ))
             }
+            Self::Unparked { from, fields: [] } => {
+                Words::new(format!("Nothing that manager {from:?} set on {subject} waits for an apply any more."), "")
+                    .mended("Its list is removed.")
+            }
+            Self::Unparked { from, fields } => {
+                let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
+                Words::new(
+                    format!("Manager {from:?} set {fields} on {subject}, which was to be pruned at an apply."),
+                    "",
+                )
+                .mended(format!("That cannot be pruned safely, so {from} owns it again."))
+            }
             Self::TooLarge { rule, from } => Words::new(
                 format!(
                     "Manager {from:?} owns too many fields of {subject} for rule {:?} to hand them over.",
@@ -58,7 +70,6 @@ impl Violation for Problem<'_> {
                         format!("Rule {name:?} hands that to {applier}, whose next apply overwrites or prunes it.")
                     }
                     Fate::Pruned => format!("Rule {name:?} prunes what this apply does not declare of that."),
-                    Fate::GivenBack => format!("Rule {name:?} cannot prune that safely, so it stays with {from}."),
                 })
             }
         }

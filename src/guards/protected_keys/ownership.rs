@@ -102,7 +102,7 @@ impl Judged<'_, '_> {
         {
             return true;
         }
-        if seal::is_released(write, self.shift) {
+        if seal::is_released(write, self.shift, |setter| self.rule.lists_manager(setter)) {
             return true;
         }
         if *direction == Direction::Gain {

@@ -136,10 +136,7 @@ impl<'k> Pair<'k> {
         self.write(world, "  again", by, write)?;
         let after = self.sides[0].get(&self.base);
         // Behind a mirror, an update of the image is a change each time, and so gets a new date with no webhook too.
-        let gist =
-            |stored: &Value| stored.clone().without("/metadata/managedFields").without("/metadata/resourceVersion");
-        let is_only_redated =
-            by != By::Deploy && self.base.label_value("mirrored") == "yes" && gist(&before) == gist(&after);
+        let is_only_redated = self.base.label_value("mirrored") == "yes" && undated(&before) == undated(&after);
         if after.version() != before.version() && !is_only_redated {
             return Err(format!("a repeated write was stored: {}", json_patch::diff(&before, &after)));
         }
@@ -213,4 +210,10 @@ impl<'k> Pair<'k> {
             }
         }
     }
+}
+
+fn undated(stored: &Value) -> (Value, BTreeSet<String>) {
+    let entries = stored["metadata"]["managedFields"].as_array().unwrap().iter();
+    let rest = stored.clone().without("/metadata/managedFields").without("/metadata/resourceVersion");
+    (rest, entries.map(|entry| entry.clone().without("/time").to_string()).collect())
 }
