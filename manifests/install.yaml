@@ -240,7 +240,7 @@ spec:
               app.kubernetes.io/name: fieldwarden
 ---
 # A shell: the server applies the CA, the rules and the conditions under its own field manager.
-# It also adds three copies of the first entry, for handed-back counts and held fields; two of them fail closed.
+# It also adds four copies of the first entry, for handed-back counts and held fields; two of them fail closed.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
