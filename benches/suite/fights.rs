@@ -16,7 +16,7 @@ const SECONDS: usize = 60;
 /// Of the CPU times in `/proc`.
 const TICKS_A_SECOND: f64 = 100.0;
 
-fn cpu_seconds(server: &Server) -> f64 {
+pub fn cpu_seconds(server: &Server) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", server.process.id())).unwrap();
     let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
     times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND

@@ -1,12 +1,12 @@
-//! Reviews as a real API server sends them, and the policies to judge them by.
+//! The usual reviews, and the policies to judge them by.
 
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{
-    ControlPlane, Install, Object, mock_webhook,
-    objects::{self, deployment},
+use crate::{
+    recorder::Recorder,
+    support::{ControlPlane, Install, Object, objects::deployment},
 };
 
 /// A Deployment as a chart makes it, with `bulk` times the usual labels, annotations and variables.
@@ -86,20 +86,7 @@ pub struct Reviews {
 
 pub static REVIEWS: LazyLock<Reviews> = LazyLock::new(|| {
     let plane = ControlPlane::start();
-    let last = Arc::new(Mutex::new(Value::Null));
-    let seen = last.clone();
-    let recorder = mock_webhook(move |request| {
-        *seen.lock().unwrap() = request.clone();
-        json!({"allowed": true})
-    });
-    let rules =
-        json!([{"operations": ["UPDATE"], "apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"]}]);
-    let recorder = objects::webhook_configuration("MutatingWebhookConfiguration", "a-recorder", &recorder, &rules)
-        .with("/webhooks/0/matchConditions", json!([{"name": "dry", "expression": "request.dryRun"}]));
-    plane.admin.create(&recorder).ok();
-    plane.settle_webhooks();
-
-    // It comes after the recorder, whose name sorts first.
+    let recorder = Recorder::register(&plane);
     let _server = Install(&plane).complete(&format!("replicas: {{mode: off}}\n{}", hold_rules(1)));
     let argo = plane.namespace("shop").by("argocd-controller");
     let record = |name: &str, bulk: usize, change: &dyn Fn(Value) -> Value| {
@@ -113,15 +100,9 @@ pub static REVIEWS: LazyLock<Reviews> = LazyLock::new(|| {
         // A later apply gets a later date in its entry.
         crate::support::wait_until("a review", || {
             argo.dry_run().force_apply(&change(manifest.clone().without("/spec/replicas"))).ok();
-            last.lock().unwrap()["object"]["metadata"]["managedFields"][0] != stored["metadata"]["managedFields"][0]
+            recorder.object()["metadata"]["managedFields"][0] != stored["metadata"]["managedFields"][0]
         });
-        let mut request = last.lock().unwrap().take().with("/dryRun", false);
-        let uid = request.as_object_mut().unwrap().remove("uid").unwrap();
-        // The API server puts the uid first.
-        format!(
-            r#"{{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{{"uid":{uid},{}}}"#,
-            &request.to_string()[1..]
-        )
+        recorder.take_review()
     };
     let upgrade = |manifest: Value| manifest.image("registry.example.com/shop/web:1.0.1");
     Reviews {

@@ -19,6 +19,8 @@ mod load;
 mod memory;
 mod plan;
 mod reaction;
+mod recorder;
+mod sizes;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod throughput;
@@ -28,8 +30,9 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("throughput", throughput::run),
+    ("sizes", sizes::run),
     ("limits", limits::run),
     ("latency", latency::run),
     ("crowds", crowds::run),

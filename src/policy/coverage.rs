@@ -47,6 +47,11 @@ impl<'c> Coverage<'c> {
         rules
     }
 
+    pub fn protecting(&self, path: &Path) -> Vec<&'c ProtectRule> {
+        let protecting = |rule| if let Covering::Protect(rule) = rule { Some(rule) } else { None };
+        self.on(path).into_iter().filter_map(protecting).collect()
+    }
+
     fn select(&self) -> BTreeMap<Path, Vec<Covering<'c>>> {
         let (mut fields, [object, _]) = (BTreeMap::<Path, Vec<_>>::new(), self.objects);
         let distinct = if std::ptr::eq(self.objects[0], self.objects[1]) { 1 } else { 2 };

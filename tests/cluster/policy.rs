@@ -46,6 +46,27 @@ fn an_edit_takes_effect_and_a_bad_or_deleted_policy_keeps_the_last_good_one() {
 }
 
 #[test]
+fn while_the_newest_policy_is_unreadable_only_what_fails_closed_is_refused() {
+    let plane = exclusive();
+    // The API server sends us these writes, and the selector then lets them pass.
+    let rules = "protect:
+  - &tier {name: tier, resources: [configmaps], selector: {matchLabels: {a: b}}, labels: [tier], owners: [{groups: [ops]}]}
+  - {<<: *tier, name: team, labels: [team], failOpen: true}\n";
+    let server = plane.install().complete(rules);
+    let ns = plane.namespace("unreadable").dry_run();
+    let write = |key| ns.create(&config_map("c").label(key, "a"));
+
+    plane.install().write_policy(&policy(&format!("{rules}fromALaterVersion: {{}}\n")));
+    server.wait_for_log("policy rejected");
+    write("tier").refused(500, &["cannot read the newest policy", "fieldwarden check"]);
+    write("team").clean();
+    write("other").clean();
+
+    plane.install().set_policy(&server, rules);
+    write("tier").clean();
+}
+
+#[test]
 fn without_a_good_policy_it_is_not_ready_and_registers_nothing() {
     let plane = exclusive();
     let install = plane.install();

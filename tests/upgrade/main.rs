@@ -1,14 +1,15 @@
-//! Upgrades from the last release in either order, and back, on a real control plane.
+//! Upgrades from each release in either order, and back, on a real control plane.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
+mod holds;
 mod release;
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::{path::Path, process::Command};
 
-use release::release;
+use release::{FIRST, LAST, Release};
 use serde_json::Value;
 use support::{
     Client, ControlPlane, Install, Object, ROOT, Server, Tool, binary,
@@ -27,8 +28,7 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn with_the_release() -> Self {
-        let release = release();
+    fn with(release: &Release) -> Self {
         let plane = ControlPlane::start();
         let ns = plane.namespace("shop");
         let mut cluster = Self { plane, ns, server: None, certificates: Value::Null };
@@ -110,30 +110,35 @@ impl Cluster {
 
 #[test]
 fn the_manifests_go_first_and_both_are_rolled_back() {
-    let mut cluster = Cluster::with_the_release();
-    cluster.use_chart(Path::new(ROOT));
-    cluster.assert_guarded();
-    cluster.use_binary(binary());
-    cluster.assert_guarded();
+    for (release, knows_hand_backs) in [(&*FIRST, false), (&*LAST, true)] {
+        let mut cluster = Cluster::with(release);
+        cluster.use_chart(Path::new(ROOT));
+        cluster.assert_guarded();
+        cluster.use_binary(binary());
+        cluster.assert_guarded();
 
-    cluster.use_chart(&release().source);
-    cluster.assert_guarded();
-    cluster.use_binary(&release().binary);
-    cluster.assert_guarded();
-    assert!(!cluster.plane.admin.get(&Install::shells()[0])["webhooks"].to_string().contains("handed-back"));
+        cluster.use_chart(&release.source);
+        cluster.assert_guarded();
+        cluster.use_binary(&release.binary);
+        cluster.assert_guarded();
+        let entries = cluster.plane.admin.get(&Install::shells()[0])["webhooks"].to_string();
+        assert_eq!(entries.contains("handed-back"), knows_hand_backs);
+    }
 }
 
 #[test]
 fn the_binary_goes_first_and_needs_no_new_manifests_to_fail_closed() {
-    let mut cluster = Cluster::with_the_release();
-    cluster.use_binary(binary());
-    cluster.assert_guarded();
-    cluster.assert_fails_closed_without_its_server();
+    for release in [&*FIRST, &*LAST] {
+        let mut cluster = Cluster::with(release);
+        cluster.use_binary(binary());
+        cluster.assert_guarded();
+        cluster.assert_fails_closed_without_its_server();
 
-    cluster.use_binary(binary());
-    cluster.use_chart(Path::new(ROOT));
-    cluster.assert_guarded();
-    cluster.assert_fails_closed_without_its_server();
+        cluster.use_binary(binary());
+        cluster.use_chart(Path::new(ROOT));
+        cluster.assert_guarded();
+        cluster.assert_fails_closed_without_its_server();
+    }
 }
 
 #[test]

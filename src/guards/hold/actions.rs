@@ -86,7 +86,11 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
             Action::NoteManifest => note_manifest(judgement, field, event, &mut held),
             Action::GiveToSetter => {
                 let stored_at = field.recorded_at.as_ref().unwrap_or(&held.path);
-                edits.extend(hand_back::give_to_setter(&[&write.old, &write.new], &held, stored_at));
+                let mut giving = hand_back::give_to_setter(&[&write.old, &write.new], &held, stored_at);
+                if event == Event::Released {
+                    giving.retain(|edit| !takes_from_the_writer(judgement, edit));
+                }
+                edits.extend(giving);
             }
             Action::TakeFromSetter => edits.extend(revoke(&|manager| manager.name == held.by)),
             Action::TakeFromApplier => edits.extend(revoke(&|manager| manager.applies_object())),
@@ -113,6 +117,16 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
     }
     if state != State::Free {
         judgement.update(Held { handed_back: state.has_a_seal(), ..held });
+    }
+}
+
+/// What a write has set itself is stored, so it stays its writer's alone.
+fn takes_from_the_writer(judgement: &Judgement<'_>, edit: &Edit) -> bool {
+    let is_writer = |manager: &Manager<'_>| judgement.writer.name == Some(&manager.name);
+    match edit {
+        Edit::Revoke { manager, .. } => is_writer(manager),
+        Edit::Grant { field, .. } => judgement.case.write.new.owners_of(field).any(|entry| is_writer(&entry.manager)),
+        _ => false,
     }
 }
 

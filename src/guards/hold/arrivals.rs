@@ -93,6 +93,7 @@ fn may_own(judgement: &Judgement<'_>, manager: &str, path: &Path) -> bool {
 /// time no longer shows what the deploy sent, so for such a field our first answer stands.
 pub(super) fn adopt_our_own(judgement: &mut Judgement<'_>, known: &[Held]) {
     let Some(sent) = judgement.sent else { return };
+    let write = judgement.case.write;
     let undecided = judgement.record.fields().iter().filter(|held| !judgement.is_settled(&held.path));
     for path in undecided.map(|held| held.path.clone()).collect::<Vec<_>>() {
         if !sent.fields().iter().any(|held| held.path == path) {
@@ -106,8 +107,10 @@ pub(super) fn adopt_our_own(judgement: &mut Judgement<'_>, known: &[Held]) {
         };
         let claims_no_proof = held.user.is_none() && held.rule.is_some();
         // A later webhook may have turned a setter's new value into the stored one.
-        let is_live = || held.value == judgement.digest(Located::value_at(&judgement.case.write.new, &held.path));
-        let is_true = known.iter().any(|stored| stored.path == held.path && stored.value == held.value) || is_live();
+        let is_live = || held.value == judgement.digest(Located::value_at(&write.new, &held.path));
+        let is_stored = known.iter().any(|stored| stored.path == held.path && stored.value == held.value);
+        // In another version, the value may look different or be elsewhere.
+        let is_true = is_stored || is_live() || held.api_version != write.subject.api_version();
         if is_true && !judgement.is_settled(&held.path) && (claims_no_proof || known.iter().any(is_known)) {
             judgement.update(held.clone());
         }

@@ -326,8 +326,40 @@ cases:
     new: {data: &both {a: {x: "2", z: "2"}, b: x}, held: *removed, owners: {helm Apply: [data.b], updater Update: [data.a.x, data.a.z]}}
     findings: ["patched hold/recorded: It is held through deploys."]
     patched: {data: *both, held: [{path: [data, a], value: {x: "2", z: "2"}, displaced: {x: "1", z: "1"}}], owners: {helm Apply: [data.b], updater Update: [data.a.x, data.a.z]}}
+  - name: and so does one with a single value, since the manifest's may have more
+    by: updater
+    old: {data: {b: x}, held: *removed, owners: {helm Apply: [data.b]}}
+    new: {data: &one {a: {x: "2"}, b: x}, held: *removed, owners: &readded {helm Apply: [data.b], updater Update: [data.a.x]}}
+    findings: ["patched hold/recorded: It is held through deploys."]
+    patched: {data: *one, held: [{path: [data, a], value: {x: "2"}, displaced: {x: "1", z: "1"}}], owners: *readded}
+  - name: an applier that is no deployer keeps what it changes
+    by: platform
+    old: {data: {a: v2, b: x}, held: &of_a [{path: [data, a], value: v2, displaced: v1, handedBack: true}], owners: {helm Apply: [data.a, data.b]}}
+    new: {data: {a: v3, b: x}, held: *of_a, owners: &platforms {helm Apply: [data.b], platform Apply: [data.a]}}
+    findings: ["patched hold/ended: platform"]
+    patched: {data: {a: v3, b: x}, owners: *platforms}
+  - name: and what it adds to a sealed map
+    by: platform
+    old: {data: {a: {x: "2"}}, held: *map, owners: {helm Apply: [data.a.x]}}
+    new: {data: {a: {x: "2", z: "1"}}, held: *map, owners: {helm Apply: [data.a.x], platform Apply: [data.a.z]}}
+    findings: ["patched hold/ended: platform"]
+    patched: {data: {a: {x: "2", z: "1"}}, owners: {updater Update: [data.a.x], platform Apply: [data.a.z]}}
+  - name: a seal with no rule behind it keeps no protected field from its owner
+    policy: &only_helm {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
+    by: helm
+    old: {data: {a: v2, b: x}, held: *of_a, owners: {helm Apply: [data.a, data.b]}}
+    new: {data: {a: v1, b: x}, held: *of_a, owners: {helm Apply: [data.a, data.b]}}
+    findings: ["patched hold/ended: helm"]
+    patched: {data: {a: v1, b: x}, owners: {helm Apply: [data.a, data.b]}}
+  - name: nor is it released to a manager that may not own it
+    policy: *only_helm
+    inspect: release
+    old: {data: {a: v2, b: x}, held: *of_a, owners: {helm Apply: [data.a, data.b]}}
+    new: null
+    findings: ["repairable hold/released: has the annotation"]
+    patched: {data: {a: v2, b: x}, owners: {helm Apply: [data.a, data.b]}}
   - name: a made-up seal is no way to own a protected field
-    policy: {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
+    policy: *only_helm
     route: /mutate/keys
     by: fieldwarden-repair
     new: {<<: *taken, sealed: []}

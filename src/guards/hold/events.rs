@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     change::{Change, Located, Manifest, Write, for_each_keyed_change},
-    fields::{Path, PathPattern, Step},
+    fields::{Entry, Path, PathPattern, Step},
     kubernetes::{KeyKind, server_set},
     policy::HoldRule,
     record::{Held, seal},
@@ -81,7 +81,8 @@ fn of_field<'c>(
 
     // If this version does have the path, the field was removed.
     let is_added = after.as_ref().is_some_and(|at| at.value.is_some());
-    if standing == Standing::Outdated || (standing == Standing::Elsewhere && is_added) {
+    let is_void = state == State::Orphaned && memory::is_forbidden_to_setter(held, &judgement.protecting(&held.path));
+    if is_void || standing == Standing::Outdated || (standing == Standing::Elsewhere && is_added) {
         return Field { event: Some(Event::Replaced), rule: None, ..field };
     }
     if request.is_some() {
@@ -95,7 +96,7 @@ fn of_field<'c>(
         _ => before.iter().chain(&after).find_map(|at| at.ambiguous_step),
     };
     if let Some(list) = lost_in {
-        return in_unclear_list(write, field, list, is_deploy);
+        return in_unclear_list(judgement, field, list, is_deploy);
     }
     let (Moved::To(path), Some(before), Some(after)) = (moved, before, after) else {
         return Field { event: Some(Event::Replaced), ..field };
@@ -110,7 +111,7 @@ fn of_field<'c>(
         Some(change) if is_deploy && deploy::repeats(&field.held, change) => Some(Event::Repeated),
         Some(change) if is_only_rewritten(judgement, &field, change) => None,
         Some(change) if is_deploy => Some(deploy::of_change(judgement, &field, change, standing, manifest)),
-        Some(_) => Some(by_someone_else(write, &field)),
+        Some(_) => Some(by_someone_else(judgement, &field)),
         None if is_deploy && deploy::has_caught_up(judgement, &field, &before, manifest) => Some(Event::CaughtUp),
         None => is_reclaimed(write, &field).then_some(Event::Reclaimed),
     };
@@ -118,9 +119,11 @@ fn of_field<'c>(
 }
 
 /// Whoever changes only a part of a sealed value leaves the rest with the applier, where nothing would protect it.
-fn by_someone_else(write: &Write<'_>, field: &Field<'_>) -> Event {
-    let is_exposed = field.state.has_a_seal() && hand_back::is_with_an_applier(&write.new, &field.held);
-    if is_exposed && !memory::is_migrated(&write.new, &field.held.path) { Event::Released } else { Event::Replaced }
+fn by_someone_else(judgement: &Judgement<'_>, field: &Field<'_>) -> Event {
+    let new = &judgement.case.write.new;
+    let is_anothers = |entry: &&Entry<'_>| judgement.writer.name != Some(&entry.manager.name);
+    let is_exposed = field.state.has_a_seal() && hand_back::appliers_with(new, &field.held).iter().any(is_anothers);
+    if is_exposed && !memory::is_migrated(new, &field.held.path) { Event::Released } else { Event::Replaced }
 }
 
 /// Whether the field was handed back to this writer, which without us would get a 409 or leave the value alone.
@@ -172,14 +175,15 @@ fn in_another_version<'c>(write: &'c Write<'c>, field: Field<'c>, is_deploy: boo
 }
 
 /// The field is in the list that so many steps lead to, and it cannot be told in which item.
-fn in_unclear_list<'c>(write: &'c Write<'c>, field: Field<'c>, list: usize, is_deploy: bool) -> Field<'c> {
+fn in_unclear_list<'c>(judgement: &Judgement<'c>, field: Field<'c>, list: usize, is_deploy: bool) -> Field<'c> {
+    let write = judgement.case.write;
     // Positions above it may have moved too.
     let steps = field.held.path.steps().iter().take(list).take_while(|step| !matches!(step, Step::Index(_)));
     let list: Path = steps.cloned().collect();
     let Some(change) = Located::change_between(&list, [&write.old, &write.new]) else { return field };
     match (field.state.has_a_seal(), is_deploy) {
         (true, true) => Field { event: Some(Event::Unclear), others: vec![change], ..field },
-        _ => Field { event: Some(by_someone_else(write, &field)), ..field },
+        _ => Field { event: Some(by_someone_else(judgement, &field)), ..field },
     }
 }
 

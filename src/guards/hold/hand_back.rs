@@ -71,10 +71,9 @@ pub(super) fn of_change(
     Some((field, edits))
 }
 
-/// A map or an item is held under one digest. With several values in it, a manifest that changed one would reset them all.
+/// A map or an item is held under one digest, so a manifest that changed any part of it would reset all of it.
 pub(super) fn is_one_value(object: &Object<'_>, field: &Path) -> bool {
-    let all = object.entries().iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set().within(field)));
-    all.leaves().iter().filter(|leaf| !is_item_itself(leaf)).count() <= 1
+    !object.entries().iter().any(|entry| entry.set().reaches_under(field))
 }
 
 /// The fields that take part where the `held` changes cannot be stored with what an applier declares, as when the

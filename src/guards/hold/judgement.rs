@@ -9,7 +9,7 @@ use crate::{
     guards::Case,
     json::Json,
     kubernetes::server_set::{self, Moment},
-    policy::{Coverage, Covering, HoldRule, OnViolation, ProtectRule},
+    policy::{Coverage, HoldRule, OnViolation, ProtectRule},
     record::{self, Held, Record, digest},
 };
 
@@ -60,8 +60,7 @@ impl<'c> Judgement<'c> {
         let coverage = self
             .coverage
             .get_or_init(|| Coverage::new(policy, &write.subject, [&write.old, &write.new], Moment::STORED));
-        let protecting = |rule| if let Covering::Protect(rule) = rule { Some(rule) } else { None };
-        coverage.on(path).into_iter().filter_map(protecting).collect()
+        coverage.protecting(path)
     }
 
     /// Whether a `protect` rule restores it. Our own entries come after that rule's, and so only the route for all guards sees this.

@@ -5,7 +5,7 @@ use crate::{
     change::{Located, User, owned_as},
     fields::{Entry, Path, PathPattern, marks},
     object::{Object, Subject},
-    policy::HoldRule,
+    policy::{HoldRule, ProtectRule},
     record::{self, Damage, Held, Record, digest, seal},
 };
 
@@ -107,6 +107,12 @@ pub(super) fn is_migrated(object: &Object<'_>, path: &Path) -> bool {
 pub(super) fn is_with_setter(object: &Object<'_>, held: &Held) -> bool {
     let (setters, others): (Vec<_>, Vec<_>) = owners(object, &held.path).partition(|it| it.manager.name == held.by);
     !setters.is_empty() && !others.iter().any(|entry| entry.manager.applies_object())
+}
+
+/// Whether one of the `protect` rules on a field keeps its setter from owning it. Anyone can make up a seal, so one that no
+/// `hold` rule stands behind must not get round that.
+pub(super) fn is_forbidden_to_setter(held: &Held, protecting: &[&ProtectRule]) -> bool {
+    protecting.iter().any(|rule| rule.guards_ownership() && rule.rules_out_manager(&held.by))
 }
 
 /// The entries that own a field, something in it, or the atomic list or map around it.

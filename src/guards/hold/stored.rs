@@ -11,8 +11,9 @@ use crate::{
     facts::Unguarded,
     fields::{Entry, Path, marks},
     guards::{Finding, Inspection, Parties, Remedy, StoredCase},
+    kubernetes::server_set::Moment,
     object::Stored,
-    policy::{HoldRule, Mode, Policy},
+    policy::{Coverage, HoldRule, Mode, Policy},
     record::{self, Held, Record, seal},
 };
 
@@ -138,8 +139,7 @@ fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
     findings
 }
 
-/// Gives each sealed field to its setter, and removes the record and the seals. It asks the policy nothing,
-/// since the rule may be gone.
+/// Gives each sealed field to its setter, and removes the record and the seals. It needs no rule, since that may be gone.
 fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Option<Finding> {
     let object = &case.stored.object;
     let (mut edits, mut fields): (Vec<Edit>, _) = (seal::removal(object), Vec::new());
@@ -149,7 +149,12 @@ fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Option<Finding> {
     if edits.is_empty() {
         return None;
     }
-    for held in recorded.iter().filter(|held| is_sealed(case.stored, held)) {
+    let coverage = Coverage::new(case.policy, &case.stored.subject, [object, object], Moment::STORED);
+    let is_void = |held: &Held| {
+        !rules_on(case.policy, case.stored, held).iter().any(|rule| rule.is_enforced())
+            && memory::is_forbidden_to_setter(held, &coverage.protecting(&held.path))
+    };
+    for held in recorded.iter().filter(|held| is_sealed(case.stored, held) && !is_void(held)) {
         fields.push(held.path.clone());
         edits.extend(hand_back::give_to_setter(&[object], held, &held.path));
     }

@@ -141,11 +141,12 @@ fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
     if !judgement.record.fields().iter().any(|held| held.handed_back || held.is_a_removal()) {
         return write.new.entries().iter().filter(is_marked).map(|entry| Edit::revoke(&entry.manager, &mark)).collect();
     }
-    // The write may have taken all that an applier had, and other edits give that back.
     let present: HashSet<_> = write.new.entries().iter().map(|entry| entry.manager.identity()).collect();
     let was_marked: HashSet<_> =
         write.old.entries().iter().filter(is_marked).map(|entry| entry.manager.identity()).collect();
-    let lost = write.old.entries().iter().filter(|old| !present.contains(&old.manager.identity()));
+    // A new value may have taken all that an applier had, and other edits give that back.
+    let is_lost = |old: &&Entry<'_>| !present.contains(&old.manager.identity()) && write.changes_a_value();
+    let lost = write.old.entries().iter().filter(is_lost);
     let is_unforced = |Entry { manager, .. }: &&Entry<'_>| {
         manager.applies_object()
             && (policy.replicas.hands_back_to(&manager.name) || was_marked.contains(&manager.identity()))

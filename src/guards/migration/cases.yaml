@@ -53,9 +53,9 @@ cases:
     by: new
     old: *handed
     new: {data: {a: "1", b: "1"}, owners: {new Apply: [data.a], old Update: [PARKED.data.b]}}
-    findings: ["patched migration/legacyEntry: prunes what this apply does not declare", &unlisted "patched migration/legacyEntry: Its list is removed"]
+    findings: ["patched migration/legacyEntry: prunes what this apply does not declare"]
     patched: *applied
-  - {<<: *pruning, name: unless it declares that, new: {data: *two, owners: {new Apply: [data.a, data.b], old Update: [PARKED.data.b]}}, findings: [*unlisted], patched: {data: *two, owners: {new Apply: [data.a, data.b]}}}
+  - {<<: *pruning, name: unless it declares that, new: {data: *two, owners: {new Apply: [data.a, data.b], old Update: [PARKED.data.b]}}, findings: [&unlisted "patched migration/legacyEntry: Its list is removed"], patched: {data: *two, owners: {new Apply: [data.a, data.b]}}}
   - {<<: *pruning, name: or another manager has taken it, new: {data: *two, owners: {new Apply: [data.a], old Update: [PARKED.data.b], third Update: [data.b]}}, findings: [*unlisted], patched: {data: *two, owners: {new Apply: [data.a], third Update: [data.b]}}}
   - {<<: *pruning, name: an empty patch prunes nothing, new: *handed, findings: [], patched: null}
   - <<: *pruning
@@ -131,3 +131,19 @@ cases:
     findings: ["patched migration/legacyEntry: set the field .data.a on"]
     patched: {immutable: true, data: *two, owners: {new Apply: [data.a], old Update: [data.b, immutable]}}
   - {<<: *hotfix, name: a pattern does not catch the control plane, by: new, old: {}, policy: {migrate: [{<<: *all, from: ["kube*"]}]}, new: {data: *two, owners: {new Apply: [data.a], kube-controller-manager Update: [data.b]}}}
+  - name: what is parked under a rule that has gone is audited, and goes back
+    <<: *hotfix
+    policy: {}
+    inspect: audit
+    old: &stranded {data: *two, owners: {new Apply: [data.a], old Update: [PARKED.data.b]}}
+    new: null
+    findings: ["repairable migration/legacyEntry: no 409 protects it"]
+    patched: {data: *two, owners: {new Apply: [data.a], old Update: [data.b]}}
+  - name: a made-up list is no way to own a protected field
+    <<: *hotfix
+    policy: {protect: [{name: p, resources: [configmaps], fields: [data.b], owners: [{managers: [keeper]}]}]}
+    inspect: release
+    old: *stranded
+    new: null
+    findings: ["repairable migration/legacyEntry: Nothing that manager"]
+    patched: {data: *two, owners: {new Apply: [data.a]}}

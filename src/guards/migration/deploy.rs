@@ -71,6 +71,8 @@ impl Pruned {
 pub(super) fn left_over(plan: &Plan<'_, '_>, parked: &Entry<'_>, pruned: &[Pruned]) -> Vec<Path> {
     let mut paths = plan.still_parked(parked);
     paths.retain(|path| !pruned.iter().any(|it| it.has(path)));
+    // Anyone can make up such a list.
+    paths.retain(|path| plan.may_own(&parked.manager.name, path));
     // A claim on a map or a list alone would look like one on a value.
     let is_a_holder = |path: &Path| !path.is_item() && parked.set().reaches_under(path);
     let around: HashSet<Path> = paths.iter().filter(|path| !is_a_holder(path)).flat_map(Path::and_above).collect();

@@ -14,10 +14,12 @@ use deploy::Pruned;
 use plan::{Plan, Undeclared};
 use strum::{IntoStaticStr, VariantArray};
 
-use super::{About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, StoredCase, hook::KEYS};
+use super::{
+    About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Remedy, StoredCase, hook::KEYS,
+};
 use crate::{
     change::{Method, Write},
-    fields::Entry,
+    fields::{Entry, Manager},
     kubernetes::{Catalog, Resource, Subresource, server_set::Moment},
     object::Stored,
     policy::{MigrateRule, Mode, Policy, ProtectRule},
@@ -95,11 +97,11 @@ impl Guard for Migration {
             findings.extend(of_fields);
         }
         if let Some(&first) = deploying.first() {
-            findings.extend(plan.unparking(
-                Some(first),
-                |from| deploying.iter().any(|rule| rule.is_legacy(from)),
-                &pruned,
-            ));
+            for finding in
+                plan.unparking(Some(first), |from| deploying.iter().any(|rule| rule.is_legacy(from)), &pruned)
+            {
+                add(&mut findings, finding);
+            }
         }
         findings
     }
@@ -122,7 +124,12 @@ impl Guard for Migration {
         let is_guarded = installation.is_registered == Some(true)
             && installation.why_nothing_is_guarded(policy, &subject.namespace).is_none();
         let undeclared = if is_guarded { Undeclared::Park } else { Undeclared::HandOver };
-        let mut findings = Vec::new();
+        let will_be_settled = |from: &Manager<'_>| {
+            let is_for_it =
+                |rule: &MigrateRule| !rule.fields.is_empty() && rule.is_legacy(from) && rule.selects(&[object]);
+            policy.migrations_of(&subject.resource).any(|rule| rule.mode == Mode::Enforce && is_for_it(rule))
+        };
+        let mut findings = plan.unparking(None, |from| !will_be_settled(from), &[]);
         for rule in policy.migrations_of(&subject.resource) {
             if !inspection.looks_for_faults() || !rule.selects(&[object]) {
                 continue;
@@ -135,6 +142,15 @@ impl Guard for Migration {
             findings.extend(plan.handing_over(rule, &moves, undeclared));
         }
         findings
+    }
+}
+
+/// Removing a list that is done with is a part of the pruning, and needs no finding of its own.
+fn add(findings: &mut Vec<Finding>, finding: Finding) {
+    let last = findings.last_mut().filter(|last| last.mode == Mode::Enforce).map(|last| &mut last.remedy);
+    match (last, &finding.remedy) {
+        (Some(Remedy::Mend(edits)), Remedy::Upkeep(more)) => edits.extend(more.iter().cloned()),
+        _ => findings.push(finding),
     }
 }
 

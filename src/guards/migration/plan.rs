@@ -57,9 +57,8 @@ impl<'c, 'a> Plan<'c, 'a> {
 
     /// Those of its fields that are still there, and that nobody has taken since.
     pub fn still_parked(&self, parked: &Entry<'_>) -> Vec<Path> {
-        let is_left = |path: &Path| {
-            self.object.owners_of(path).next().is_none() && Located::value_at(self.object, path).is_some()
-        };
+        let is_there = |path: &Path| !self.object.has_content() || Located::value_at(self.object, path).is_some();
+        let is_left = |path: &Path| self.object.owners_of(path).next().is_none() && is_there(path);
         parked.set().paths_where(is_left)
     }
 
@@ -72,6 +71,10 @@ impl<'c, 'a> Plan<'c, 'a> {
                 rule.is_deployer(applier) && (rule.may_be_setter(from) || has_a_share())
             }
         })
+    }
+
+    pub fn may_own(&self, manager: &str, path: &Path) -> bool {
+        self.coverage.protecting(path).iter().all(|rule| !rule.guards_ownership() || rule.lists_manager(manager))
     }
 
     /// The findings for an edit, or for a stored object.
@@ -130,7 +133,7 @@ impl<'c, 'a> Plan<'c, 'a> {
             let mut edits = vec![Edit::revoke(from, &marks::path(marks::PARKED))];
             edits.extend(paths.iter().map(|path| Edit::grant(from, path)));
             let fields = Path::worth_naming(&paths);
-            let problem = Problem::Unparked { from: &from.name, fields: &fields };
+            let problem = Problem::Unparked { from: &from.name, fields: &fields, has_rule: rule.is_some() };
             let parties = Parties {
                 rule: rule.map(|it| it.name.clone()),
                 fields: fields.clone(),

@@ -13,7 +13,7 @@ use crate::{
 pub(super) enum Problem<'p> {
     Keys { rule: &'p MigrateRule, applier: &'p str, keys: &'p [(KeyKind, Path)] },
     Fields { rule: &'p MigrateRule, from: &'p str, applier: &'p str, fields: &'p [Path], fate: Fate },
-    Unparked { from: &'p str, fields: &'p [Path] },
+    Unparked { from: &'p str, fields: &'p [Path], has_rule: bool },
     TooLarge { rule: &'p MigrateRule, from: &'p str },
 }
 
@@ -42,17 +42,20 @@ impl Violation for Problem<'_> {
                     rule.name
                 ))
             }
-            Self::Unparked { from, fields: [] } => {
+            Self::Unparked { from, fields: [], .. } => {
                 Words::new(format!("Nothing that manager {from:?} set on {subject} waits for an apply any more."), "")
                     .mended("Its list is removed.")
             }
-            Self::Unparked { from, fields } => {
+            Self::Unparked { from, fields, has_rule } => {
                 let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
-                Words::new(
-                    format!("Manager {from:?} set {fields} on {subject}, which was to be pruned at an apply."),
-                    "",
-                )
-                .mended(format!("That cannot be pruned safely, so {from} owns it again."))
+                let problem =
+                    format!("Manager {from:?} set {fields} on {subject}, which was to be pruned at an apply.");
+                if *has_rule {
+                    return Words::new(problem, "")
+                        .mended(format!("That cannot be pruned safely, so {from} owns it again."));
+                }
+                Words::new(format!("{problem} Until then no 409 protects it."), "Run fieldwarden repair --release.")
+                    .mended(format!("{from} owns it again."))
             }
             Self::TooLarge { rule, from } => Words::new(
                 format!(

@@ -5,7 +5,7 @@ mod connection;
 mod explain;
 mod fields;
 mod flags;
-mod plan;
+pub mod plan;
 mod plan_model;
 mod repair;
 mod reports;

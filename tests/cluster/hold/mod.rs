@@ -2,11 +2,14 @@
 
 mod lists;
 mod model;
+mod orphans;
 mod outages;
 mod recipes;
 mod record;
+mod seals;
 mod tools;
 mod versions;
+mod writers;
 
 use std::sync::LazyLock;
 
@@ -36,6 +39,11 @@ const MORE_RULES: &str = r#"
     fields: ["spec.template.spec.tolerations[key=gpu].value"]
     for: [{managers: [tuner]}]
   - {name: routes, resources: [ingresses], fields: ["spec.rules[*].http.paths[*].backend.service.name"], for: [{managers: [tuner]}]}
+  - name: with-neighbours
+    resources: [deployments.apps, ranges.hold.example.com]
+    namespaces: ["strategy-*"]
+    fields: [spec.strategy.type, spec.low]
+    for: [{managers: [tuner]}]
   - {name: rotated, resources: [secrets], fields: [data.password], for: [{managers: [tuner]}], onManifestChange: hold}
 "#;
 
@@ -57,6 +65,10 @@ fn namespace(prefix: &str) -> Client {
 
 fn set_image(ns: &Client, workload: &Value, container: &str, image: &str) -> Reply {
     ns.patch("strategic-merge", workload, &json!({}).with(CONTAINERS, json!([{"name": container, "image": image}])))
+}
+
+fn is_sealed(stored: &Value) -> bool {
+    stored["metadata"]["managedFields"].as_array().unwrap().iter().any(|entry| entry["manager"] == "fieldwarden-seal")
 }
 
 /// Asserts that a dry run of `write` gives what it then stores, and that a repeat stores nothing.

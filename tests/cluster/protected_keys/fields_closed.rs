@@ -95,5 +95,8 @@ migrate: [{name: m, resources: [configmaps], from: [kubectl-edit], to: keeper, f
     run("repair").ok();
     run("audit").ok();
     assert_eq!(ns.get(&map).owners_of(&["data", "kept"]), ["keeper"]);
-    assert_eq!(keeper(&ns).apply(&map).clean()["data"], map["data"]);
+    assert_eq!(
+        keeper(&ns).apply(&map).warned("migration/legacyEntry", &["prunes", ".data.debug"])["data"],
+        map["data"]
+    );
 }

@@ -8,6 +8,7 @@ mod migration;
 mod modes;
 mod nodes;
 mod ownership;
+mod pruning;
 mod recipes;
 mod routes;
 mod subresources;

@@ -75,7 +75,7 @@ fn an_applier_is_recognised_without_a_field_manager_option() {
     ns.create(&web).clean();
     ns.autoscale(&web, 4);
 
-    ns.by_agent("argocd-server/v3").merge(&web, &web).warned("replicas/held", &["argocd-server"]);
+    ns.by_agent("argocd-application-controller/v3").merge(&web, &web).warned("replicas/held", &["argocd-application"]);
     assert_eq!((count(&ns.get(&web)), ns.get(&web).owners_of(COUNT)), (4, vec![HPA_CONTROLLER.into()]));
 }
 
