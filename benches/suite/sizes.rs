@@ -168,20 +168,21 @@ fn held_variables(ns: &Client, scale: usize) -> Value {
     manifest
 }
 
-fn keys(prefix: &str, scale: usize, value: &str) -> Value {
-    (0..100 * scale).map(|index| (format!("{prefix}-{index}"), value)).collect()
+fn keys(prefix: &str, count: usize, value: &str) -> Value {
+    (0..count).map(|index| (format!("{prefix}-{index}"), value)).collect()
 }
 
+/// A tenth of them, since `restore` denies a write that changes hundreds.
 fn keys_are_changed(ns: &Client, scale: usize, map: &str, prefix: &str) -> Reply {
-    let manifest = |value| config_map("keys").with(map, keys(prefix, scale, value));
-    ns.by("helm").apply(&manifest("v1")).ok();
-    ns.by("stranger").dry_run().merge(&manifest("v2"), &manifest("v2"))
+    let manifest = config_map("keys").with(map, keys(prefix, 100 * scale, "v1"));
+    ns.by("helm").apply(&manifest).ok();
+    ns.by("stranger").dry_run().merge(&manifest, &json!({}).with(map, keys(prefix, 10 * scale, "v2")))
 }
 
 fn keys_are_pruned(ns: &Client, scale: usize) -> Reply {
-    let manifest = config_map("keys").with("/data", keys("own", scale, "v1"));
+    let manifest = config_map("keys").with("/data", keys("own", 100 * scale, "v1"));
     ns.by("helm").apply(&manifest).ok();
-    ns.by("kubectl-edit").merge(&manifest, &json!({"data": keys("edited", scale, "v1")})).ok();
+    ns.by("kubectl-edit").merge(&manifest, &json!({"data": keys("edited", 100 * scale, "v1")})).ok();
     ns.by("helm").dry_run().apply(&manifest)
 }
 

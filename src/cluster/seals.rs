@@ -43,7 +43,7 @@ pub async fn check(live: &Live, client: Client) {
         }
         Err(cause) => info!("whether this API server keeps seals is not known: {}", printable(&cause.to_string())),
     }
-    std::future::pending().await
+    std::future::pending::<()>().await;
 }
 
 async fn survives_a_write(lookups: &Lookups) -> Result<bool, LookupError> {

@@ -276,9 +276,10 @@ enum Difference {
 
 fn difference(stored: &DynamicObject, all: &[Part], part: &Part) -> Option<Difference> {
     let Some(hook) = named(hooks_in(stored), part.name) else {
-        // An older replica drops the entry that the server adds, and then registers its model differently too.
-        let model = all.iter().find(|other| Some(other.name) == part.modelled_on);
-        return model.and_then(|model| difference(stored, all, model)).or(Some(Difference::Other));
+        // An older replica drops an entry that the server adds, and then registers another one differently too.
+        let mut present = all.iter().filter(|other| named(hooks_in(stored), other.name).is_some());
+        let is_a_siblings = present.any(|other| difference(stored, all, other) == Some(Difference::Sibling));
+        return Some(if is_a_siblings { Difference::Sibling } else { Difference::Other });
     };
     if !part.has_inherited_settings(hook) {
         return Some(Difference::Other);

@@ -17,7 +17,6 @@ pub struct Part {
     own: Value,
     /// For an entry that is not in the manifests, what it takes from the one that it is modelled on.
     inherited: Option<Map<String, Value>>,
-    pub modelled_on: Option<&'static str>,
 }
 
 pub fn named<'h>(hooks: &'h [Value], name: &str) -> Option<&'h Value> {
@@ -46,7 +45,7 @@ impl Part {
         if let Some(ca_bundle) = ca_bundle {
             own["clientConfig"] = json!({"caBundle": ca_bundle});
         }
-        Some(Self { name, own, inherited, modelled_on })
+        Some(Self { name, own, inherited })
     }
 
     /// With the rules and conditions that the stored `hook` has, so that only the CA and the settings change.

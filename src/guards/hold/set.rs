@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     change::{Located, Undo, owned_as},
-    fields::Path,
+    fields::{Manager, Path},
     record::{Held, digest},
 };
 
@@ -115,7 +115,7 @@ fn manifests_value(
     let owners: Vec<&str> = memory::owners(old, &change.path).map(|entry| &*entry.manager.name).collect();
     let deployers = || old.entries().iter().map(|entry| &entry.manager).filter(|it| rule.is_deployer(&it.name));
     // A default, or what an ended hold has left. An applier that declared it would own it.
-    if owners.is_empty() && change.old.is_some() && deployers().any(|it| it.applies_object()) {
+    if owners.is_empty() && change.old.is_some() && deployers().any(Manager::applies_object) {
         return Some(digest::ABSENT.into());
     }
     let is_foreign = |name: &&str| {

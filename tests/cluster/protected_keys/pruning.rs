@@ -94,8 +94,8 @@ fn held_edits_outlast_the_move_from_helm_3_to_server_side_apply() {
     tool(Tool::Kubectl, "annotate service/web example.com/tuned=yes").ok();
     tool(Tool::Kubectl, r#"patch configmap/web -p {"data":{"a":"v2"}}"#).ok();
     tool(Tool::Helm4, &upgrade).fails_with("conflict with \"kubectl-patch\"");
-    let rule = r#"hold: [{name: edits, resources: [services, configmaps], fields: [data, metadata.annotations],
-                          for: [{managers: [kubectl-annotate, kubectl-patch]}]}]"#;
+    let rule = r"hold: [{name: edits, resources: [services, configmaps], fields: [data, metadata.annotations],
+                          for: [{managers: [kubectl-annotate, kubectl-patch]}]}]";
     plane.install().set_policy(&server, rule);
     fieldwarden(&plane, &format!("repair -n {}", ns.namespace)).ok();
     let planned = json_of(&plan(&plane, &ns, "--manager helm -o json", &format!("{service}\n---\n{map}")));

@@ -132,9 +132,9 @@ fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), Strin
             for (at, knob) in knobs.iter().enumerate().filter(|(at, _)| !now[*at].is_null() || !before[*at].is_null()) {
                 let mut value = knob.whole(&object);
                 if now[at] == before[at] && knob.atomic.is_none() {
-                    json_patch::merge(&mut value, &now[at])
+                    json_patch::merge(&mut value, &now[at]);
                 } else {
-                    value = now[at].clone()
+                    value = now[at].clone();
                 }
                 object = knob.set(object, &value);
             }
@@ -176,7 +176,7 @@ fn folded(stored: &Value) -> Option<Value> {
     let update = entries.remove(entries.iter().position(|entry| is_helms(entry, "Update"))?);
     match entries.iter_mut().find(|entry| is_helms(entry, "Apply")) {
         Some(apply) if apply["apiVersion"] == update["apiVersion"] => {
-            unite(&mut apply["fieldsV1"], &update["fieldsV1"])
+            unite(&mut apply["fieldsV1"], &update["fieldsV1"]);
         }
         Some(_) => {}
         None => entries.push(update.with("/operation", "Apply")),
@@ -194,9 +194,8 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
     // One applier for each field, since an apply prunes what the last one had.
     let applier = format!("tuner-{}", knob.path.replace('/', "-"));
     let manager = match way {
-        "unnamed" => "tuner",
         "applying" if knob.path.starts_with("data/") => &applier,
-        "applying" => "tuner",
+        "applying" | "unnamed" => "tuner",
         _ => way,
     };
     let write = |side: &Client, _| {
