@@ -1,7 +1,7 @@
 //! Takes each field one [step](machine::step), and turns the actions into edits and entries of the record.
 
 use super::{
-    events::Field,
+    events::{self, Field},
     hand_back,
     judgement::Judgement,
     machine::{self, Action, Event, State},
@@ -106,9 +106,14 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
         } else {
             (state, _) = machine::step(state, Event::HandedBack);
         }
+    } else if is_left_as_it_is
+        && events::needs_a_seal(judgement, field)
+        && hand_back::is_left_to_appliers(judgement.case.policy, &write.old, &held)
+    {
+        (state, _) = machine::step(state, Event::HandedBack);
     }
 
-    if event != Event::Reclaimed {
+    if !is_of_owners_only(event) {
         judgement.settled.insert(held.path.clone());
     }
     if let Some(act) = act_for(field, event, actions) {
@@ -180,7 +185,11 @@ fn unseal_neighbours(judgement: &mut Judgement<'_>, given: &[&Field<'_>]) {
     }
 }
 
-/// What to tell the writer. A seal that goes because the setter owns the field again is only upkeep.
+fn is_of_owners_only(event: Event) -> bool {
+    matches!(event, Event::Reclaimed | Event::HandedBack)
+}
+
+/// What to tell the writer. A seal that comes or goes with the field's owner is only upkeep.
 fn act_for(field: &Field<'_>, event: Event, actions: &[Action]) -> Option<Act> {
     let setter = field.held.by.clone();
     let reason = match event {
@@ -193,7 +202,7 @@ fn act_for(field: &Field<'_>, event: Event, actions: &[Action]) -> Option<Act> {
         (true, true) => Act::HoldOnce { setter, reason },
         (true, false) => Act::Hold { setter, is_final: field.rule.is_some_and(|rule| rule.holds_changes) },
         (false, _) if event == Event::Clash => Act::Yield { setter },
-        (false, _) if event == Event::Reclaimed => return None,
+        (false, _) if is_of_owners_only(event) => return None,
         (false, _) => Act::End,
     })
 }

@@ -344,6 +344,25 @@ cases:
     new: {data: {a: {x: "2", z: "1"}}, held: *map, owners: {helm Apply: [data.a.x], platform Apply: [data.a.z]}}
     findings: ["patched hold/ended: platform"]
     patched: {data: {a: {x: "2", z: "1"}}, owners: {updater Update: [data.a.x], platform Apply: [data.a.z]}}
+  - name: a default that the API server fills in again ends the hold on its absence
+    by: helm
+    old: {data: {b: x}, held: &absent [{path: [data, a], value: null, displaced: v1}], owners: {helm Apply: [data.b]}}
+    new: {data: {a: default, b: y}, held: *absent, owners: {helm Apply: [data.b]}}
+    findings: ["patched hold/ended: helm"]
+    patched: {data: {a: default, b: y}, owners: {helm Apply: [data.b]}}
+  - name: a sealed value that another manager has come to own is caught up with at once
+    by: helm
+    old: {data: {a: v2, b: x}, held: *of_a, owners: {helm Apply: [data.b], other Update: [data.a]}}
+    new: {data: {a: v2, b: x}, held: *of_a, owners: &with_other {helm Apply: [data.a, data.b], other Update: [data.a]}}
+    findings: ["patched hold/ended: helm"]
+    patched: {data: {a: v2, b: x}, owners: *with_other}
+  - name: a patch by an applier that has applied the live value unseen ends the hold
+    by: helm
+    patches: true
+    old: {data: {a: v2, b: x}, held: &unsealed [{path: [data, a], value: v2, displaced: v1}], owners: {helm Apply: [data.a, data.b]}}
+    new: {data: {a: v2, b: y}, held: *unsealed, owners: &patched_by_helm {helm Apply: [data.a], helm Update: [data.b]}}
+    findings: ["patched hold/ended: helm"]
+    patched: {data: {a: v2, b: y}, owners: *patched_by_helm}
   - name: a seal with no rule behind it keeps no protected field from its owner
     policy: &only_helm {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
     by: helm

@@ -2,6 +2,7 @@
 
 use super::{
     events::Field,
+    hand_back,
     judgement::Judgement,
     machine::{self, Action, Event},
     memory::{self, Standing},
@@ -16,6 +17,11 @@ use crate::{
 /// Whether the deploy sends just what the setter has displaced.
 pub(super) fn repeats(held: &Held, change: &Change<'_>) -> bool {
     held.displaced.as_ref().is_some_and(|displaced| *displaced == digest::of(change.new))
+}
+
+/// The API server fills a default in again after our patch, so its absence cannot be held.
+pub(super) fn adds_a_default(change: &Change<'_>, manifest: &Manifest<'_>) -> bool {
+    change.old.is_none() && manifest.declares(&change.path) == Declared::No
 }
 
 /// For a deploy that sends anything else.
@@ -65,8 +71,11 @@ pub(super) fn has_caught_up(
     if judgement.is_sent_by_us {
         return false;
     }
-    // Another tool's manifest says nothing of the one that was handed the field.
-    if rule.is_some_and(|rule| rule.holds_changes) || (state.has_a_seal() && !judgement.writer.was_handed(&held.path)) {
+    // Another tool's manifest says nothing of the one that was handed the field, unless that has lost it since.
+    let is_taken =
+        memory::owners(&write.old, &held.path).next().is_some() && !hand_back::is_with_an_applier(&write.old, held);
+    let is_anothers = state.has_a_seal() && !is_taken && !judgement.writer.was_handed(&held.path);
+    if is_anothers || rule.is_some_and(|rule| rule.holds_changes) {
         return false;
     }
     // An earlier call for this write has seen that, and has removed the record and the setter's claim.
@@ -78,6 +87,10 @@ pub(super) fn has_caught_up(
     let agrees = match (manifest.declares(&held.path), live.value) {
         (Declared::Value(declared), Some(_)) => digest::of(Some(declared)) == digest::of(live.value),
         (Declared::No, None) => shows_whole_manifest(write),
+        // It has applied that value at a time when no rule saw it.
+        (Declared::Unknown, Some(_)) if !state.has_a_seal() && !memory::is_migrated(&write.old, &held.path) => {
+            write.own_apply_entry(&write.old).is_some_and(|entry| entry.owns(&held.path))
+        }
         _ => false,
     };
     // Such a rule puts the live value in place of whatever this writer sends, or drops its claim.
@@ -114,8 +127,7 @@ pub(super) fn find_clashes<'c>(judgement: &Judgement<'c>, fields: &mut [Field<'c
         let unheld = involved.iter().filter(|path| !kept.iter().any(|change| change.path.overlaps(path)));
         let in_the_way: Vec<_> =
             unheld.filter_map(|path| Located::change_between(path, [&write.old, &write.new])).collect();
-        let is_default = |change: &Change<'_>| change.old.is_none() && manifest.declares(&change.path) == Declared::No;
-        let are_defaults = !in_the_way.is_empty() && in_the_way.iter().all(is_default);
+        let are_defaults = !in_the_way.is_empty() && in_the_way.iter().all(|change| adds_a_default(change, manifest));
         for field in fields.iter_mut().filter(|field| involved.iter().any(|path| path.overlaps(&field.held.path))) {
             if !keeps_value(field) || field.change.is_none() {
                 continue;

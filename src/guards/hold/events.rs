@@ -108,14 +108,36 @@ fn of_field<'c>(
     field.held.path = path;
     field.event = match &field.change {
         Some(change) if judgement.is_undone_by_another_guard(change) => None,
+        Some(change) if is_deploy && deploy::adds_a_default(change, manifest) => Some(Event::Replaced),
         Some(change) if is_deploy && deploy::repeats(&field.held, change) => Some(Event::Repeated),
         Some(change) if is_only_rewritten(judgement, &field, change) => None,
         Some(change) if is_deploy => Some(deploy::of_change(judgement, &field, change, standing, manifest)),
         Some(_) => Some(by_someone_else(judgement, &field)),
         None if is_deploy && deploy::has_caught_up(judgement, &field, &before, manifest) => Some(Event::CaughtUp),
-        None => is_reclaimed(write, &field).then_some(Event::Reclaimed),
+        None => of_new_owners(judgement, &field),
     };
     field
+}
+
+/// For a write that leaves the value alone.
+fn of_new_owners(judgement: &Judgement<'_>, field: &Field<'_>) -> Option<Event> {
+    let write = judgement.case.write;
+    if judgement.handed_back.iter().any(|list| field.held.path.is_within(list)) {
+        return needs_a_seal(judgement, field).then_some(Event::HandedBack);
+    }
+    if is_reclaimed(write, field) {
+        return Some(Event::Reclaimed);
+    }
+    let is_exposed = hand_back::is_left_to_appliers(judgement.case.policy, &write.new, &field.held);
+    (is_exposed && needs_a_seal(judgement, field)).then_some(Event::HandedBack)
+}
+
+/// Whether it has to be sealed once only an unforced applier owns it.
+pub(super) fn needs_a_seal(judgement: &Judgement<'_>, field: &Field<'_>) -> bool {
+    field.state == State::Held
+        && field.rule.is_some()
+        && !field.held.agrees_with_manifest()
+        && judgement.case.facts.can_seal()
 }
 
 /// Whoever changes only a part of a sealed value leaves the rest with the applier, where nothing would protect it.

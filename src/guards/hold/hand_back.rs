@@ -34,6 +34,16 @@ pub(super) fn is_with_an_applier(object: &Object<'_>, held: &Held) -> bool {
     !appliers_with(object, held).is_empty()
 }
 
+/// Whether no 409 protects it, as when Helm has moved its `Update` entry's atomic list into its `Apply` entry.
+pub(super) fn is_left_to_appliers(policy: &Policy, object: &Object<'_>, held: &Held) -> bool {
+    let is_unforced = |Entry { manager, .. }: &Entry<'_>| {
+        manager.applies_object() && manager.name != held.by && policy.replicas.hands_back_to(&manager.name)
+    };
+    let mut owners = memory::owners(object, &held.path).peekable();
+    // Around a removed field, an owned map that is now empty would pass for an atomic one.
+    !held.is_a_removal() && owners.peek().is_some() && owners.all(is_unforced)
+}
+
 /// The field that goes back, which may be the atomic list or map around the change, and the edits.
 pub(super) fn of_change(
     judgement: &Judgement<'_>,

@@ -29,6 +29,8 @@ pub(super) struct Judgement<'c> {
     pub is_sent_by_us: bool,
     /// The fields on which this write itself has decided.
     pub settled: HashSet<Path>,
+    /// What this write hands back, which may be an atomic list with other held fields in it.
+    pub handed_back: Vec<Path>,
     pub notes: Notes<'c>,
     /// How long the record may get. Finding that out can mean reading 256 KiB of annotations.
     pub room: OnceCell<usize>,

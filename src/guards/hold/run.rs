@@ -34,6 +34,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         sent: sent.as_ref(),
         is_sent_by_us,
         settled: HashSet::new(),
+        handed_back: Vec::new(),
         notes: Notes::default(),
         room: OnceCell::new(),
         coverage: OnceCell::new(),

@@ -55,6 +55,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         if let Some((field, of_owners)) = back
             && actions.contains(&Action::HandBack)
         {
+            judgement.handed_back.push(field.clone());
             taken.push((*rule, field));
             edits = of_owners;
         }

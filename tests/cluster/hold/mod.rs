@@ -44,6 +44,7 @@ const MORE_RULES: &str = r#"
     namespaces: ["strategy-*"]
     fields: [spec.strategy.type, spec.low]
     for: [{managers: [tuner]}]
+  - {name: selectors, resources: [services], namespaces: ["atomic-*"], fields: [spec.selector], for: [{managers: [tuner]}]}
   - {name: rotated, resources: [secrets], fields: [data.password], for: [{managers: [tuner]}], onManifestChange: hold}
 "#;
 

@@ -134,6 +134,32 @@ fn a_field_that_only_an_older_api_version_has_is_still_held_after_a_restore() {
 }
 
 #[test]
+fn a_field_in_an_atomic_map_is_sealed_whenever_an_applier_has_the_map() {
+    let ns = namespace("atomic");
+    let (helm, tuner) = (ns.by("helm"), ns.by("tuner"));
+    let service = |name| {
+        named("v1", "Service", name).with("/spec", json!({"selector": {"a": "v1", "b": "v1"}, "ports": [{"port": 80}]}))
+    };
+    let select = |key: &str, value: &str| json!({"spec": {"selector": {key: value}}});
+
+    let manifest = service("neighbour-goes-back");
+    helm.apply(&manifest).ok();
+    for (key, value) in [("b", "v2"), ("a", "v2"), ("b", "v1")] {
+        assert!(is_sealed(&tuner.merge(&manifest, &select(key, value)).ok()), "{key}={value}");
+    }
+
+    let manifest = service("entries-are-folded");
+    helm.create(&manifest).ok();
+    tuner.merge(&manifest, &select("a", "v2")).ok();
+    let mut stored = ns.by("other").merge(&manifest, &select("c", "v1")).ok();
+    assert!(!is_sealed(&stored));
+    let entries = stored["metadata"]["managedFields"].as_array_mut().unwrap();
+    let last = entries.iter_mut().find(|entry| entry["manager"] == "other").unwrap();
+    (last["manager"], last["operation"]) = ("helm".into(), "Apply".into());
+    assert!(is_sealed(&helm.update(&stored).ok()));
+}
+
+#[test]
 fn a_second_variable_of_one_name_is_not_dropped() {
     let ns = namespace("any");
     let variables = format!("{CONTAINERS}/0/env");
