@@ -48,7 +48,9 @@ impl Draft {
     ) -> Self {
         let mut draft =
             Self::on_fields("hold", setter, resource, namespaces, fields).with("for", json!([{"managers": [setter]}]));
-        draft.members.extend((!policy.replicas.is_applier(deployer)).then(|| ("against", json!([deployer]))));
+        if !policy.replicas.is_applier(deployer) {
+            draft.members.push(("against", json!([deployer])));
+        }
         draft.members.extend(resource.is("secrets").then(|| ("onManifestChange", json!("hold"))));
         draft
     }

@@ -9,7 +9,7 @@ use super::{
     wording::{Act, Reason},
 };
 use crate::{
-    change::{Change, Edit, Undo, owned_as},
+    change::{Change, Edit, Located, Undo, owned_as},
     fields::{Manager, Path},
     record::Held,
     tools,
@@ -108,7 +108,7 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
         }
     } else if is_left_as_it_is
         && events::needs_a_seal(judgement, field)
-        && hand_back::is_left_to_appliers(judgement.case.policy, &write.old, &held)
+        && hand_back::is_left_to_appliers(judgement.case.policy, field.rule, &write.old, &held)
     {
         (state, _) = machine::step(state, Event::HandedBack);
     }
@@ -127,10 +127,14 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
 
 /// What a write has set itself is stored, so it stays its writer's alone.
 fn takes_from_the_writer(judgement: &Judgement<'_>, edit: &Edit) -> bool {
+    let write = judgement.case.write;
     let is_writer = |manager: &Manager<'_>| judgement.writer.name == Some(&manager.name);
     match edit {
         Edit::Revoke { manager, .. } => is_writer(manager),
-        Edit::Grant { field, .. } => judgement.case.write.new.owners_of(field).any(|entry| is_writer(&entry.manager)),
+        Edit::Grant { field, .. } => {
+            write.new.owners_of(field).any(|entry| is_writer(&entry.manager))
+                && Located::change_between(field, [&write.old, &write.new]).is_some()
+        }
         _ => false,
     }
 }

@@ -363,6 +363,16 @@ cases:
     new: {data: {a: v2, b: y}, held: *unsealed, owners: &patched_by_helm {helm Apply: [data.a], helm Update: [data.b]}}
     findings: ["patched hold/ended: helm"]
     patched: {data: {a: v2, b: y}, owners: *patched_by_helm}
+  - name: a setter that removes the struct around a field does not hold its absence
+    policy: {hold: [{<<: *rule, fields: [data.probe.timeout]}]}
+    by: updater
+    old: {data: {probe: {timeout: 3, port: 80}, b: x}, owners: {helm Apply: [data.b, data.probe.timeout, data.probe.port]}}
+    new: {data: {b: x}, owners: {helm Apply: [data.b]}}
+  - name: nothing is sealed for an applier that the rule is not against
+    policy: {hold: [{<<: *rule, against: [argocd-controller]}]}
+    by: other
+    old: {data: {a: v2}, held: *unsealed, owners: {helm Apply: [data.a]}}
+    new: {data: {a: v2, b: y}, held: *unsealed, owners: {helm Apply: [data.a], other Update: [data.b]}}
   - name: a seal with no rule behind it keeps no protected field from its owner
     policy: &only_helm {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
     by: helm

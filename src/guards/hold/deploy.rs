@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     change::{Change, Declared, Located, Manifest, Method, Write, broken_by},
-    fields::{Path, marks},
+    fields::{Entry, Path, marks},
     policy::{OnViolation, ProtectRule},
     record::{self, Held, digest},
 };
@@ -86,7 +86,7 @@ pub(super) fn has_caught_up(
     }
     let agrees = match (manifest.declares(&held.path), live.value) {
         (Declared::Value(declared), Some(_)) => digest::of(Some(declared)) == digest::of(live.value),
-        (Declared::No, None) => shows_whole_manifest(write),
+        (Declared::No, None) => shows_whole_manifest(judgement),
         // It has applied that value at a time when no rule saw it.
         (Declared::Unknown, Some(_)) if !state.has_a_seal() && !memory::is_migrated(&write.old, &held.path) => {
             write.own_apply_entry(&write.old).is_some_and(|entry| entry.owns(&held.path))
@@ -101,12 +101,17 @@ pub(super) fn has_caught_up(
     agrees && !is_an_export(manifest) && !judgement.protecting(&held.path).into_iter().any(overrules)
 }
 
-/// Any applier leaves out a field that another one declares. So only one that we have marked shows that the field is dropped.
-fn shows_whole_manifest(write: &Write<'_>) -> bool {
-    let mut marked = write.old.entries().iter().filter(|entry| entry.has_mark(marks::HANDED_BACK));
-    match (write.method(), marked.next(), marked.next()) {
-        (Method::ClientSideApply | Method::Replace, None, _) => true,
-        (Method::ServerSideApply, Some(only), None) => write.field_manager.as_ref() == Some(&only.manager.name),
+/// Any applier leaves out a field that another one declares. So only the one applier that we mark shows that the field is dropped.
+fn shows_whole_manifest(judgement: &Judgement<'_>) -> bool {
+    let (policy, write) = (judgement.case.policy, judgement.case.write);
+    let has_mark = |entry: &&Entry<'_>| entry.has_mark(marks::HANDED_BACK);
+    let gets_mark = |entry: &&Entry<'_>| {
+        has_mark(entry) || (entry.manager.applies_object() && policy.replicas.hands_back_to(&entry.manager.name))
+    };
+    let appliers: Vec<&Entry<'_>> = write.old.entries().iter().filter(gets_mark).collect();
+    match (write.method(), appliers.as_slice()) {
+        (Method::ClientSideApply | Method::Replace, _) => !appliers.iter().any(has_mark),
+        (Method::ServerSideApply, [only]) => write.field_manager.as_ref() == Some(&only.manager.name),
         _ => false,
     }
 }

@@ -128,7 +128,7 @@ fn of_new_owners(judgement: &Judgement<'_>, field: &Field<'_>) -> Option<Event> 
     if is_reclaimed(write, field) {
         return Some(Event::Reclaimed);
     }
-    let is_exposed = hand_back::is_left_to_appliers(judgement.case.policy, &write.new, &field.held);
+    let is_exposed = hand_back::is_left_to_appliers(judgement.case.policy, field.rule, &write.new, &field.held);
     (is_exposed && needs_a_seal(judgement, field)).then_some(Event::HandedBack)
 }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     change::{Change, Edit, Located, Undo, broken_by, owned_as},
-    fields::{Entry, FieldSet, Path, Step},
+    fields::{Entry, FieldSet, Manager, Path, Step},
     json::Json,
     object::Object,
     policy::{HoldRule, Policy},
@@ -18,10 +18,11 @@ use crate::{
 
 /// The entries that a field is handed back to under `rule`.
 pub(super) fn appliers<'o, 'a>(policy: &Policy, rule: &HoldRule, object: &'o Object<'a>) -> Vec<&'o Entry<'a>> {
-    let is_unforced = |Entry { manager, .. }: &&Entry<'_>| {
-        manager.applies_object() && policy.replicas.hands_back_to(&manager.name) && rule.is_deployer(&manager.name)
-    };
-    object.entries().iter().filter(is_unforced).collect()
+    object.entries().iter().filter(|entry| is_unforced_deployer(policy, rule, &entry.manager)).collect()
+}
+
+fn is_unforced_deployer(policy: &Policy, rule: &HoldRule, manager: &Manager<'_>) -> bool {
+    manager.applies_object() && policy.replicas.hands_back_to(&manager.name) && rule.is_deployer(&manager.name)
 }
 
 /// The appliers other than its setter that own a held field.
@@ -35,10 +36,10 @@ pub(super) fn is_with_an_applier(object: &Object<'_>, held: &Held) -> bool {
 }
 
 /// Whether no 409 protects it, as when Helm has moved its `Update` entry's atomic list into its `Apply` entry.
-pub(super) fn is_left_to_appliers(policy: &Policy, object: &Object<'_>, held: &Held) -> bool {
-    let is_unforced = |Entry { manager, .. }: &Entry<'_>| {
-        manager.applies_object() && manager.name != held.by && policy.replicas.hands_back_to(&manager.name)
-    };
+pub(super) fn is_left_to_appliers(policy: &Policy, rule: Option<&HoldRule>, object: &Object<'_>, held: &Held) -> bool {
+    let Some(rule) = rule else { return false };
+    let is_unforced =
+        |Entry { manager, .. }: &Entry<'_>| is_unforced_deployer(policy, rule, manager) && manager.name != held.by;
     let mut owners = memory::owners(object, &held.path).peekable();
     // Around a removed field, an owned map that is now empty would pass for an atomic one.
     !held.is_a_removal() && owners.peek().is_some() && owners.all(is_unforced)

@@ -75,7 +75,11 @@ pub(super) fn standing(
         return Standing::Current;
     }
     if held.api_version != subject.api_version() {
-        return if is_present { Standing::Altered } else { Standing::Elsewhere };
+        return match (is_present, held.is_a_removal()) {
+            (false, _) => Standing::Elsewhere,
+            (true, false) => Standing::Altered,
+            (true, true) => Standing::Outdated,
+        };
     }
     let is_known_by_name = !held.unproven && rules.iter().any(|rule| rule.knows_by_name(&held.by));
     if is_present && is_known_by_name && is_with_setter(object, held) {

@@ -9,8 +9,9 @@ use super::{
     writer::Role,
 };
 use crate::{
-    change::{Located, Undo, owned_as},
-    fields::{Manager, Path},
+    change::{Located, Undo, Write, owned_as},
+    fields::{Manager, Path, Step},
+    json::Json,
     record::{Held, digest},
 };
 
@@ -27,6 +28,9 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         let is_ambiguous = |object| Located::find(object, &path).is_some_and(|at| at.ambiguous_step.is_some());
         if is_ambiguous(&write.old) || is_ambiguous(&write.new) {
             judgement.notes.add(Some(rule), Act::Ambiguous, &change.path, Vec::new());
+            continue;
+        }
+        if goes_with_its_struct(write, &change.path) {
             continue;
         }
         let held = entry_for(judgement, selected, path, recorded_before);
@@ -72,6 +76,16 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
     hand_back::drop_shared_claims(judgement, taken);
 }
 
+/// Whether the write removes the struct around a field, such as a whole probe. The next deploy brings that back with
+/// its defaults, so the field's absence cannot be held. A map of strings has no defaults.
+fn goes_with_its_struct(write: &Write<'_>, path: &Path) -> bool {
+    let [before, after] = [&write.old, &write.new].map(|object| Located::value_at(object, &path.up(1)));
+    let name = path.steps().last().and_then(Step::name);
+    let is_a_struct =
+        |holder: Json<'_>| holder.members().iter().any(|(key, it)| Some(&**key) != name && it.text().is_none());
+    after.is_none() && before.is_some_and(is_a_struct)
+}
+
 fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, recorded_before: &[Held]) -> Held {
     let write = judgement.case.write;
     let known = recorded_before.iter().find(|known| path.is_within(&known.path));
@@ -86,8 +100,10 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
     let before = judgement.digest(Located::value_at(&write.old, &held.path));
     let is_true = |known: &&Held| {
         let is_same_version = known.api_version == held.api_version;
-        let is_unreplaced =
-            || memory::is_with_setter(&write.old, known) || memory::is_as_handed_back(&write.old, &known.path);
+        let is_unreplaced = || {
+            memory::is_with_setter(&write.old, known)
+                || (known.handed_back && memory::is_as_handed_back(&write.old, &known.path))
+        };
         known.value == before || (is_same_version && is_unreplaced())
     };
     match known.filter(is_true) {

@@ -14,7 +14,7 @@ use super::{
     wording::Act,
 };
 use crate::{
-    change::{Edit, Located, Write, owned_as},
+    change::{Edit, Located, Method, Write, owned_as},
     fields::{Entry, marks},
     json::Json,
     kubernetes::{KeyKind, Subresource},
@@ -79,7 +79,12 @@ pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Ann
         judgement.record.to_text().map(Cow::Owned)
     };
     // With the annotations full, the write goes on without a record. The seals still hold what was handed back.
-    let wanted = text.filter(|text| text.len() <= judgement.room());
+    let mut wanted = text.filter(|text| text.len() <= judgement.room());
+    // With no rule and no seal left, nothing would keep the record from a repeat of this write.
+    let has_rule = judgement.case.policy.holds_on(&write.subject).any(HoldRule::is_enforced);
+    if annotation.sent.is_none() && !has_rule && !judgement.record.fields().iter().any(|held| held.handed_back) {
+        wanted = None;
+    }
     // It may be a later version's, so it is only replaced for a reason.
     let leaves_damage = memory.damage.is_some() && wanted.is_none() && annotation.sent == annotation.stored;
     let mut edits =
@@ -141,12 +146,19 @@ fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
     if !judgement.record.fields().iter().any(|held| held.handed_back || held.is_a_removal()) {
         return write.new.entries().iter().filter(is_marked).map(|entry| Edit::revoke(&entry.manager, &mark)).collect();
     }
+    // With the mark, a repeat of this write would show that a removal is caught up with, which this one does not.
+    if write.method() == Method::Untraced && !judgement.record.fields().iter().any(|held| held.handed_back) {
+        return Vec::new();
+    }
     let present: HashSet<_> = write.new.entries().iter().map(|entry| entry.manager.identity()).collect();
     let was_marked: HashSet<_> =
         write.old.entries().iter().filter(is_marked).map(|entry| entry.manager.identity()).collect();
-    // A new value may have taken all that an applier had, and other edits give that back.
-    let is_lost = |old: &&Entry<'_>| !present.contains(&old.manager.identity()) && write.changes_a_value();
-    let lost = write.old.entries().iter().filter(is_lost);
+    // A new value or its own apply may have taken all that an applier had. A person may also delete its entry.
+    let mut lost: Vec<_> =
+        write.old.entries().iter().filter(|old| !present.contains(&old.manager.identity())).collect();
+    if !lost.is_empty() && !write.changes_a_value() {
+        lost.retain(|old| is_marked(old) && write.field_manager.as_ref() == Some(&old.manager.name));
+    }
     let is_unforced = |Entry { manager, .. }: &&Entry<'_>| {
         manager.applies_object()
             && (policy.replicas.hands_back_to(&manager.name) || was_marked.contains(&manager.identity()))

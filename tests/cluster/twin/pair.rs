@@ -160,7 +160,8 @@ impl<'k> Pair<'k> {
             return Err(format!("Kubernetes alone accepts this write: {message}"));
         }
         // A write that is invalid by itself shows nothing of what Kubernetes would keep.
-        for at in (0..before[0].len()).filter(|_| plain.status != 422) {
+        let compared = if plain.status == 422 { 0 } else { before[0].len() };
+        for at in 0..compared {
             let value = &before[0][at];
             let is_kept_alone = !value.is_null() && before[1][at] == *value && after[1][at] == *value;
             if is_kept_alone && after[0][at] != *value && !self.may_lose(at, by) {

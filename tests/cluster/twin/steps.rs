@@ -119,7 +119,7 @@ fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), Strin
         };
     }
     pair.is_in_other_version ^= rng.usize(..8) == 0;
-    let convert = pair.kind.convert.filter(|_| pair.is_in_other_version);
+    let convert = if pair.is_in_other_version { pair.kind.convert } else { None };
     let (base, manifest, tool) = (pair.base.clone(), pair.rendered(), pair.tool);
     let sent = convert.map_or_else(|| manifest.clone(), |convert| convert(manifest.clone()));
     let what = |how: &str| format!("deploy {how} {} {}", sent["apiVersion"], Value::from(pair.manifest.clone()));
@@ -187,7 +187,7 @@ fn folded(stored: &Value) -> Option<Value> {
 fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> {
     let (base, knob) = (pair.base.clone(), &pair.kind.knobs[rng.usize(..pair.kind.knobs.len())]);
     let value = any_value(knob, rng);
-    let convert = pair.kind.convert.filter(|_| rng.usize(..4) == 0);
+    let convert = if pair.kind.convert.is_some() && rng.usize(..4) == 0 { pair.kind.convert } else { None };
     let way = rng
         .choice(["tuner", "tuner", "tuner", "tuner", "unnamed", "applying", "oncall", "operator", HAND_EDIT, HAND_EDIT])
         .unwrap();
