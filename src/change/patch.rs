@@ -86,6 +86,10 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     }
     for map in KeyKind::IN_METADATA.map(KeyKind::container).into_iter().filter(|map| is_emptied(map, &edits, new)) {
         patch.remove(map);
+        // A claim on the map would go to the next writer that sends one, even in a repeat of this write.
+        for entry in new.owners_of(map).filter(|entry| !entry.manager.is_apply()) {
+            ledger.get_or_insert_with(|| Ledger::new(&new.managed_fields())).revoke(&entry.manager, map);
+        }
     }
     // The inner lists first, while the items that hold them are still in place.
     for (list, edits) in lists.into_iter().rev() {

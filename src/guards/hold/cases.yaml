@@ -373,6 +373,13 @@ cases:
     by: other
     old: {data: {a: v2}, held: *unsealed, owners: {helm Apply: [data.a]}}
     new: {data: {a: v2, b: y}, held: *unsealed, owners: {helm Apply: [data.a], other Update: [data.b]}}
+  - name: with no rule, a seal goes once another manager has the field
+    policy: {}
+    by: helm
+    old: {data: {a: v2, b: x}, held: *of_a, owners: {helm Apply: [data.b], other Update: [data.a]}}
+    new: {data: {a: v2, b: x}, held: *of_a, owners: *with_other}
+    findings: ["patched hold/recorded: brought up to date"]
+    patched: {data: {a: v2, b: x}, owners: *with_other}
   - name: a seal with no rule behind it keeps no protected field from its owner
     policy: &only_helm {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
     by: helm

@@ -72,9 +72,8 @@ pub(super) fn has_caught_up(
         return false;
     }
     // Another tool's manifest says nothing of the one that was handed the field, unless that has lost it since.
-    let is_taken =
-        memory::owners(&write.old, &held.path).next().is_some() && !hand_back::is_with_an_applier(&write.old, held);
-    let is_anothers = state.has_a_seal() && !is_taken && !judgement.writer.was_handed(&held.path);
+    let is_anothers =
+        state.has_a_seal() && !hand_back::is_taken(&write.old, held) && !judgement.writer.was_handed(&held.path);
     if is_anothers || rule.is_some_and(|rule| rule.holds_changes) {
         return false;
     }

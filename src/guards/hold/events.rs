@@ -125,7 +125,7 @@ fn of_new_owners(judgement: &Judgement<'_>, field: &Field<'_>) -> Option<Event> 
     if judgement.handed_back.iter().any(|list| field.held.path.is_within(list)) {
         return needs_a_seal(judgement, field).then_some(Event::HandedBack);
     }
-    if is_reclaimed(write, field) {
+    if is_reclaimed(write, field) || (field.state == State::Orphaned && hand_back::is_taken(&write.old, &field.held)) {
         return Some(Event::Reclaimed);
     }
     let is_exposed = hand_back::is_left_to_appliers(judgement.case.policy, field.rule, &write.new, &field.held);

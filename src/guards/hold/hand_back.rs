@@ -35,6 +35,11 @@ pub(super) fn is_with_an_applier(object: &Object<'_>, held: &Held) -> bool {
     !appliers_with(object, held).is_empty()
 }
 
+/// Whether a field that was handed back has gone to some other manager, whose 409 now protects it.
+pub(super) fn is_taken(object: &Object<'_>, held: &Held) -> bool {
+    memory::owners(object, &held.path).next().is_some() && !is_with_an_applier(object, held)
+}
+
 /// Whether no 409 protects it, as when Helm has moved its `Update` entry's atomic list into its `Apply` entry.
 pub(super) fn is_left_to_appliers(policy: &Policy, rule: Option<&HoldRule>, object: &Object<'_>, held: &Held) -> bool {
     let Some(rule) = rule else { return false };

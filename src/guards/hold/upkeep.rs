@@ -147,7 +147,8 @@ fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
         return write.new.entries().iter().filter(is_marked).map(|entry| Edit::revoke(&entry.manager, &mark)).collect();
     }
     // With the mark, a repeat of this write would show that a removal is caught up with, which this one does not.
-    if write.method() == Method::Untraced && !judgement.record.fields().iter().any(|held| held.handed_back) {
+    let may_be_a_deploy = write.method() == Method::Untraced && judgement.writer.applied.is_some();
+    if may_be_a_deploy && !judgement.record.fields().iter().any(|held| held.handed_back) {
         return Vec::new();
     }
     let present: HashSet<_> = write.new.entries().iter().map(|entry| entry.manager.identity()).collect();

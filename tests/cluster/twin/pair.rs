@@ -137,8 +137,12 @@ impl<'k> Pair<'k> {
         let after = self.sides[0].get(&self.base);
         // Behind a mirror, an update of the image is a change each time, and so gets a new date with no webhook too.
         let is_only_redated = self.base.label_value("mirrored") == "yes" && undated(&before) == undated(&after);
-        if after.version() != before.version() && !is_only_redated {
-            return Err(format!("a repeated write was stored: {}", json_patch::diff(&before, &after)));
+        // On an object with no entries, the API server makes one up at an apply.
+        let has_no_entries = before["metadata"]["managedFields"].is_null();
+        let is_as_alone = has_no_entries && undated(&after).1 == undated(&self.sides[1].get(&self.base)).1;
+        if after.version() != before.version() && !is_only_redated && !is_as_alone {
+            let difference = json_patch::diff(&before, &after);
+            return Err(format!("a repeated write was stored: {difference}\nfirst: {}", before["metadata"]));
         }
         Ok(())
     }
@@ -170,6 +174,12 @@ impl<'k> Pair<'k> {
         }
         if is_stored {
             self.remember(by, &before[0], &after[0]);
+            // The twin cannot take this deploy, so there its values come from another manager, and are never pruned.
+            if plain.status == 422 && by == By::Deploy {
+                for at in (0..after[0].len()).filter(|&at| before[0][at] != after[0][at]) {
+                    self.may_go[at] = true;
+                }
+            }
             if plain.status >= 300 {
                 write(&self.sides[1], true);
             }
@@ -214,7 +224,7 @@ impl<'k> Pair<'k> {
 }
 
 fn undated(stored: &Value) -> (Value, BTreeSet<String>) {
-    let entries = stored["metadata"]["managedFields"].as_array().unwrap().iter();
+    let entries = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
     let rest = stored.clone().without("/metadata/managedFields").without("/metadata/resourceVersion");
     (rest, entries.map(|entry| entry.clone().without("/time").to_string()).collect())
 }
