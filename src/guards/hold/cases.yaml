@@ -363,10 +363,10 @@ cases:
     new: {data: {a: v2, b: y}, held: *unsealed, owners: &patched_by_helm {helm Apply: [data.a], helm Update: [data.b]}}
     findings: ["patched hold/ended: helm"]
     patched: {data: {a: v2, b: y}, owners: *patched_by_helm}
-  - name: a setter that removes the struct around a field does not hold its absence
-    policy: {hold: [{<<: *rule, fields: [data.probe.timeout]}]}
+  - name: a setter that removes the probe around a field does not hold its absence
+    policy: {hold: [{<<: *rule, fields: [data.livenessProbe.exec.command]}]}
     by: updater
-    old: {data: {probe: {timeout: 3, port: 80}, b: x}, owners: {helm Apply: [data.b, data.probe.timeout, data.probe.port]}}
+    old: {data: {livenessProbe: {exec: {command: a}}, b: x}, owners: {helm Apply: [data.b, data.livenessProbe.exec.command]}}
     new: {data: {b: x}, owners: {helm Apply: [data.b]}}
   - name: nothing is sealed for an applier that the rule is not against
     policy: {hold: [{<<: *rule, against: [argocd-controller]}]}

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     change::{Located, Undo, Write, owned_as},
-    fields::{Manager, Path, Step},
-    json::Json,
+    fields::{Manager, Path},
+    kubernetes::constraints,
     record::{Held, digest},
 };
 
@@ -30,7 +30,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
             judgement.notes.add(Some(rule), Act::Ambiguous, &change.path, Vec::new());
             continue;
         }
-        if goes_with_its_struct(write, &change.path) {
+        if goes_with_its_probe(write, &change.path) {
             continue;
         }
         let held = entry_for(judgement, selected, path, recorded_before);
@@ -76,14 +76,12 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
     hand_back::drop_shared_claims(judgement, taken);
 }
 
-/// Whether the write removes the struct around a field, such as a whole probe. The next deploy brings that back with
-/// its defaults, so the field's absence cannot be held. A map of strings has no defaults.
-fn goes_with_its_struct(write: &Write<'_>, path: &Path) -> bool {
-    let [before, after] = [&write.old, &write.new].map(|object| Located::value_at(object, &path.up(1)));
-    let name = path.steps().last().and_then(Step::name);
-    let is_a_struct =
-        |holder: Json<'_>| holder.members().iter().any(|(key, it)| Some(&**key) != name && it.text().is_none());
-    after.is_none() && before.is_some_and(is_a_struct)
+/// Whether the write removes the whole probe around a field. The next deploy brings that back, and it would be invalid or
+/// get a default without the field.
+fn goes_with_its_probe(write: &Write<'_>, path: &Path) -> bool {
+    path.and_above()
+        .skip(1)
+        .any(|above| constraints::is_probe(&above) && Located::value_at(&write.new, &above).is_none())
 }
 
 fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, recorded_before: &[Held]) -> Held {

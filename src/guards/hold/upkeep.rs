@@ -148,7 +148,7 @@ fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
     }
     // With the mark, a repeat of this write would show that a removal is caught up with, which this one does not.
     let may_be_a_deploy = write.method() == Method::Untraced && judgement.writer.applied.is_some();
-    if may_be_a_deploy && !judgement.record.fields().iter().any(|held| held.handed_back) {
+    if may_be_a_deploy && judgement.record.fields().iter().any(Held::is_a_removal) {
         return Vec::new();
     }
     let present: HashSet<_> = write.new.entries().iter().map(|entry| entry.manager.identity()).collect();

@@ -139,7 +139,9 @@ impl<'k> Pair<'k> {
         let is_only_redated = self.base.label_value("mirrored") == "yes" && undated(&before) == undated(&after);
         // On an object with no entries, the API server makes one up at an apply.
         let has_no_entries = before["metadata"]["managedFields"].is_null();
-        let is_as_alone = has_no_entries && undated(&after).1 == undated(&self.sides[1].get(&self.base)).1;
+        let is_as_alone = has_no_entries
+            && undated(&before).0 == undated(&after).0
+            && undated(&after).1 == undated(&self.sides[1].get(&self.base)).1;
         if after.version() != before.version() && !is_only_redated && !is_as_alone {
             let difference = json_patch::diff(&before, &after);
             return Err(format!("a repeated write was stored: {difference}\nfirst: {}", before["metadata"]));
