@@ -14,10 +14,6 @@ const PLACES: [&str; 7] = ["strategy", "updateStrategy", "env", "volumes", "volu
 /// A pod's containers are seven levels down in a CronJob.
 const MAX_DEPTH: usize = 16;
 
-pub fn is_probe(path: &Path) -> bool {
-    path.steps().last().and_then(Step::name).is_some_and(|name| PROBES.contains(&name))
-}
-
 /// False if no constraint is about this field, which saves reading the object.
 pub fn may_involve(path: &Path) -> bool {
     let mut names = path.steps().iter().filter_map(Step::name);

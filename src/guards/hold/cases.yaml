@@ -368,6 +368,11 @@ cases:
     by: updater
     old: {data: {livenessProbe: {exec: {command: a}}, b: x}, owners: {helm Apply: [data.b, data.livenessProbe.exec.command]}}
     new: {data: {b: x}, owners: {helm Apply: [data.b]}}
+  - name: nor for any other struct
+    policy: {hold: [{<<: *rule, fields: [data.backend.service.name]}]}
+    by: updater
+    old: {data: {backend: {service: {name: a}}, b: x}, owners: {helm Apply: [data.b, data.backend.service.name]}}
+    new: {data: {b: x}, owners: {helm Apply: [data.b]}}
   - name: nothing is sealed for an applier that the rule is not against
     policy: {hold: [{<<: *rule, against: [argocd-controller]}]}
     by: other

@@ -87,12 +87,13 @@ pub(super) fn of_change(
     Some((field, edits))
 }
 
-/// A map or an item is held under one digest, so a manifest that changed any part of it would reset all of it. An item with
-/// one value beside its key, such as a variable, has no other part.
+/// A map or an item is held under one digest, so a manifest that changed any part of it would reset all of it. A variable
+/// has only its value.
 pub(super) fn is_one_value(object: &Object<'_>, field: &Path) -> bool {
     let all = object.entries().iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set().within(field)));
     let inside = all.leaves().iter().filter(|leaf| *leaf != field && !is_item_itself(leaf)).count();
-    inside <= usize::from(field.is_item())
+    let is_a_variable = field.is_item() && field.up(1).steps().last().and_then(Step::name) == Some("env");
+    inside <= usize::from(is_a_variable)
 }
 
 /// The fields that take part where the `held` changes cannot be stored with what an applier declares, as when the

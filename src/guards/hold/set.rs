@@ -9,9 +9,9 @@ use super::{
     writer::Role,
 };
 use crate::{
-    change::{Located, Undo, Write, owned_as},
+    change::{Located, Undo, owned_as},
     fields::{Manager, Path},
-    kubernetes::constraints,
+    json::Json,
     record::{Held, digest},
 };
 
@@ -30,7 +30,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
             judgement.notes.add(Some(rule), Act::Ambiguous, &change.path, Vec::new());
             continue;
         }
-        if goes_with_its_probe(write, &change.path) {
+        if goes_with_its_struct(judgement, &change.path) {
             continue;
         }
         let held = entry_for(judgement, selected, path, recorded_before);
@@ -76,12 +76,20 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
     hand_back::drop_shared_claims(judgement, taken);
 }
 
-/// Whether the write removes the whole probe around a field. The next deploy brings that back, and it would be invalid or
-/// get a default without the field.
-fn goes_with_its_probe(write: &Write<'_>, path: &Path) -> bool {
-    path.and_above()
-        .skip(1)
-        .any(|above| constraints::is_probe(&above) && Located::value_at(&write.new, &above).is_none())
+/// Whether the write removes a whole struct of a built-in kind around a field, such as a probe. The next deploy brings that
+/// back, and without the field it would be invalid or get a default. A map of strings needs none of its keys.
+fn goes_with_its_struct(judgement: &Judgement<'_>, path: &Path) -> bool {
+    let write = judgement.case.write;
+    if judgement.case.facts.catalog.is_custom(&write.subject.resource) {
+        return false;
+    }
+    let is_a_struct = |holder: Json<'_>| holder.members().iter().any(|(_, member)| member.text().is_none());
+    // At the top there is only `spec`, or a map such as `data` that can be large.
+    let mut holders = path.and_above().skip(1).filter(|above| above.steps().len() > 1);
+    holders.any(|above| {
+        Located::value_at(&write.new, &above).is_none()
+            && Located::value_at(&write.old, &above).is_some_and(is_a_struct)
+    })
 }
 
 fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, recorded_before: &[Held]) -> Held {
