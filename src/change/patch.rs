@@ -67,11 +67,13 @@ impl Edit {
 /// The operations that make `edits` to `new`, each as JSON text. `old` is what is stored now.
 pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_>, old: &Object<'_>) -> Vec<String> {
     let mut patch = Patch { object: new, ensured: BTreeSet::new(), operations: Vec::new() };
-    let mut ledger = None;
     let mut lists: BTreeMap<Path, ItemEdits<'_>> = BTreeMap::new();
     let edits = without_overlaps(edits.into_iter().collect());
+    if edits.is_empty() {
+        return Vec::new();
+    }
+    let mut ledger = Ledger::new(&new.managed_fields());
     for &edit in &edits {
-        let ledger = ledger.get_or_insert_with(|| Ledger::new(&new.managed_fields()));
         match edit {
             Edit::Set { pointer, value } if pointer.is_item() => patch.push("replace", pointer, value),
             Edit::Set { pointer, value } => patch.set(pointer, value),
@@ -88,14 +90,14 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
         patch.remove(map);
         // A claim on the map would go to the next writer that sends one, even in a repeat of this write.
         for entry in new.owners_of(map).filter(|entry| !entry.manager.is_apply()) {
-            ledger.get_or_insert_with(|| Ledger::new(&new.managed_fields())).revoke(&entry.manager, map);
+            ledger.revoke(&entry.manager, map);
         }
     }
     // The inner lists first, while the items that hold them are still in place.
     for (list, edits) in lists.into_iter().rev() {
         patch.edit_items(&list, edits);
     }
-    if let Some(entries) = ledger.and_then(|ledger| ledger.finish(&old.managed_fields())) {
+    if let Some(entries) = ledger.finish(&old.managed_fields()) {
         patch.set(&Path::of(&["metadata", "managedFields"]), &entries);
     }
     patch.operations

@@ -236,6 +236,16 @@ impl ProtectRule {
             && !self.lists_manager(manager)
     }
 
+    /// Whether `manager` is known to be allowed a claim on this rule's fields.
+    pub fn lets_own(&self, manager: &str) -> bool {
+        !self.guards_ownership() || self.lists_manager(manager)
+    }
+
+    /// Whether it is known not to be. For an owner that is only an identity, neither is known.
+    pub fn forbids_to_own(&self, manager: &str) -> bool {
+        self.guards_ownership() && self.rules_out_manager(manager)
+    }
+
     /// The owners in words.
     pub fn owners_text(&self) -> String {
         if self.owners.is_empty() {

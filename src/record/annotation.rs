@@ -155,6 +155,10 @@ impl Record {
         serde_json::to_string(self).ok().filter(|_| !self.fields.is_empty())
     }
 
+    pub fn has_any_handed_back(&self) -> bool {
+        self.fields.iter().any(|held| held.handed_back)
+    }
+
     pub fn fields(&self) -> &[Held] {
         &self.fields
     }

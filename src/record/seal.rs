@@ -52,7 +52,7 @@ pub fn read(object: &Object<'_>) -> Vec<Held> {
 pub fn is_on(object: &Object<'_>) -> bool {
     let is_in_record = || {
         let record = Record::of(object, annotation::text_in(object).as_deref());
-        record.is_ok_and(|record| record.fields().iter().any(|held| held.handed_back))
+        record.is_ok_and(|record| record.has_any_handed_back())
     };
     !read(object).is_empty() || is_in_record()
 }

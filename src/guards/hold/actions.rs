@@ -17,22 +17,17 @@ use crate::{
 
 pub(super) fn carry_out<'c>(judgement: &mut Judgement<'c>, mut fields: Vec<Field<'c>>) {
     follow_moves(judgement, &mut fields);
-    let keeps_value = |field: &&Field<'_>| actions_for(field).contains(&Action::KeepValue);
+    let keeps_value = |field: &&Field<'_>| field.actions().contains(&Action::KeepValue);
     let changes = fields.iter().filter(keeps_value).flat_map(|field| field.change.iter().chain(&field.others));
     let mut undo = Undo::new(judgement.case.write, changes.map(|change| &change.path).collect());
     // Giving a field to its setter comes last, since keeping a value restores the owners of the atomic list around it.
-    let (giving, others): (Vec<_>, Vec<_>) =
-        fields.iter().partition(|it| actions_for(it).contains(&Action::GiveToSetter));
+    let (giving, others): (Vec<_>, Vec<_>) = fields.iter().partition(|it| it.actions().contains(&Action::GiveToSetter));
     for field in others.iter().chain(&giving) {
         if let Some(event) = field.event {
             step(judgement, field, event, &mut undo);
         }
     }
     unseal_neighbours(judgement, &giving);
-}
-
-fn actions_for(field: &Field<'_>) -> &'static [Action] {
-    field.event.map_or(&[], |event| machine::step(field.state, event).1)
 }
 
 /// Has the record name each field by its new path, and by its rule. A field that finds no room there is not held.

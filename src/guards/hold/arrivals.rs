@@ -86,7 +86,7 @@ fn arrive(judgement: &mut Judgement<'_>, mut held: Held) {
 
 /// A made-up seal must not be a way to own a protected field.
 fn may_own(judgement: &Judgement<'_>, manager: &str, path: &Path) -> bool {
-    judgement.protecting(path).into_iter().all(|rule| !rule.guards_ownership() || rule.lists_manager(manager))
+    judgement.protecting(path).into_iter().all(|rule| rule.lets_own(manager))
 }
 
 /// The API server calls us again after another webhook has changed the object. A value that we put back the first

@@ -4,7 +4,7 @@ use super::{
     events::Field,
     hand_back,
     judgement::Judgement,
-    machine::{self, Action, Event},
+    machine::{Action, Event},
     memory::{self, Standing},
 };
 use crate::{
@@ -123,8 +123,7 @@ pub(super) fn is_an_export(manifest: &Manifest<'_>) -> bool {
 /// Finds the values that cannot be kept beside the rest of the deploy. A default that is in the way is left out.
 pub(super) fn find_clashes<'c>(judgement: &Judgement<'c>, fields: &mut [Field<'c>], manifest: &Manifest<'_>) {
     let (write, catalog) = (judgement.case.write, &judgement.case.facts.catalog);
-    let keeps_value =
-        |field: &Field<'_>| field.event.is_some_and(|it| machine::step(field.state, it).1.contains(&Action::KeepValue));
+    let keeps_value = |field: &Field<'_>| field.actions().contains(&Action::KeepValue);
     let kept: Vec<Change<'c>> = fields.iter().filter(|it| keeps_value(it)).filter_map(|it| it.change.clone()).collect();
     let edits = || kept.iter().map(Change::undo_value).collect();
     for involved in broken_by((&write.subject, catalog), &write.new, kept.iter().map(|it| &it.path), edits) {

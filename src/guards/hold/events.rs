@@ -3,7 +3,7 @@
 use super::{
     deploy, hand_back,
     judgement::{Judgement, MAX_CHANGES},
-    machine::{Event, State},
+    machine::{self, Action, Event, State},
     memory::{self, Standing},
     moved::{Follower, Moved},
     unrecorded,
@@ -31,6 +31,12 @@ pub(super) struct Field<'c> {
     pub change: Option<Change<'c>>,
     /// What else has to be put back to keep its value.
     pub others: Vec<Change<'c>>,
+}
+
+impl Field<'_> {
+    pub fn actions(&self) -> &'static [Action] {
+        self.event.map_or(&[], |event| machine::step(self.state, event).1)
+    }
 }
 
 /// `known` is what the stored object remembers. A `request` is an event for all of it.

@@ -116,7 +116,7 @@ pub(super) fn is_with_setter(object: &Object<'_>, held: &Held) -> bool {
 /// Whether one of the `protect` rules on a field keeps its setter from owning it. Anyone can make up a seal, so one that no
 /// `hold` rule stands behind must not get round that.
 pub(super) fn is_forbidden_to_setter(held: &Held, protecting: &[&ProtectRule]) -> bool {
-    protecting.iter().any(|rule| rule.guards_ownership() && rule.rules_out_manager(&held.by))
+    protecting.iter().any(|rule| rule.forbids_to_own(&held.by))
 }
 
 /// The entries that own a field, something in it, or the atomic list or map around it.

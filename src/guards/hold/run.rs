@@ -41,7 +41,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
     };
 
     let strictest = policy.holds_on(&write.subject).next().map(|rule| rule.mode);
-    let has_seals = write.new.seal_entry().is_some() || memory.record.fields().iter().any(|held| held.handed_back);
+    let has_seals = write.new.seal_entry().is_some() || memory.record.has_any_handed_back();
     let (mut findings, mut noted) = (Vec::new(), HashSet::new());
     if has_seals || strictest == Some(Mode::Enforce) {
         let mut judgement = start(enforced);

@@ -82,7 +82,7 @@ pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Ann
     let mut wanted = text.filter(|text| text.len() <= judgement.room());
     // With no rule and no seal left, nothing would keep the record from a repeat of this write.
     let has_rule = judgement.case.policy.holds_on(&write.subject).any(HoldRule::is_enforced);
-    if annotation.sent.is_none() && !has_rule && !judgement.record.fields().iter().any(|held| held.handed_back) {
+    if annotation.sent.is_none() && !has_rule && !judgement.record.has_any_handed_back() {
         wanted = None;
     }
     // It may be a later version's, so it is only replaced for a reason.

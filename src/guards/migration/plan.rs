@@ -74,7 +74,7 @@ impl<'c, 'a> Plan<'c, 'a> {
     }
 
     pub fn may_own(&self, manager: &str, path: &Path) -> bool {
-        self.coverage.protecting(path).iter().all(|rule| !rule.guards_ownership() || rule.lists_manager(manager))
+        self.coverage.protecting(path).iter().all(|rule| rule.lets_own(manager))
     }
 
     /// The findings for an edit, or for a stored object.

@@ -20,7 +20,7 @@ pub(super) fn wrong_owners(StoredCase { policy, stored, .. }: StoredCase<'_, '_>
     let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
     let fields = policy.protection.fields_in(subject, object);
     for entry in object.entries().iter().filter(|entry| !managers::CONTROL_PLANE.contains(&&*entry.manager.name)) {
-        let is_wrong = |rule: &ProtectRule| rule.guards_ownership() && rule.rules_out_manager(&entry.manager.name);
+        let is_wrong = |rule: &ProtectRule| rule.forbids_to_own(&entry.manager.name);
         for kind in KeyKind::IN_METADATA.into_iter().filter(|_| has_keys) {
             for path in entry.keys_in(kind.container()) {
                 let rules = key_rules.on(&path).into_iter();
