@@ -1,7 +1,10 @@
 //! What a write means: who made it, how, and what it shows of its manifest. The API server tells a webhook
 //! neither the kind of patch nor whether it forces, so this is the one place that reads the traces.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::OnceLock,
+};
 
 use super::{Located, Write, for_each_keyed_change, owned_as};
 use crate::{
@@ -24,6 +27,13 @@ pub enum Method {
     Patch,
     /// No value changes, and fields go from one entry to another. It is bookkeeping, and no deploy.
     OwnershipOnly,
+}
+
+/// What has been worked out about a write. Each part waits until a guard first asks for it.
+#[derive(Debug, Default)]
+pub struct Meaning {
+    method: OnceLock<Method>,
+    changes_a_value: OnceLock<bool>,
 }
 
 /// What a manifest says of one field.
@@ -55,9 +65,8 @@ impl<'a> Write<'a> {
         self.field_manager.as_deref().or_else(touched).or_else(owner)
     }
 
-    /// It is worked out once, when a guard first asks.
     pub fn method(&self) -> Method {
-        *self.method.get_or_init(|| self.classify())
+        *self.meaning.method.get_or_init(|| self.classify())
     }
 
     /// The writer's `Apply` entry, unless the write shows that it was an update.
@@ -73,11 +82,13 @@ impl<'a> Write<'a> {
 
     /// Whether anything changes that a manifest can decide.
     pub fn changes_a_value(&self) -> bool {
-        let mut changes = false;
-        for_each_keyed_change(self, &[&PathPattern::everything()], |change| {
-            changes |= !server_set::is_never_deployed(&change.path);
-        });
-        changes
+        *self.meaning.changes_a_value.get_or_init(|| {
+            let mut changes = false;
+            for_each_keyed_change(self, &[&PathPattern::everything()], |change| {
+                changes |= !server_set::is_never_deployed(&change.path);
+            });
+            changes
+        })
     }
 
     pub fn with_manifest<T>(&self, read: impl FnOnce(&Manifest<'_>) -> T) -> T {

@@ -103,7 +103,8 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     patch.operations
 }
 
-/// A custom resource would store an empty map of annotations, and lose it at the next write, which would move its version.
+/// Whether the edits remove every key. Such a map has to go too: a custom resource would store it, and lose it at the next
+/// write, which would move its version.
 fn is_emptied(map: &Path, edits: &[&Edit], object: &Object<'_>) -> bool {
     let inside: Vec<_> = edits.iter().filter(|edit| edit.pointer().is_some_and(|it| it.is_key_of(map))).collect();
     !inside.is_empty()

@@ -1,10 +1,10 @@
 //! One write, as the API server describes it.
 
-use std::{borrow::Cow, sync::OnceLock};
+use std::borrow::Cow;
 
 use strum::{EnumString, IntoStaticStr};
 
-use super::{Method, User};
+use super::{Meaning, User};
 use crate::{
     fields::{Entry, Path},
     kubernetes::{BINDINGS, Catalog, Stores, Subresource},
@@ -41,8 +41,7 @@ pub struct Write<'a> {
     pub new: Object<'a>,
     /// Empty on a create.
     pub old: Object<'a>,
-    /// Empty until [`Self::method`] is called.
-    pub method: OnceLock<Method>,
+    pub meaning: Meaning,
 }
 
 impl Write<'_> {

@@ -1,7 +1,7 @@
 //! Marks: fields that no object has, which fieldwarden writes into managedFields entries.
 //!
-//! The API server carries such a field along through every write. Only a server-side apply removes one, and only from
-//! the applier's own entry, since it replaces that whole. So a mark in an applier's entry tells an apply from a
+//! The API server carries such a field along through every write that leaves managedFields to it, but for one: a
+//! server-side apply replaces the applier's own entry whole. So a mark in an applier's entry tells an apply from a
 //! patch, which otherwise look the same, and a mark in an entry of our own lasts as long as the ownership does.
 
 use super::{Entry, Path, Step};

@@ -24,3 +24,8 @@ const KEYED_BY_NAME: [&str; 5] = ["containers", "initContainers", "ephemeralCont
 pub fn is_keyed_by_name(list: &str) -> bool {
     KEYED_BY_NAME.contains(&list)
 }
+
+/// Whether this is an item of `env`, which has one value besides its name.
+pub fn is_variable(path: &[Step]) -> bool {
+    matches!(path, [.., list, Step::Key(_)] if list.name() == Some("env"))
+}

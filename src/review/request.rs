@@ -1,7 +1,7 @@
 //! Reads the request in an AdmissionReview, in one pass over the body.
 
 use crate::{
-    change::{User, Write},
+    change::{Meaning, User, Write},
     json::{Json, Reader, SyntaxError, text_of},
     kubernetes::{Resource, Subresource},
     object::{Object, Subject},
@@ -118,7 +118,7 @@ impl<'a> Review<'a> {
             field_manager: part(self.options, "fieldManager").filter(|name| !name.is_empty()),
             new: self.new,
             old: self.old,
-            method: std::sync::OnceLock::new(),
+            meaning: Meaning::default(),
         })
     }
 }

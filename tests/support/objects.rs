@@ -116,6 +116,10 @@ impl Object for Value {
     }
 }
 
+pub fn is_sealed(stored: &Value) -> bool {
+    stored["metadata"]["managedFields"].as_array().unwrap().iter().any(|entry| entry["manager"] == "fieldwarden-seal")
+}
+
 pub fn escape(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }

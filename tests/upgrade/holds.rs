@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use crate::{
     Cluster, POLICY,
     release::LAST,
-    support::{Client, Install, Object, binary, objects::config_map, run},
+    support::{
+        Client, Install, Object, binary,
+        objects::{config_map, is_sealed},
+        run,
+    },
 };
 
 const RECORD: &str = "fieldwarden.io/held-fields";
@@ -24,10 +28,6 @@ fn tuned(ns: &Client, name: &str) -> Value {
     ns.by("helm").apply(&manifest).ok();
     ns.by("tuner").merge(&manifest, &json!({"data": {"a": "v2"}})).warned("hold/recorded", &["handed back"]);
     manifest
-}
-
-fn is_sealed(stored: &Value) -> bool {
-    stored["metadata"]["managedFields"].to_string().contains("fieldwarden-seal")
 }
 
 #[test]

@@ -385,6 +385,31 @@ cases:
     new: {data: {a: v2, b: x}, held: *of_a, owners: *with_other}
     findings: ["patched hold/recorded: brought up to date"]
     patched: {data: {a: v2, b: x}, owners: *with_other}
+  - name: also at the very write that takes the list around it
+    policy: {}
+    by: other
+    old: {list: [{a: v2, b: x}], held: &in_list [{path: [list, 0, a], value: v2, displaced: v1, handedBack: true}], owners: {helm Apply: [list, data]}}
+    new: {list: [{a: v2, b: y}], held: *in_list, owners: &list_taken {helm Apply: [data], other Update: [list]}}
+    patches: true
+    findings: ["patched hold/recorded: brought up to date"]
+    patched: {list: [{a: v2, b: y}], owners: *list_taken}
+  - name: a variable that the setter adds again is handed back
+    policy: &in_lists {hold: [{<<: *rule, fields: [env, ports]}]}
+    by: updater
+    old: {env: [{name: B}], held: &no_variable [{path: [env, {name: A}], value: null, displaced: {name: A, value: v1}}], owners: &rest {helm Apply: ["env[name=B]._"]}}
+    new: {env: &variables [{name: B}, {name: A, value: v2}], held: *no_variable, owners: {<<: *rest, updater Update: ["env[name=A]._", "env[name=A].value"]}}
+    findings: ["patched hold/recorded: handed back"]
+    patched:
+      env: *variables
+      held: [{path: [env, {name: A}], value: {name: A, value: v2}, displaced: {name: A, value: v1}, handedBack: true}]
+      owners: {helm Apply: ["env[name=B]._", "env[name=A]._", "env[name=A].value"]}
+  - name: any other item stays its own, since a manifest may change a part of it
+    policy: *in_lists
+    by: updater
+    old: {ports: [{name: B}], held: &no_port [{path: [ports, {name: A}], value: null, displaced: {name: A, value: v1}}], owners: &other_port {helm Apply: ["ports[name=B]._"]}}
+    new: {ports: *variables, held: *no_port, owners: &own_port {<<: *other_port, updater Update: ["ports[name=A]._", "ports[name=A].value"]}}
+    findings: ["patched hold/recorded: held through"]
+    patched: {ports: *variables, held: [{path: [ports, {name: A}], value: {name: A, value: v2}, displaced: {name: A, value: v1}}], owners: *own_port}
   - name: a seal with no rule behind it keeps no protected field from its owner
     policy: &only_helm {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
     by: helm

@@ -131,7 +131,8 @@ fn of_new_owners(judgement: &Judgement<'_>, field: &Field<'_>) -> Option<Event> 
     if judgement.handed_back.iter().any(|list| field.held.path.is_within(list)) {
         return needs_a_seal(judgement, field).then_some(Event::HandedBack);
     }
-    if is_reclaimed(write, field) || (field.state == State::Orphaned && hand_back::is_taken(&write.old, &field.held)) {
+    let is_taken = || [&write.old, &write.new].into_iter().any(|object| hand_back::is_taken(object, &field.held));
+    if is_reclaimed(write, field) || (field.state == State::Orphaned && is_taken()) {
         return Some(Event::Reclaimed);
     }
     let is_exposed = hand_back::is_left_to_appliers(judgement.case.policy, field.rule, &write.new, &field.held);

@@ -11,6 +11,7 @@ use crate::{
     change::{Change, Edit, Located, Undo, broken_by, owned_as},
     fields::{Entry, FieldSet, Manager, Path, Step},
     json::Json,
+    kubernetes::lists,
     object::Object,
     policy::{HoldRule, Policy},
     record::Held,
@@ -92,8 +93,7 @@ pub(super) fn of_change(
 pub(super) fn is_one_value(object: &Object<'_>, field: &Path) -> bool {
     let all = object.entries().iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set().within(field)));
     let inside = all.leaves().iter().filter(|leaf| *leaf != field && !is_item_itself(leaf)).count();
-    let is_a_variable = field.is_item() && field.up(1).steps().last().and_then(Step::name) == Some("env");
-    inside <= usize::from(is_a_variable)
+    inside <= usize::from(lists::is_variable(field.steps()))
 }
 
 /// The fields that take part where the `held` changes cannot be stored with what an applier declares, as when the

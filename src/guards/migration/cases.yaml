@@ -147,3 +147,15 @@ cases:
     new: null
     findings: ["repairable migration/legacyEntry: Nothing that manager"]
     patched: {data: *two, owners: {new Apply: [data.a]}}
+  - name: a claim on a map goes with its last key, though the map stays
+    <<: *hotfix
+    by: new
+    old: {}
+    new: {data: {a: a, map: {edited: a, default: b}}, owners: {new Apply: [data.a], old Update: [data.map._, data.map.edited]}}
+    findings: ["patched migration/legacyEntry: .data.map.edited"]
+    patched: {data: {a: a, map: {default: b}}, owners: {new Apply: [data.a]}}
+  - name: a claim on the annotations alone does not take our record along
+    <<: *hotfix
+    by: new
+    old: &only_the_record {data: {a: a}, annotations: {fieldwarden.io/held-fields: x}, owners: {old Update: [metadata.annotations]}}
+    new: {<<: *only_the_record, owners: {new Apply: [data.a], old Update: [metadata.annotations]}}

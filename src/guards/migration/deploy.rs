@@ -7,6 +7,7 @@ use super::{fields::Move, plan::Plan};
 use crate::{
     change::{Edit, Located, broken_by},
     fields::{Entry, Path},
+    record,
 };
 
 /// The fields of some moves that are taken out of the object.
@@ -35,7 +36,10 @@ impl Pruned {
                 continue;
             }
             let Some(at) = Located::find(plan.object, path).filter(|at| at.ambiguous_step.is_none()) else { continue };
-            // A map or a list can also have members that nobody owns, such as our record.
+            if record::path().is_within(path) && record::text_in(plan.object).is_some() {
+                continue;
+            }
+            // A map or a list can also have members that nobody owns, such as defaults.
             let members = || at.value.map_or(0, |value| value.members().len() + value.items().len());
             if path.is_item() || children.get(path).is_none_or(|&moving| moving >= members()) {
                 pruned.roots.extend(at.removal(path).map(|edit| (path.clone(), edit)));
@@ -55,7 +59,10 @@ impl Pruned {
     pub fn settle(&self, plan: &Plan<'_, '_>, each: &mut Move) -> Vec<Edit> {
         let is_declared =
             |path: &Path| plan.object.entries().iter().any(|it| it.manager.is(&each.to) && it.set().reaches(path));
-        let is_settled = |path: &Path| self.has(path) || (is_declared(path) && !each.is_parked);
+        // A claim on a map or a list goes with its last member. Left alone, it would look like one on a value.
+        let holders: HashSet<Path> = each.paths.iter().flat_map(|path| path.and_above().skip(1)).collect();
+        let is_a_holder = |path: &Path| !path.is_item() && holders.contains(path);
+        let is_settled = |path: &Path| self.has(path) || is_a_holder(path) || (is_declared(path) && !each.is_parked);
         let staying: HashSet<Path> =
             each.paths.iter().filter(|path| !is_settled(path)).flat_map(Path::and_above).collect();
         each.paths.retain(|path| !staying.contains(path));

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::{
     planes::Shared,
-    support::{Client, ControlPlane, Install, Object, Reply},
+    support::{Client, ControlPlane, Install, Object, Reply, objects::is_sealed},
 };
 
 const HELD: &str = "hold/held";
@@ -66,10 +66,6 @@ fn namespace(prefix: &str) -> Client {
 
 fn set_image(ns: &Client, workload: &Value, container: &str, image: &str) -> Reply {
     ns.patch("strategic-merge", workload, &json!({}).with(CONTAINERS, json!([{"name": container, "image": image}])))
-}
-
-fn is_sealed(stored: &Value) -> bool {
-    stored["metadata"]["managedFields"].as_array().unwrap().iter().any(|entry| entry["manager"] == "fieldwarden-seal")
 }
 
 /// Asserts that a dry run of `write` gives what it then stores, and that a repeat stores nothing.
