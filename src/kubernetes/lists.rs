@@ -25,7 +25,8 @@ pub fn is_keyed_by_name(list: &str) -> bool {
     KEYED_BY_NAME.contains(&list)
 }
 
-/// Whether this is an item of `env`, which has one value besides its name.
+/// Whether this is an item of a container's `env`, which has one value besides its name.
 pub fn is_variable(path: &[Step]) -> bool {
-    matches!(path, [.., list, Step::Key(_)] if list.name() == Some("env"))
+    let [.., containers, _, list, Step::Key(_)] = path else { return false };
+    list.name() == Some("env") && matches!(containers.name(), Some("containers" | "initContainers"))
 }

@@ -34,6 +34,9 @@ const LASTING: [(&str, &[&str]); 10] = [
 const FROZEN: [&str; 2] = ["data", "binaryData"];
 /// Maps and structs in which no member needs another.
 const FREE_FORM: [&str; 7] = ["metadata", "labels", "annotations", "nodeSelector", "resources", "limits", "requests"];
+/// More of those in the built-in kinds. A custom resource may mean anything by these names.
+const FREE_FORM_IF_BUILT_IN: [&str; 8] =
+    ["spec", "data", "binaryData", "stringData", "parameters", "selector", "matchLabels", "hard"];
 
 /// The fields that last, each with all that is under it.
 pub fn lasting(resource: &Resource, is_immutable: bool) -> Vec<Path> {
@@ -48,4 +51,10 @@ pub fn is_free_form(path: &Path) -> bool {
         [] | [_] => true,
         [.., last] => last.name().is_some_and(|name| FREE_FORM.contains(&name)),
     }
+}
+
+/// Whether what a built-in kind has at `path` is valid without any one of its members.
+pub fn needs_no_member(path: &Path) -> bool {
+    let Some(last) = path.steps().last() else { return true };
+    last.name().is_some_and(|name| FREE_FORM.contains(&name) || FREE_FORM_IF_BUILT_IN.contains(&name))
 }

@@ -373,6 +373,11 @@ cases:
     by: updater
     old: {data: {backend: {service: {name: a}}, b: x}, owners: {helm Apply: [data.b, data.backend.service.name]}}
     new: {data: {b: x}, owners: {helm Apply: [data.b]}}
+  - name: nor for one of strings, or at the top
+    policy: {hold: [{<<: *rule, fields: [data.profile.path, aggregationRule.selectors]}]}
+    by: updater
+    old: {data: {profile: {type: a, path: a}}, aggregationRule: {selectors: a}, b: x, owners: {helm Apply: [b, data.profile.path, aggregationRule.selectors]}}
+    new: {data: {}, b: x, owners: {helm Apply: [b]}}
   - name: nothing is sealed for an applier that the rule is not against
     policy: {hold: [{<<: *rule, against: [argocd-controller]}]}
     by: other
@@ -393,23 +398,39 @@ cases:
     patches: true
     findings: ["patched hold/recorded: brought up to date"]
     patched: {list: [{a: v2, b: y}], owners: *list_taken}
-  - name: a variable that the setter adds again is handed back
-    policy: &in_lists {hold: [{<<: *rule, fields: [env, ports]}]}
+  - name: but not if that write is put back, and the list with it
+    policy: {hold: [{<<: *rule, fields: ["list[*].b"]}]}
+    by: kubectl-client-side-apply
+    old: &both_sealed
+      list: [{a: v2, b: y}]
+      held: &both_in_list [{path: [list, 0, a], value: v2, displaced: v1, handedBack: true}, {path: [list, 0, b], value: y, displaced: x, handedBack: true}]
+      owners: {helm Apply: [list, data]}
+    new: {list: [{a: v2, b: x}], held: *both_in_list, owners: {helm Apply: [data], kubectl-client-side-apply Update: [list]}}
+    findings: ["patched hold/held: .list[0].b"]
+    patched: *both_sealed
+  - name: a container's variable that the setter adds again is handed back
+    policy: &in_lists {hold: [{<<: *rule, fields: [env, "containers[*].env"]}]}
     by: updater
-    old: {env: [{name: B}], held: &no_variable [{path: [env, {name: A}], value: null, displaced: {name: A, value: v1}}], owners: &rest {helm Apply: ["env[name=B]._"]}}
-    new: {env: &variables [{name: B}, {name: A, value: v2}], held: *no_variable, owners: {<<: *rest, updater Update: ["env[name=A]._", "env[name=A].value"]}}
+    old:
+      containers: [{name: c, env: [{name: B}]}]
+      held: &no_variable [{path: [containers, {name: c}, env, {name: A}], value: null, displaced: {name: A, value: v1}}]
+      owners: &rest {helm Apply: ["containers[name=c].env[name=B]._"]}
+    new:
+      containers: &added_again [{name: c, env: &variables [{name: B}, {name: A, value: v2}]}]
+      held: *no_variable
+      owners: {<<: *rest, updater Update: ["containers[name=c].env[name=A]._", "containers[name=c].env[name=A].value"]}
     findings: ["patched hold/recorded: handed back"]
     patched:
-      env: *variables
-      held: [{path: [env, {name: A}], value: {name: A, value: v2}, displaced: {name: A, value: v1}, handedBack: true}]
-      owners: {helm Apply: ["env[name=B]._", "env[name=A]._", "env[name=A].value"]}
+      containers: *added_again
+      held: [{path: [containers, {name: c}, env, {name: A}], value: {name: A, value: v2}, displaced: {name: A, value: v1}, handedBack: true}]
+      owners: {helm Apply: ["containers[name=c].env[name=B]._", "containers[name=c].env[name=A]._", "containers[name=c].env[name=A].value"]}
   - name: any other item stays its own, since a manifest may change a part of it
     policy: *in_lists
     by: updater
-    old: {ports: [{name: B}], held: &no_port [{path: [ports, {name: A}], value: null, displaced: {name: A, value: v1}}], owners: &other_port {helm Apply: ["ports[name=B]._"]}}
-    new: {ports: *variables, held: *no_port, owners: &own_port {<<: *other_port, updater Update: ["ports[name=A]._", "ports[name=A].value"]}}
+    old: {env: [{name: B}], held: &no_item [{path: [env, {name: A}], value: null, displaced: {name: A, value: v1}}], owners: &other_item {helm Apply: ["env[name=B]._"]}}
+    new: {env: *variables, held: *no_item, owners: &own_item {<<: *other_item, updater Update: ["env[name=A]._", "env[name=A].value"]}}
     findings: ["patched hold/recorded: held through"]
-    patched: {ports: *variables, held: [{path: [ports, {name: A}], value: {name: A, value: v2}, displaced: {name: A, value: v1}}], owners: *own_port}
+    patched: {env: *variables, held: [{path: [env, {name: A}], value: {name: A, value: v2}, displaced: {name: A, value: v1}}], owners: *own_item}
   - name: a seal with no rule behind it keeps no protected field from its owner
     policy: &only_helm {protect: [{name: p, resources: [configmaps], fields: [data.a], owners: [{managers: [helm]}]}]}
     by: helm

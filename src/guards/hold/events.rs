@@ -10,7 +10,7 @@ use super::{
     writer::Role,
 };
 use crate::{
-    change::{Change, Located, Manifest, Write, for_each_keyed_change},
+    change::{Change, Located, Manifest, Undo, Write, for_each_keyed_change, owned_as},
     fields::{Entry, Path, PathPattern, Step},
     kubernetes::{KeyKind, server_set},
     policy::HoldRule,
@@ -55,6 +55,7 @@ pub(super) fn of_fields<'c>(
     }
     keep_unclear_lists_whole(&mut fields);
     deploy::find_clashes(judgement, &mut fields, manifest);
+    find_taken_orphans(judgement, &mut fields);
     fields
 }
 
@@ -131,8 +132,7 @@ fn of_new_owners(judgement: &Judgement<'_>, field: &Field<'_>) -> Option<Event> 
     if judgement.handed_back.iter().any(|list| field.held.path.is_within(list)) {
         return needs_a_seal(judgement, field).then_some(Event::HandedBack);
     }
-    let is_taken = || [&write.old, &write.new].into_iter().any(|object| hand_back::is_taken(object, &field.held));
-    if is_reclaimed(write, field) || (field.state == State::Orphaned && is_taken()) {
+    if is_reclaimed(write, field) || (field.state == State::Orphaned && hand_back::is_taken(&write.old, &field.held)) {
         return Some(Event::Reclaimed);
     }
     let is_exposed = hand_back::is_left_to_appliers(judgement.case.policy, field.rule, &write.new, &field.held);
@@ -225,6 +225,32 @@ fn keep_unclear_lists_whole(fields: &mut [Field<'_>]) {
         if let Some(list) = lists.iter().find(|list| stored_at.is_within(&list.path)) {
             field.held.path = stored_at;
             (field.event, field.change, field.others) = (Some(Event::Unclear), None, vec![list.clone()]);
+        }
+    }
+}
+
+/// A writer that changes an atomic list comes to own all of it, unless each of its changes is put back.
+fn find_taken_orphans(judgement: &Judgement<'_>, fields: &mut [Field<'_>]) {
+    let write = judgement.case.write;
+    let is_taken = |field: &Field<'_>| {
+        field.state == State::Orphaned && field.event.is_none() && hand_back::is_taken(&write.new, &field.held)
+    };
+    if !fields.iter().any(is_taken) {
+        return;
+    }
+    let keeping = fields.iter().filter(|field| field.actions().contains(&Action::KeepValue));
+    let mut undone: Vec<Path> =
+        keeping.flat_map(|field| field.change.iter().chain(&field.others)).map(|change| change.path.clone()).collect();
+    for_each_keyed_change(write, &[&PathPattern::everything()], |change| {
+        if undone.len() < 2 * MAX_CHANGES && judgement.is_undone_by_another_guard(&change) {
+            undone.push(change.path);
+        }
+    });
+    let mut undo = Undo::new(write, undone.iter().collect());
+    for field in fields.iter_mut().filter(|field| is_taken(field)) {
+        let list = owned_as(&[&write.old, &write.new], &field.held.path);
+        if !undone.iter().any(|path| path.overlaps(&list)) || undo.stays_changed(&list) {
+            field.event = Some(Event::Reclaimed);
         }
     }
 }

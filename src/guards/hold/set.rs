@@ -12,6 +12,7 @@ use crate::{
     change::{Located, Undo, owned_as},
     fields::{Manager, Path},
     json::Json,
+    kubernetes::removal,
     record::{Held, digest},
 };
 
@@ -77,18 +78,16 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
 }
 
 /// Whether the write removes a whole struct of a built-in kind around a field, such as a probe. The next deploy brings that
-/// back, and without the field it would be invalid or get a default. A map of strings needs none of its keys.
+/// back, and without the field it would be invalid or get a default.
 fn goes_with_its_struct(judgement: &Judgement<'_>, path: &Path) -> bool {
     let write = judgement.case.write;
     if judgement.case.facts.catalog.is_custom(&write.subject.resource) {
         return false;
     }
-    let is_a_struct = |holder: Json<'_>| holder.members().iter().any(|(_, member)| member.text().is_none());
-    // At the top there is only `spec`, or a map such as `data` that can be large.
-    let mut holders = path.and_above().skip(1).filter(|above| above.steps().len() > 1);
+    let mut holders = path.and_above().skip(1).filter(|above| !removal::needs_no_member(above));
     holders.any(|above| {
         Located::value_at(&write.new, &above).is_none()
-            && Located::value_at(&write.old, &above).is_some_and(is_a_struct)
+            && Located::value_at(&write.old, &above).is_some_and(Json::is_object)
     })
 }
 

@@ -7,7 +7,7 @@ use super::{fields::Move, plan::Plan};
 use crate::{
     change::{Edit, Located, broken_by},
     fields::{Entry, Path},
-    record,
+    kubernetes::KeyKind,
 };
 
 /// The fields of some moves that are taken out of the object.
@@ -36,7 +36,8 @@ impl Pruned {
                 continue;
             }
             let Some(at) = Located::find(plan.object, path).filter(|at| at.ambiguous_step.is_none()) else { continue };
-            if record::path().is_within(path) && record::text_in(plan.object).is_some() {
+            // These go by themselves with their last key, and until then may hold our record.
+            if KeyKind::IN_METADATA.iter().any(|kind| kind.container() == path) {
                 continue;
             }
             // A map or a list can also have members that nobody owns, such as defaults.
