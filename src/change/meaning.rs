@@ -10,9 +10,13 @@ use super::{Located, Write, for_each_keyed_change, owned_as};
 use crate::{
     fields::{Entry, Path, PathPattern},
     json::Json,
-    kubernetes::{managers::LAST_APPLIED, server_set},
+    kubernetes::{
+        KeyKind,
+        managers::{HELD_FIELDS, LAST_APPLIED},
+        server_set,
+    },
     object::Object,
-    tools::{self, Update},
+    tools::{self, Update, argo_cd},
 };
 
 /// How a write was made.
@@ -47,8 +51,10 @@ pub enum Declared<'a> {
 /// What a deploy shows of its manifest.
 pub struct Manifest<'m> {
     write: &'m Write<'m>,
-    /// The last-applied annotation before and after a client-side apply.
+    /// The last-applied annotation before and after a client-side apply. A dry run ahead of one has only the first.
     last_applied: [Option<Object<'m>>; 2],
+    /// Whether the first is from this writer.
+    had_its_own: bool,
 }
 
 impl<'a> Write<'a> {
@@ -62,7 +68,27 @@ impl<'a> Write<'a> {
         };
         let owner =
             || only_manager(self.new.entries().iter().filter(|entry| changed.is_some_and(|field| entry.owns(field))));
-        self.field_manager.as_deref().or_else(touched).or_else(owner)
+        self.field_manager.as_deref().or_else(touched).or_else(owner).or_else(|| self.unnamed_replacer())
+    }
+
+    /// Argo CD's replace leaves no trace in the entries if it only removes fields. But it drops our record, and sends its own keys again.
+    fn unnamed_replacer(&self) -> Option<&'static str> {
+        let has = |object: &Object<'_>, key: &str| object.meta("annotations").is_some_and(|all| all.get(key).is_some());
+        let is_replaced = has(&self.old, HELD_FIELDS)
+            && !has(&self.new, HELD_FIELDS)
+            && argo_cd::TOOL.added_keys().iter().all(|(_, key)| has(&self.new, key))
+            && self.old.entries().iter().any(|entry| entry.manager.name == argo_cd::REPLACER);
+        is_replaced.then_some(argo_cd::REPLACER)
+    }
+
+    /// Whether this is Argo CD's server-side diff, ahead of a sync that is no server-side apply. The two have to get one answer.
+    pub fn previews_an_update(&self) -> bool {
+        let is_argos = |name: &str| argo_cd::TOOL.writes_as(name) && tools::is_deployer(name);
+        self.dry_run
+            && self.field_manager.as_deref().is_some_and(is_argos)
+            && self.own_apply_entry(&self.old).is_none()
+            && self.old.entries().iter().any(|entry| is_argos(&entry.manager.name))
+            && !argo_cd::has_option(&self.new, argo_cd::SYNC_OPTIONS, argo_cd::SERVER_SIDE_APPLY)
     }
 
     pub fn method(&self) -> Method {
@@ -94,10 +120,14 @@ impl<'a> Write<'a> {
     pub fn with_manifest<T>(&self, read: impl FnOnce(&Manifest<'_>) -> T) -> T {
         let has_annotation = self.new.meta("annotations").is_some_and(|all| all.get(LAST_APPLIED).is_some());
         let is_client_side = has_annotation && self.method() == Method::ClientSideApply;
-        let texts =
-            [&self.old, &self.new].map(|object| if is_client_side { object.annotation(LAST_APPLIED) } else { None });
+        let is_writers = |entry: &Entry<'_>| self.field_manager.as_ref() == Some(&entry.manager.name);
+        let had_its_own = has_annotation
+            && self.own_apply_entry(&self.old).is_none()
+            && self.old.owners_of(&KeyKind::Annotation.container().field(LAST_APPLIED)).any(is_writers);
+        let texts = [(&self.old, is_client_side || had_its_own), (&self.new, is_client_side)]
+            .map(|(object, is_wanted)| if is_wanted { object.annotation(LAST_APPLIED) } else { None });
         let last_applied = texts.each_ref().map(|text| Object::parse(text.as_deref()?).ok());
-        read(&Manifest { write: self, last_applied })
+        read(&Manifest { write: self, last_applied, had_its_own })
     }
 
     fn classify(&self) -> Method {
@@ -167,7 +197,26 @@ fn only_manager<'e, 'a: 'e>(mut entries: impl Iterator<Item = &'e Entry<'a>>) ->
     entries.all(|entry| entry.manager.name == *name).then_some(name)
 }
 
+impl<'a> Declared<'a> {
+    pub fn value(self) -> Option<Json<'a>> {
+        if let Self::Value(value) = self { Some(value) } else { None }
+    }
+}
+
 impl<'m> Manifest<'m> {
+    /// Whether the stored object has the writer's last manifest, because that was applied client-side.
+    pub fn is_on_record(&self) -> bool {
+        self.had_its_own && self.last_applied[0].is_some()
+    }
+
+    /// What that manifest said.
+    pub fn last_declared(&self, path: &Path) -> Declared<'m> {
+        match &self.last_applied[0] {
+            Some(last) if self.had_its_own => Located::value_at(last, path).map_or(Declared::No, Declared::Value),
+            _ => Declared::Unknown,
+        }
+    }
+
     pub fn declares(&self, path: &Path) -> Declared<'m> {
         let write = self.write;
         let value_in = |object: &Object<'m>| Located::value_at(object, path).map_or(Declared::No, Declared::Value);

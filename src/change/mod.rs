@@ -7,6 +7,7 @@ mod meaning;
 mod ownership;
 mod pairing;
 mod patch;
+mod shelter;
 #[cfg(test)]
 mod tests;
 mod user;
@@ -21,6 +22,7 @@ pub use meaning::{Declared, Manifest, Meaning, Method};
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
 pub use pairing::item_steps;
 pub use patch::{Edit, json_patch};
+pub use shelter::{leave_shelters, takeovers};
 pub use user::User;
 pub use validity::broken_by;
 pub use values::{Change, Verb, for_each_change, for_each_selected, selected};

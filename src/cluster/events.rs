@@ -24,7 +24,7 @@ const QUEUE_LENGTH: usize = 128;
 /// Caps the load that a storm of findings puts on the API server.
 const PAUSE: Duration = Duration::from_millis(100);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_MESSAGE_BYTES: usize = 1024;
+pub const MAX_MESSAGE_BYTES: usize = 1024;
 
 pub struct Notice {
     pub object: ObjectReference,

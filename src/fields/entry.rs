@@ -8,6 +8,11 @@ use crate::{
     text::EMPTY,
 };
 
+/// Before a manager's name, it makes the name of that manager's [shelter](Manager::shelter).
+const SHELTER: &str = "fieldwarden-for-";
+/// The API server refuses a longer name.
+const MAX_NAME_BYTES: usize = 128;
+
 /// Whose entry it is, and when it last changed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Manager<'a> {
@@ -16,12 +21,14 @@ pub struct Manager<'a> {
     pub api_version: Cow<'a, str>,
     pub subresource: Cow<'a, str>,
     pub time: Cow<'a, str>,
+    /// Whether this is the manager's [shelter](Self::shelter), and not its own entry.
+    pub is_shelter: bool,
 }
 
 impl Default for Manager<'_> {
     fn default() -> Self {
         let [name, operation, api_version, subresource, time] = [EMPTY; 5].map(Cow::Borrowed);
-        Self { name, operation, api_version, subresource, time }
+        Self { name, operation, api_version, subresource, time, is_shelter: false }
     }
 }
 
@@ -33,8 +40,21 @@ impl Manager<'_> {
             operation: "Update".into(),
             api_version: api_version.into(),
             subresource: "scale".into(),
-            time: "".into(),
+            ..Self::default()
         }
+    }
+
+    /// An `Update` entry that owns fields for this manager under another name, such as `fieldwarden-for-kubectl-set`. We read
+    /// it as the manager's, and other tools do not.
+    pub fn shelter(&self) -> Option<Self> {
+        let can_have_one =
+            !self.is_shelter && self.subresource.is_empty() && SHELTER.len() + self.name.len() <= MAX_NAME_BYTES;
+        can_have_one.then(|| Self { operation: "Update".into(), is_shelter: true, ..self.clone() })
+    }
+
+    /// The name as managedFields have it.
+    pub fn stored_name(&self) -> Cow<'_, str> {
+        if self.is_shelter { format!("{SHELTER}{}", self.name).into() } else { Cow::Borrowed(&self.name) }
     }
 
     pub fn is_apply(&self) -> bool {
@@ -48,7 +68,8 @@ impl Manager<'_> {
 
     /// What the API server tells entries apart by. An applier has one entry for all versions.
     pub fn identity(&self) -> [&str; 4] {
-        [&self.name, &self.operation, &self.subresource, if self.is_apply() { EMPTY } else { &self.api_version }]
+        let operation = if self.is_shelter { SHELTER } else { &self.operation };
+        [&self.name, operation, &self.subresource, if self.is_apply() { EMPTY } else { &self.api_version }]
     }
 
     pub fn is(&self, other: &Manager<'_>) -> bool {
@@ -66,13 +87,14 @@ impl Manager<'_> {
             api_version: own(&self.api_version),
             subresource: own(&self.subresource),
             time: own(&self.time),
+            is_shelter: self.is_shelter,
         }
     }
 }
 
 impl fmt::Display for Manager<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)?;
+        f.write_str(&self.stored_name())?;
         if self.subresource.is_empty() { Ok(()) } else { write!(f, " ({})", self.subresource) }
     }
 }
@@ -129,6 +151,12 @@ impl<'a> Entry<'a> {
             Ok(())
         };
         let (_, whole) = reader.spanned(|reader| reader.object(read_member))?;
+        if let Some(owner) = manager.name.strip_prefix(SHELTER)
+            && !manager.is_apply()
+            && manager.subresource.is_empty()
+        {
+            (manager.name, manager.is_shelter) = (owner.to_owned().into(), true);
+        }
         Ok(Self { whole: Some(whole), ..Self::new(manager, fields) })
     }
 

@@ -156,9 +156,9 @@ struct Row<'r> {
 }
 
 impl<'r> Row<'r> {
-    fn server_order(&self) -> [&'r str; 5] {
+    fn server_order(&self) -> (&'r str, &'r str, Cow<'r, str>, &'r str, &'r str) {
         let manager = self.manager;
-        [&manager.operation, self.time, &manager.name, &manager.api_version, &manager.subresource]
+        (&manager.operation, self.time, manager.stored_name(), &manager.api_version, &manager.subresource)
     }
 }
 
@@ -171,8 +171,9 @@ fn render(rows: &[Row<'_>]) -> String {
     let mut list = String::with_capacity(rows.iter().map(|row| HEADER_BYTES + row.fields.len()).sum());
     list.push('[');
     for (index, &Row { manager, time, fields }) in rows.iter().enumerate() {
+        let name = manager.stored_name();
         let header = [
-            ("manager", &*manager.name),
+            ("manager", &*name),
             ("operation", &manager.operation),
             ("apiVersion", &manager.api_version),
             ("time", time),

@@ -130,6 +130,10 @@ impl Record {
         Ok(own.unwrap_or_else(|| Self::empty_for(object)))
     }
 
+    pub fn is_for(&self, object: &Object<'_>) -> bool {
+        self.uid == object.meta_text("uid")
+    }
+
     pub fn parse(text: &str) -> Result<Self, Damage> {
         #[derive(Deserialize)]
         struct Versioned {

@@ -6,10 +6,11 @@ use tracing::info;
 use super::Shared;
 use crate::{
     change::Write,
-    cluster::events::Notice,
+    cluster::events::{MAX_MESSAGE_BYTES, Notice},
     fields::Path,
     guards::{Action, Event, Outcome},
     text::printable,
+    tools,
 };
 
 pub fn outcomes(shared: &Shared, write: &Write<'_>, outcomes: &[Outcome]) {
@@ -40,9 +41,21 @@ pub fn outcomes(shared: &Shared, write: &Write<'_>, outcomes: &[Outcome]) {
             Action::Warned | Action::Audited => None,
         };
         if let Some((events, event)) = shared.events.as_ref().zip(event).filter(|_| !write.dry_run) {
-            events.post(Notice { object: reference_to(write), event, message: message.clone() });
+            let message = if *action == Action::Patched { with_drift(message, write) } else { message.clone() };
+            events.post(Notice { object: reference_to(write), event, message });
         }
     }
+}
+
+/// The users of a tool that deploys by itself see no warning, only that it shows drift.
+fn with_drift(message: &str, write: &Write<'_>) -> String {
+    let deployer = write.manager(None).filter(|name| tools::is_deployer(name));
+    let Some(drift) = deployer.and_then(|name| tools::of(name).drift_in_words(&write.old)) else {
+        return message.into();
+    };
+    let drift = shortened(&drift);
+    let room = MAX_MESSAGE_BYTES.saturating_sub(drift.len() + 1);
+    format!("{} {drift}", &message[..message.floor_char_boundary(room)])
 }
 
 /// Enough to tell what a migration handed over, and within what log collectors take as one line.

@@ -1,27 +1,51 @@
 //! Argo CD syncs with kubectl's client-side apply by default, and forces when it applies server-side.
 
-use super::{Role, Tool, Update};
+use super::{Drift, Role, Tool, Update};
 use crate::{kubernetes::KeyKind, object::Object};
 
 /// Its value is `application:group/Kind:namespace/name`.
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+/// Where it can be set to put the application's name instead.
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+/// On an object, for that object's sync.
+pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+/// On an Application.
+pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
+pub const SERVER_SIDE_APPLY: &str = "ServerSideApply=true";
+pub const SERVER_SIDE_DIFF: &str = "ServerSideDiff=true";
+pub const APPLICATIONS: &str = "applications.argoproj.io";
+/// The manager of a sync with `Replace=true`, which names none.
+pub const REPLACER: &str = "argocd-application-controller";
 
-pub(super) const TOOL: Tool = Tool {
+pub const TOOL: Tool = Tool {
     managers: &[
         // It never syncs. This is someone who edits or scales in the UI.
         ("argocd-server", Role::Person),
-        // A sync with `Replace=true`, which names no manager.
-        ("argocd-application-controller", Role::Updates(Update::Replace)),
+        (REPLACER, Role::Updates(Update::Replace)),
         ("argocd-*", Role::AppliesForced(Update::ClientSideApply)),
     ],
     adds: &[(KeyKind::Annotation, TRACKING_ID)],
-    release: application,
+    release: |object| Some(format!("the Application {}", application(object)?.replace('_', "/"))),
     takes_over: &[("argocd-controller", "kubectl-client-side-apply")],
-    against_drift: Some("ServerSideDiff=true in the annotation argocd.argoproj.io/compare-options"),
+    drift: Some(Drift {
+        tool: "Argo CD",
+        status: "OutOfSync",
+        setting: "ServerSideDiff=true in its annotation argocd.argoproj.io/compare-options",
+    }),
+    // Unless it has `IncludeMutationWebhook=true`.
+    compares_only_its_own: true,
+    // With `RespectIgnoreDifferences=true`.
+    copies_live_values: true,
     runs_charts: &["argocd"],
 };
 
-fn application(object: &Object<'_>) -> Option<String> {
-    let id = object.annotation(TRACKING_ID)?;
-    Some(format!("the Application {}", id.split(':').next()?))
+/// Its name, after its namespace and `_` if that is not Argo CD's own.
+pub fn application(object: &Object<'_>) -> Option<String> {
+    let tracked = object.annotation(TRACKING_ID).and_then(|id| Some(id.split(':').next()?.to_owned()));
+    tracked.or_else(|| object.labels().remove(INSTANCE))
+}
+
+/// Whether an annotation with a list of options has this one.
+pub fn has_option(object: &Object<'_>, annotation: &str, option: &str) -> bool {
+    object.annotation(annotation).is_some_and(|options| options.split(',').any(|it| it.trim() == option))
 }

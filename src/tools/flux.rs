@@ -8,7 +8,7 @@ const HELM_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
 
 pub(super) const TOOL: Tool = Tool {
     managers: &[
-        ("helm-controller", Role::AppliesForced(Update::Patch)),
+        ("helm-controller", Role::AppliesForced(Update::Correction)),
         ("kustomize-controller", Role::AppliesForced(Update::Patch)),
     ],
     adds: &[
@@ -19,8 +19,8 @@ pub(super) const TOOL: Tool = Tool {
     ],
     release,
     takes_over: &[("kustomize-controller", "kubectl"), ("kustomize-controller", "before-first-apply")],
-    against_drift: None,
     runs_charts: &["helm-controller"],
+    ..Tool::PLAIN
 };
 
 fn release(object: &Object<'_>) -> Option<String> {

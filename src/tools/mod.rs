@@ -1,7 +1,7 @@
 //! What we know about the tools that deploy to Kubernetes. Supporting another tool is one file, and a line in [`ALL`].
 
-mod argo_cd;
-mod fleet;
+pub mod argo_cd;
+pub mod fleet;
 mod flux;
 pub mod helm;
 pub mod kubectl;
@@ -10,6 +10,7 @@ mod pulumi;
 mod terraform;
 
 use crate::{
+    fields::Manager,
     glob::{Pattern, Patterns},
     kubernetes::KeyKind,
     object::Object,
@@ -36,10 +37,23 @@ pub struct Tool {
     release: fn(&Object<'_>) -> Option<String>,
     /// Which of its managers folds whose entries into its own before it applies, each by the start of its name.
     takes_over: &'static [(&'static str, &'static str)],
-    /// What a user has to set so that a held value does not show as drift.
-    pub against_drift: Option<&'static str>,
+    /// Nothing if it does not look for drift, or asks the API server, whose answer has the held value.
+    pub drift: Option<Drift>,
+    /// Whether its comparison with a dry run leaves out the fields that it would not own.
+    pub compares_only_its_own: bool,
+    /// Whether it can be set to send a field's live value in place of the manifest's.
+    pub copies_live_values: bool,
     /// The managers that run Helm charts, by the start of their names.
     runs_charts: &'static [&'static str],
+}
+
+/// How a tool shows a held value that differs from the manifest's.
+#[derive(Clone, Copy)]
+pub struct Drift {
+    pub tool: &'static str,
+    pub status: &'static str,
+    /// What its release needs against that.
+    pub setting: &'static str,
 }
 
 /// What a manager does.
@@ -68,6 +82,8 @@ pub enum Update {
     ClientSideApply,
     /// The whole manifest is sent.
     Replace,
+    /// A patch of whatever its dry run has that the object lacks.
+    Correction,
     Patch,
 }
 
@@ -79,11 +95,34 @@ impl Role {
 
 impl Tool {
     /// For the files to start from.
-    const PLAIN: Self =
-        Self { managers: &[], adds: &[], release: |_| None, takes_over: &[], against_drift: None, runs_charts: &[] };
+    const PLAIN: Self = Self {
+        managers: &[],
+        adds: &[],
+        release: |_| None,
+        takes_over: &[],
+        drift: None,
+        compares_only_its_own: false,
+        copies_live_values: false,
+        runs_charts: &[],
+    };
 
     pub fn release_of(&self, object: &Object<'_>) -> Option<String> {
         (self.release)(object)
+    }
+
+    /// Such as "Argo CD shows that as OutOfSync, unless the Application web has ...".
+    pub fn drift_in_words(&self, object: &Object<'_>) -> Option<String> {
+        let Drift { tool, status, setting } = self.drift?;
+        let release = self.release_of(object).unwrap_or_else(|| "its release".into());
+        Some(format!("{tool} shows a value that is held as {status}, unless {release} has {setting}."))
+    }
+
+    pub fn added_keys(&self) -> &'static [(KeyKind, &'static str)] {
+        self.adds
+    }
+
+    pub fn writes_as(&self, manager: &str) -> bool {
+        self.role_of(manager).is_some()
     }
 
     fn role_of(&self, manager: &str) -> Option<Role> {
@@ -115,8 +154,9 @@ pub fn forces(manager: &str) -> bool {
 }
 
 /// Whether `applier` takes what `manager` owns before it applies, so that it prunes what its manifest lacks.
-pub fn takes_over(applier: &str, manager: &str) -> bool {
-    of(applier).takes_over.iter().any(|(own, other)| applier.starts_with(own) && manager.starts_with(other))
+pub fn takes_over(applier: &str, manager: &Manager<'_>) -> bool {
+    let is_meant = |(own, other): &(&str, &str)| applier.starts_with(own) && manager.name.starts_with(other);
+    !manager.is_shelter && manager.subresource.is_empty() && of(applier).takes_over.iter().any(is_meant)
 }
 
 /// Whether it creates a chart's hooks anew each time, as Helm does.

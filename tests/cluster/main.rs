@@ -9,6 +9,7 @@ mod cli;
 mod controller_refs;
 mod events;
 mod fights;
+mod gitops;
 mod hold;
 mod install;
 mod model;

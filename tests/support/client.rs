@@ -167,14 +167,7 @@ impl Client {
         } else {
             format!("namespaces/{}/", self.namespace)
         };
-        let plural = if kind == "Endpoints" {
-            "endpoints".into()
-        } else {
-            format!("{}s", kind.to_lowercase())
-                .replace("policys", "policies")
-                .replace("sss", "sses")
-                .replace("canarys", "canaries")
-        };
+        let plural = objects::plural(kind);
         format!("/{root}/{api_version}/{scope}{plural}")
     }
 

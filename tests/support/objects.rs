@@ -189,9 +189,19 @@ pub fn controller(stored: &Value) -> Value {
     owner(stored).with("/controller", true)
 }
 
+pub fn plural(kind: &str) -> String {
+    let lower = kind.to_lowercase();
+    match lower.strip_suffix('y') {
+        _ if kind == "Endpoints" => lower,
+        Some(stem) if !stem.ends_with(['a', 'e', 'o']) => format!("{stem}ies"),
+        _ if lower.ends_with('s') => format!("{lower}es"),
+        _ => format!("{lower}s"),
+    }
+}
+
 /// A definition with one version, `v1`, that accepts any content.
 pub fn crd(group: &str, kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase()).replace("canarys", "canaries");
+    let plural = plural(kind);
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
         "group": group,

@@ -88,19 +88,15 @@ fn for_deployer(case: StoredCase<'_, '_>, deployer: &Manager<'_>, unknown: Unkno
 /// What this tool does, or needs, that others do not.
 fn about_the_tool(case: StoredCase<'_, '_>, deployer: &Manager<'_>, rivals: &[Rival<'_>]) -> Vec<String> {
     let (name, mut sentences) = (&*deployer.name, Vec::new());
-    let taken: Vec<_> = rivals.iter().map(|it| it.manager).filter(|it| tools::takes_over(name, &it.name)).collect();
+    let taken: Vec<_> = rivals.iter().map(|it| it.manager).filter(|it| tools::takes_over(name, it)).collect();
     if deployer.is_apply() && !taken.is_empty() {
         let managers = summarize(taken);
         sentences.push(format!(
             "{name} first takes over the fields of {managers}, and prunes those that it does not declare."
         ));
     }
-    let tool = tools::of(name);
-    if let Some(setting) = tool.against_drift
-        && !hold::held_fields(case.policy, case.stored).is_empty()
-    {
-        let release = tool.release_of(&case.stored.object).unwrap_or_else(|| "its release".into());
-        sentences.push(format!("{name} shows a held value as drift, unless {release} has {setting}."));
+    if !hold::held_fields(case.policy, case.stored).is_empty() {
+        sentences.extend(tools::of(name).drift_in_words(&case.stored.object));
     }
     sentences
 }

@@ -88,6 +88,7 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
                 edits.extend(giving);
             }
             Action::TakeFromSetter => edits.extend(revoke(&|manager| manager.name == held.by)),
+            Action::Share => edits.extend(share_with_writer(judgement, &held.path)),
             Action::TakeFromApplier => edits.extend(revoke(&|manager| manager.applies_object())),
             // Only a setter's write hands back, and `set` has judged that.
             Action::HandBack => {}
@@ -118,6 +119,17 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
     if state != State::Free {
         judgement.update(Held { handed_back: state.has_a_seal(), ..held });
     }
+}
+
+/// An apply has a share in all that it declares, and an update only in what it changes.
+fn share_with_writer(judgement: &Judgement<'_>, path: &Path) -> Vec<Edit> {
+    let write = judgement.case.write;
+    let (Some(name), None) = (judgement.writer.name, judgement.writer.applied) else { return Vec::new() };
+    let api_version = write.subject.api_version().into();
+    let writer = Manager { name: name.into(), operation: "Update".into(), api_version, ..Manager::default() };
+    let field = owned_as(&[&write.new], path);
+    let owned = write.new.entries().iter().flat_map(|entry| entry.set().paths_within(&field));
+    owned.map(|path| Edit::grant(&writer, &path)).collect()
 }
 
 /// What a write has set itself is stored, so it stays its writer's alone.

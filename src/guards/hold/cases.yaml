@@ -168,10 +168,12 @@ cases:
     patches: true
     old: {data: {a: v2, b: x}, held: *record, owners: {helm Apply: [data.a], helm Update: [data.b]}}
     new: {data: {a: v2, b: x}, held: *record, owners: {helm Apply: [data.a, data.b]}}
-  - name: nor a fold of the setter's entry
+  - name: nor a fold of the setter's entry, from which the field is sheltered
     by: argocd-controller
     old: *forced
     new: {data: {a: v2}, held: *plain, owners: *argos}
+    findings: ["patched hold/recorded: brought up to date"]
+    patched: {data: {a: v2}, held: *plain, owners: {fieldwarden-for-updater Update: [data.a]}}
   - name: an operator's update that only removes cannot be attributed, and is taken for its deploy
     policy: {hold: [{<<: *rule, against: [operator]}]}
     by: null

@@ -69,7 +69,10 @@ pub(super) fn any_other(policy: &Policy) -> String {
     let [new, old] = ["object", "old"].map(record_of);
     // Only an apply can claim a value that it leaves as it is, and it always names its manager.
     let may_claim = format!("{MANAGER} != '' && ({old} != '' || {})", paths::claims_differ());
-    let at_a_path = with("claims", &may_claim, &any_row(policy.holds.iter(), None, "claims"));
+    // Argo CD names none when it folds an entry into its own.
+    let may_fold = format!("size({}) < size({})", cel::entries_of("object"), cel::entries_of("old"));
+    let at_a_path =
+        with("claims", &format!("({may_claim}) || {may_fold}"), &any_row(policy.holds.iter(), None, "claims"));
     let is_sealed =
         format!("size({}) + size({}) > 0 || {}", seals_of("object"), seals_of("old"), has_field_handed_back());
     let is_relevant = paths::with_old(&format!(

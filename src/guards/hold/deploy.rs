@@ -12,6 +12,7 @@ use crate::{
     fields::{Entry, Path, marks},
     policy::{OnViolation, ProtectRule},
     record::{self, Held, digest},
+    tools,
 };
 
 /// Whether the deploy sends just what the setter has displaced.
@@ -59,6 +60,28 @@ fn is_replaced(write: &Write<'_>, path: &Path) -> bool {
     old.zip(new).is_some_and(|(old, new)| new.members().iter().any(|(name, _)| old.get(name).is_none()))
 }
 
+/// Whether the last client-side apply had the live value already, and we did not see it.
+pub(super) fn had_caught_up(
+    Field { held, rule, state, .. }: &Field<'_>,
+    live: &Located<'_, '_>,
+    manifest: &Manifest<'_>,
+) -> bool {
+    let is_final = rule.is_some_and(|rule| rule.holds_changes);
+    let is_an_export = manifest.last_declared(&record::path()).value().is_some();
+    let declared = manifest.last_declared(&held.path).value();
+    !is_final
+        && !is_an_export
+        && !state.has_a_seal()
+        && declared.is_some()
+        && digest::of(declared) == digest::of(live.value)
+}
+
+/// For a deploy that has the live value.
+pub(super) fn of_agreement(judgement: &Judgement<'_>) -> Event {
+    let may_copy = judgement.writer.name.is_some_and(|name| tools::of(name).copies_live_values);
+    if may_copy { Event::Echoed } else { Event::CaughtUp }
+}
+
 /// Whether the manifest now says what the setter did, as when an image updater also commits to Git.
 pub(super) fn has_caught_up(
     judgement: &Judgement<'_>,
@@ -84,7 +107,11 @@ pub(super) fn has_caught_up(
         return true;
     }
     let agrees = match (manifest.declares(&held.path), live.value) {
-        (Declared::Value(declared), Some(_)) => digest::of(Some(declared)) == digest::of(live.value),
+        // A new value in a client-side apply that changes nothing is the live one, without its defaults or in another form.
+        (Declared::Value(declared), Some(_)) => {
+            let is_new = manifest.is_on_record() && manifest.last_declared(&held.path) != Declared::Value(declared);
+            is_new || digest::of(Some(declared)) == digest::of(live.value)
+        }
         (Declared::No, None) => shows_whole_manifest(judgement),
         // It has applied that value at a time when no rule saw it.
         (Declared::Unknown, Some(_)) if !state.has_a_seal() && !memory::is_migrated(&write.old, &held.path) => {
@@ -100,7 +127,7 @@ pub(super) fn has_caught_up(
     agrees && !is_an_export(manifest) && !judgement.protecting(&held.path).into_iter().any(overrules)
 }
 
-/// Any applier leaves out a field that another one declares. So only the one applier that we mark shows that the field is dropped.
+/// Any applier leaves out a field that another one declares. So only an object's one applier shows that the field is dropped.
 fn shows_whole_manifest(judgement: &Judgement<'_>) -> bool {
     let (policy, write) = (judgement.case.policy, judgement.case.write);
     let has_mark = |entry: &&Entry<'_>| entry.has_mark(marks::HANDED_BACK);
@@ -111,8 +138,19 @@ fn shows_whole_manifest(judgement: &Judgement<'_>) -> bool {
     match (write.method(), appliers.as_slice()) {
         (Method::ClientSideApply | Method::Replace, _) => !appliers.iter().any(has_mark),
         (Method::ServerSideApply, [only]) => write.field_manager.as_ref() == Some(&only.manager.name),
+        (Method::ServerSideApply, []) => is_the_only_forced_applier(write),
+        // Such a tool sends no empty patch.
+        (Method::Untraced, []) => is_the_only_forced_applier(write) && !write.changes_a_value(),
         _ => false,
     }
+}
+
+fn is_the_only_forced_applier(write: &Write<'_>) -> bool {
+    let Some(name) = write.field_manager.as_deref() else { return false };
+    let is_another = |Entry { manager, .. }: &Entry<'_>| {
+        manager.applies_object() && manager.name != name && tools::is_deployer(&manager.name)
+    };
+    tools::forces(name) && !write.old.entries().iter().any(is_another)
 }
 
 /// What was read from the cluster has the record, and is no manifest.

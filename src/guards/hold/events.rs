@@ -1,7 +1,7 @@
 //! Finds each held field in a write, and says which [`Event`] the write is for it.
 
 use super::{
-    deploy, hand_back,
+    deploy, dry_run, hand_back,
     judgement::{Judgement, MAX_CHANGES},
     machine::{self, Action, Event, State},
     memory::{self, Standing},
@@ -116,11 +116,15 @@ fn of_field<'c>(
     field.event = match &field.change {
         Some(change) if judgement.is_undone_by_another_guard(change) => None,
         Some(change) if is_deploy && deploy::adds_a_default(change, manifest) => Some(Event::Replaced),
+        Some(_) if is_deploy && deploy::had_caught_up(&field, &before, manifest) => Some(Event::ManifestChanged),
         Some(change) if is_deploy && deploy::repeats(&field.held, change) => Some(Event::Repeated),
         Some(change) if is_only_rewritten(judgement, &field, change) => None,
         Some(change) if is_deploy => Some(deploy::of_change(judgement, &field, change, standing, manifest)),
         Some(_) => Some(by_someone_else(judgement, &field)),
-        None if is_deploy && deploy::has_caught_up(judgement, &field, &before, manifest) => Some(Event::CaughtUp),
+        None if is_deploy && deploy::has_caught_up(judgement, &field, &before, manifest) => {
+            Some(deploy::of_agreement(judgement))
+        }
+        None if is_deploy && dry_run::has_ended(judgement, held) => Some(Event::CaughtUp),
         None => of_new_owners(judgement, &field),
     };
     field

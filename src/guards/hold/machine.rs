@@ -38,6 +38,9 @@ pub(super) enum Event {
     ManifestChanged,
     #[strum(to_string = "A deploy sends the live value")]
     CaughtUp,
+    /// Git may have caught up, or the tool may have been told to leave the field to its setter.
+    #[strum(to_string = "A deploy may have copied the live value")]
+    Echoed,
     #[strum(to_string = "Anyone else changes it, or its item goes")]
     Replaced,
     #[strum(to_string = "An unforced applier comes to own it")]
@@ -67,6 +70,9 @@ pub(super) enum Action {
     /// Left with the setter, the field would be held again at the next deploy.
     #[strum(to_string = "take from the setter")]
     TakeFromSetter,
+    /// The setter keeps it too. With a deployer among its owners, it is not held again at the next deploy.
+    #[strum(to_string = "share with the deployer")]
+    Share,
     /// Left with the applier, its value would pass for the manifest's.
     #[strum(to_string = "take from the applier")]
     TakeFromApplier,
@@ -74,10 +80,10 @@ pub(super) enum Action {
 
 #[expect(clippy::match_same_arms, reason = "each arm is a row of the manual's table")]
 pub(super) fn step(state: State, event: Event) -> (State, &'static [Action]) {
-    use Action::{GiveToSetter, HandBack, KeepValue, NoteManifest, TakeFromApplier, TakeFromSetter};
+    use Action::{GiveToSetter, HandBack, KeepValue, NoteManifest, Share, TakeFromApplier, TakeFromSetter};
     use Event::{
-        CaughtUp, Clash, Dropped, Ended, FirstShown, HandedBack, ManifestChanged, NeverDeclared, Reclaimed, Released,
-        Repeated, Replaced, Set, SetOverApplier, Unclear,
+        CaughtUp, Clash, Dropped, Echoed, Ended, FirstShown, HandedBack, ManifestChanged, NeverDeclared, Reclaimed,
+        Released, Repeated, Replaced, Set, SetOverApplier, Unclear,
     };
     use State::{Free, Held, Orphaned, Sealed};
 
@@ -97,6 +103,7 @@ pub(super) fn step(state: State, event: Event) -> (State, &'static [Action]) {
 
         (_, ManifestChanged | Replaced) => (Free, &[]),
         (_, CaughtUp) => (Free, &[TakeFromSetter]),
+        (_, Echoed) => (Free, &[Share]),
 
         (Held, HandedBack) => (Sealed, &[]),
         (Sealed, Reclaimed) => (Held, &[]),
@@ -145,11 +152,11 @@ mod tests {
 
     #[test]
     fn a_seal_only_goes_for_a_real_change_on_purpose_or_with_the_field_back_at_its_setter() {
-        use Event::{CaughtUp, Ended, ManifestChanged, Reclaimed, Replaced, Set};
+        use Event::{CaughtUp, Echoed, Ended, ManifestChanged, Reclaimed, Replaced, Set};
         for (state, event) in pairs().filter(|(state, _)| state.has_a_seal()) {
             let (next, actions) = step(state, event);
             let is_with_setter = actions.contains(&Action::GiveToSetter) || matches!(event, Set | Reclaimed);
-            let is_over = matches!(event, ManifestChanged | CaughtUp | Replaced | Ended);
+            let is_over = matches!(event, ManifestChanged | CaughtUp | Echoed | Replaced | Ended);
             assert!(next.has_a_seal() || is_with_setter || is_over, "{state}, {event}");
         }
     }

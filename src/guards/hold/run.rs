@@ -3,11 +3,11 @@
 use std::{cell::OnceCell, collections::HashSet};
 
 use super::{
-    actions, arrivals, events,
+    actions, arrivals, dry_run, events,
     judgement::Judgement,
     memory::Memory,
     notes::Notes,
-    set,
+    set, shelter,
     upkeep::{self, Annotation},
     wording::Problem,
     writer::{self, Writer},
@@ -22,6 +22,9 @@ use crate::{
 pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> Vec<Finding> {
     let Case { policy, write, .. } = case;
     let memory = Memory::of(&write.old, annotation.stored.as_deref());
+    if annotation.sent == annotation.stored && dry_run::has_no_write_to_follow(write, memory.record.fields()) {
+        return Vec::new();
+    }
     let sent = annotation.sent_record();
     let is_sent_by_us = annotation.is_our_own(write);
     let (enforced, lower): (Vec<_>, Vec<_>) =
@@ -46,7 +49,11 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
     if has_seals || strictest == Some(Mode::Enforce) {
         let mut judgement = start(enforced);
         judge_fields(&mut judgement, annotation);
-        let edits = upkeep::edits(&judgement, &memory, annotation);
+        let mut edits = upkeep::edits(&judgement, &memory, annotation);
+        // To a later call, a claim that the first one has dropped would look taken over.
+        if write.subresource == Subresource::None && !case.route.hook.is_some_and(|hook| hook.is_called_again) {
+            edits.extend(shelter::edits(&judgement));
+        }
         noted = judgement.notes.fields();
         let act = upkeep::act(&judgement, annotation);
         judgement.notes.add_upkeep(act, edits);
@@ -86,6 +93,7 @@ fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
         arrivals::adopt_our_own(judgement, &known);
     } else if request.is_none() {
         arrivals::judge(judgement);
+        dry_run::adopt_correction(judgement);
     }
 }
 

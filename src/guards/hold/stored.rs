@@ -7,7 +7,7 @@ use super::{
     wording::{Cure, Problem, Unprotected},
 };
 use crate::{
-    change::{Edit, Located},
+    change::{Edit, Located, leave_shelters},
     facts::Unguarded,
     fields::{Entry, Path, marks},
     guards::{Finding, Inspection, Parties, Remedy, StoredCase},
@@ -143,6 +143,7 @@ fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
 fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Option<Finding> {
     let object = &case.stored.object;
     let (mut edits, mut fields): (Vec<Edit>, _) = (seal::removal(object), Vec::new());
+    edits.extend(leave_shelters(object));
     if record::text_in(object).is_some() {
         edits.push(record::edit(None));
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    deploy,
+    deploy, dry_run,
     judgement::Judgement,
     machine::Event,
     memory::{self, Memory},
@@ -48,7 +48,7 @@ impl<'a> Annotation<'a> {
         self.sent.is_some()
             && self.sent != self.stored
             && !write.new.entries().is_empty()
-            && write.new.owners_of(&record::path()).next().is_none()
+            && write.new.owners_of(&record::path()).all(|entry| dry_run::is_only_shown(write, &entry.manager))
             && Record::of(&write.old, self.sent.as_deref()).is_ok_and(|sent| !sent.fields().is_empty())
     }
 }
@@ -89,6 +89,9 @@ pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Ann
     let leaves_damage = memory.damage.is_some() && wanted.is_none() && annotation.sent == annotation.stored;
     let mut edits =
         if leaves_damage { Vec::new() } else { of_record(write, wanted.as_deref(), annotation.sent.as_deref()) };
+    if wanted.is_some() && wanted != annotation.stored {
+        edits.extend(dry_run::show_record(write));
+    }
     // A subresource keeps the stored entries, whatever a client sends.
     if write.subresource == Subresource::None && write.new.meta("managedFields").is_some() {
         edits.extend(of_seals(judgement));
@@ -116,7 +119,7 @@ fn of_record(write: &Write<'_>, wanted: Option<&str>, sent: Option<&str>) -> Vec
         return edits;
     }
     let (path, map) = (record::path(), KeyKind::Annotation.container());
-    for entry in write.new.owners_of(&path) {
+    for entry in write.new.owners_of(&path).filter(|entry| !dry_run::is_only_shown(write, &entry.manager)) {
         let has_other_keys = entry.set().steps_under(map).len() > 1;
         edits.push(Edit::revoke(&entry.manager, if has_other_keys { &path } else { map }));
     }

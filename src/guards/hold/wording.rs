@@ -136,7 +136,7 @@ impl Violation for Problem<'_> {
                 "Have a hold rule enforce here, or run fieldwarden repair --release.",
             ),
             Self::Released { fields: [] } => {
-                Words::new(format!("{subject} has the annotation {HELD_FIELDS}, or a seal."), "").mended("It is removed.")
+                Words::new(format!("{subject} has the annotation {HELD_FIELDS}, a seal or a shelter."), "").mended("It is removed.")
             }
             Self::Released { fields } => Words::new(format!("An applier was handed back {} of {subject}.", listed(fields)), "")
                 .mended("That goes to the manager that set it, and the record is removed."),

@@ -61,6 +61,10 @@ impl Guard for Migration {
         if rules.peek().is_none() || !route.mutates() || write.subresource != Subresource::None {
             return Vec::new();
         }
+        // The sync itself is no apply, and would migrate nothing.
+        if write.previews_an_update() {
+            return Vec::new();
+        }
         let Some(name) = write.manager(None) else { return Vec::new() };
         let moment = Moment { is_create: write.is_create(), is_early: true };
         let plan = Plan::new(policy, &write.subject, [&write.new, &write.old], &facts.catalog, moment);

@@ -12,6 +12,7 @@ use crate::{
     kubernetes::{Catalog, KeyKind, server_set::Moment},
     object::{Object, Stored, Subject},
     policy::{Coverage, Covering, MigrateRule, Mode, Policy, ProtectRule},
+    tools,
 };
 
 /// What becomes of a field that the applier is not known to declare.
@@ -99,7 +100,8 @@ impl<'c, 'a> Plan<'c, 'a> {
             if owns(self.object) {
                 continue;
             }
-            if undeclared == Undeclared::Park && !owns(self.stored) {
+            // An applier that takes the entry over would take the list of what is parked along, and its apply would wipe that.
+            if undeclared == Undeclared::Park && !owns(self.stored) && !tools::takes_over(&to.name, from) {
                 edits.push(Edit::grant(from, &marks::under(marks::PARKED, path)));
                 edits.push(Edit::grant(to, &marks::path(marks::MIGRATED)));
                 continue;

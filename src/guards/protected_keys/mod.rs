@@ -4,6 +4,7 @@ mod condition;
 mod field_condition;
 mod fields;
 mod ownership;
+mod shelter;
 mod stand_in;
 mod stored;
 mod tally;
@@ -37,6 +38,7 @@ pub enum Check {
     Changed,
     Claimed,
     OwnershipForged,
+    Sheltered,
     WrongOwner,
 }
 
@@ -46,7 +48,7 @@ impl Code for Check {
             Self::Changed | Self::OwnershipForged => {
                 About { event: Some(Event::Warning("KeyRestored")), ..About::WRITES }
             }
-            Self::Claimed => About::WRITES,
+            Self::Claimed | Self::Sheltered => About::WRITES,
             Self::WrongOwner => About::AUDITS,
         }
     }
@@ -80,12 +82,14 @@ impl Guard for ProtectedKeys {
         if write.user.is_built_in() || (!route.mutates() && is_own_kubelet(write)) {
             return Vec::new();
         }
-        let mut tally = Tally::default();
+        let (mut findings, sheltered) = shelter::judge(case);
+        let mut tally = Tally::new(sheltered);
         if write.subresource != Subresource::Scale {
             judge_keys(case, &mut tally);
         }
         fields::judge(case, &mut tally);
-        tally.into_findings(case)
+        findings.extend(tally.into_findings(case));
+        findings
     }
 
     fn audits(policy: &Policy, _: &Catalog, inspection: Inspection) -> Vec<(Resource, Depth)> {

@@ -41,6 +41,9 @@ pub(super) fn judge(
     describe: impl Fn(Act) -> KeyChange,
     tally: &mut Tally,
 ) {
+    if tally.is_sheltered(&shift.path) {
+        return;
+    }
     for &(position, rule) in rules.iter().filter(|(_, rule)| rule.guards_ownership()) {
         let judged = Judged { case, rule, shift };
         if judged.is_repair(rules) || judged.is_by_an_owner() {
@@ -102,7 +105,9 @@ impl Judged<'_, '_> {
         {
             return true;
         }
-        if seal::is_released(write, self.shift, |setter| self.rule.lists_manager(setter)) {
+        if self.stays_with_its_manager()
+            || seal::is_released(write, self.shift, |setter| self.rule.lists_manager(setter))
+        {
             return true;
         }
         if *direction == Direction::Gain {
@@ -111,6 +116,15 @@ impl Judged<'_, '_> {
         let is_folded = !manager.is_apply() && write.new.owners_of(path).any(|heir| self.is_placeholder(&heir.manager));
         // A claim on a key that is not there only stands in the owner's way.
         is_folded || self.lets_go() || !exists()
+    }
+
+    /// Whether it only moves between a manager's own entry and its shelter.
+    fn stays_with_its_manager(&self) -> bool {
+        let (write, Shift { manager, path, direction }) = (self.case.write, self.shift);
+        let other_side = if *direction == Direction::Gain { &write.old } else { &write.new };
+        other_side
+            .owners_of(path)
+            .any(|it| it.manager.name == manager.name && it.manager.is_shelter != manager.is_shelter)
     }
 
     /// An applier that shared the key before the rule existed may leave it to the other owners.

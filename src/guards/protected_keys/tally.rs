@@ -28,6 +28,8 @@ pub(super) struct Tally {
     groups: BTreeMap<(usize, Response), Group>,
     /// The keys that were looked at closely: for enforced rules, and for the others.
     examined: [HashSet<Path>; 2],
+    /// The fields that a deploy tool takes over in this write, and that go to their owners' shelters.
+    sheltered: HashSet<Path>,
 }
 
 struct Group {
@@ -41,6 +43,14 @@ impl Tally {
     /// owner is denied beyond this many.
     const MAX_EXAMINED: usize = 128;
     pub const MAX_KEPT: usize = 8 * Self::MAX_EXAMINED;
+
+    pub fn new(sheltered: Vec<Path>) -> Self {
+        Self { sheltered: sheltered.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn is_sheltered(&self, path: &Path) -> bool {
+        !self.sheltered.is_empty() && path.and_above().any(|above| self.sheltered.contains(&above))
+    }
 
     /// Counts one more change under a rule. Whoever may not make one of them may not make any, and is
     /// denied long before this says no, so the rest need not take memory.

@@ -21,6 +21,11 @@ pub(super) enum Problem<'p> {
         manager: Option<&'p str>,
         changes: &'p [KeyChange],
     },
+    Sheltered {
+        owner: &'p str,
+        applier: &'p str,
+        fields: &'p [Path],
+    },
     WrongOwner {
         rule: &'p ProtectRule,
         manager: &'p str,
@@ -69,6 +74,7 @@ impl Violation for Problem<'_> {
             Self::Write { response: Response::Deny | Response::Restore | Response::Tolerate, .. } => Check::Changed,
             Self::Write { response: Response::DropClaim, .. } => Check::Claimed,
             Self::Write { response: Response::RestoreOwner, .. } => Check::OwnershipForged,
+            Self::Sheltered { .. } => Check::Sheltered,
             Self::WrongOwner { .. } => Check::WrongOwner,
         })
     }
@@ -86,6 +92,11 @@ impl Violation for Problem<'_> {
                     Response::RestoreOwner => "The owner is put back.",
                     Response::Deny | Response::Tolerate => "",
                 })
+            }
+            Self::Sheltered { owner, applier, fields } => {
+                let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
+                Words::new(format!("{applier} would take {fields} of {subject} over from {owner}, and prune that."), "")
+                    .mended("It goes to an entry that is not taken over.")
             }
             Self::WrongOwner { rule, manager, owned } => Words::new(
                 format!(

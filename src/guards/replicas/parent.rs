@@ -9,13 +9,13 @@ use super::{
 use crate::{
     change::{Edit, restore_owners},
     facts::{LookupFailed, Metadata},
-    fields::{Entry, Path},
+    fields::{Entry, Manager, Path},
     guards::{Case, Finding, Parties, Remedy},
     json::Json,
-    kubernetes::{KeyKind, Kind},
+    kubernetes::{KeyKind, Kind, managers::CONTROLLER_MANAGER},
     object::Object,
     review::Denial,
-    tools,
+    tools::{self, argo_cd},
 };
 
 const ANNOTATION: &str = Metadata::REPLICAS_ANNOTATION;
@@ -112,8 +112,24 @@ impl<'c, 'a> CountChange<'c, 'a> {
 
     fn held(&self, applier: &str, hold: &Hold) -> Finding {
         let keeps_ownership = self.case.policy.replicas.hands_back_to(applier) && !self.stopped_declaring(applier);
-        let owners = if keeps_ownership { Vec::new() } else { self.previous_owners(applier) };
+        let mut owners = if keeps_ownership { Vec::new() } else { self.previous_owners(applier) };
+        if matches!(hold, Hold::Autoscaler(_)) && self.would_have_no_owner(applier) {
+            let autoscaler = Manager::scaler(CONTROLLER_MANAGER.into(), self.case.write.subject.api_version());
+            owners.push(Edit::grant(&autoscaler, self.path));
+        }
         self.finding(&Problem::Held { applier, hold, counts: self.counts }, self.put_back(owners))
+    }
+
+    /// Whether the count is held before its autoscaler has ever set it. Argo CD can be told to ignore what the autoscaler
+    /// owns, but not what nobody does. An applier that does not force would get a 409 from that owner.
+    fn would_have_no_owner(&self, applier: &str) -> bool {
+        let Case { policy, write, .. } = self.case;
+        let is_in_the_way = |entry: &Entry<'_>| {
+            let Manager { name, .. } = &entry.manager;
+            let is_unforced = entry.manager.applies_object() && policy.replicas.hands_back_to(name);
+            is_unforced || (owns_count(self.kind, entry) && name != applier)
+        };
+        argo_cd::TOOL.writes_as(applier) && !write.old.entries().iter().any(is_in_the_way)
     }
 
     /// Fails just the writes that would fail if the webhook were down.

@@ -1,0 +1,19 @@
+# The setter `early` is exempt, so what it sets looks as if it were from before the rules.
+exempt: {identities: [{users: [early]}]}
+fights: {mode: "off"}
+hold:
+  - name: tuned
+    resources: [deployments.apps]
+    fields:
+      - spec.template.spec.containers[*].image
+      - spec.template.spec.containers[*].env
+      - spec.template.spec.containers[*].resources
+      - spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]
+    for: [{managers: [tuner, kubectl-set, kubectl-rollout, kubectl-client-side-apply]}]
+protect:
+  - {name: tier, resources: [deployments.apps], labels: [tier], owners: [{managers: [kubectl-label]}]}
+  - {name: limit, resources: [deployments.apps], fields: [spec.minReadySeconds], owners: [{managers: [kubectl-patch]}]}
+migrate:
+  - {name: argo, resources: [deployments.apps], from: [kubectl-edit], to: argocd-controller, fields: ["*"]}
+  - {name: kustomize, resources: [deployments.apps], from: [kubectl-edit], to: kustomize-controller, fields: ["*"]}
+  - {name: helm, resources: [deployments.apps], from: [kubectl-edit], to: helm-controller, fields: ["*"]}
