@@ -84,7 +84,12 @@ impl<'o, 'a> Located<'o, 'a> {
 
     /// The edit that takes the field out.
     pub fn removal(&self, path: &Path) -> Option<Edit> {
-        self.value.map(|_| Edit::Remove { pointer: self.pointer(path, self) })
+        self.value.map(|_| Edit::Remove { pointer: self.own_pointer(path) })
+    }
+
+    /// `path` with the positions that its items have here.
+    pub fn own_pointer(&self, path: &Path) -> Path {
+        self.pointer(path, self)
     }
 
     /// `fallback` gives the position of an item that is absent here.

@@ -83,11 +83,10 @@ impl<'a> Write<'a> {
 
     /// Whether this is Argo CD's server-side diff, ahead of a sync that is no server-side apply. The two have to get one answer.
     pub fn previews_an_update(&self) -> bool {
-        let is_argos = |name: &str| argo_cd::TOOL.writes_as(name) && tools::is_deployer(name);
         self.dry_run
-            && self.field_manager.as_deref().is_some_and(is_argos)
+            && self.field_manager.as_deref().is_some_and(argo_cd::syncs_as)
             && self.own_apply_entry(&self.old).is_none()
-            && self.old.entries().iter().any(|entry| is_argos(&entry.manager.name))
+            && self.old.entries().iter().any(|entry| argo_cd::syncs_as(&entry.manager.name))
             && !argo_cd::has_option(&self.new, argo_cd::SYNC_OPTIONS, argo_cd::SERVER_SIDE_APPLY)
     }
 
@@ -140,8 +139,11 @@ impl<'a> Write<'a> {
         if after.is_some() && has_marks(before) && !keeps_marks {
             return Method::ServerSideApply;
         }
-        // An apply takes a field from another manager only by changing its value.
-        if self.takes_from_other_entries() && !self.changes_a_value() {
+        // An apply takes a field from another manager by changing its value, or by spelling it in another way, such as
+        // `2048Mi` for `2Gi`. That gives its entry a new date. And Argo CD names itself only when it deploys.
+        let is_redated = before.zip(after).is_some_and(|(before, after)| before.manager.time != after.manager.time);
+        let is_a_deploy = is_redated || self.field_manager.as_deref().is_some_and(argo_cd::syncs_as);
+        if !is_a_deploy && self.takes_from_other_entries() && !self.changes_a_value() {
             return Method::OwnershipOnly;
         }
         match (before, after) {

@@ -21,7 +21,7 @@ pub use located::Located;
 pub use meaning::{Declared, Manifest, Meaning, Method};
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
 pub use pairing::item_steps;
-pub use patch::{Edit, json_patch};
+pub use patch::{Edit, json_patch, json_pointer};
 pub use shelter::{leave_shelters, takeovers};
 pub use user::User;
 pub use validity::broken_by;

@@ -185,6 +185,10 @@ impl<'a> Patch<'_, 'a> {
 
 /// A quoted JSON pointer.
 fn spell(pointer: &Path) -> String {
+    quote(&json_pointer(pointer))
+}
+
+pub fn json_pointer(pointer: &Path) -> String {
     let mut text = String::with_capacity(16 * pointer.steps().len());
     for step in pointer.steps() {
         let token = if let Step::Index(index) = step {
@@ -194,5 +198,5 @@ fn spell(pointer: &Path) -> String {
         };
         text.extend(["/", token.encoded()]);
     }
-    quote(&text)
+    text
 }

@@ -13,6 +13,8 @@ use crate::{
 
 /// Of one entry. Each costs a question to the policy.
 const MAX_FIELDS: usize = 4096;
+/// The API server keeps ten of those that update.
+const MAX_ENTRIES: usize = 32;
 
 /// A deploy tool that takes an entry over in this write, or will at its next pass.
 pub struct Takeover<'w, 'a> {
@@ -45,9 +47,6 @@ pub fn takeovers<'w, 'a>(write: &'w Write<'a>) -> Vec<Takeover<'w, 'a>> {
     }
     found
 }
-
-/// The API server keeps ten of those that update.
-const MAX_ENTRIES: usize = 32;
 
 impl Takeover<'_, '_> {
     /// The owner's fields that have to stay. An item that only the owner has stays whole, since it would be pruned whole.
@@ -98,7 +97,11 @@ pub fn leave_shelters(object: &Object<'_>) -> Vec<Edit> {
     for entry in object.entries().iter().filter(|entry| entry.manager.is_shelter) {
         let owner = Manager { is_shelter: false, ..entry.manager.clone() };
         for path in entry.set().paths() {
-            edits.extend([Edit::revoke(&entry.manager, &path), Edit::grant(&owner, &path)]);
+            edits.push(Edit::revoke(&entry.manager, &path));
+            // A deploy tool's share is only a note that its manifest has the value.
+            if !tools::forces(&owner.name) {
+                edits.push(Edit::grant(&owner, &path));
+            }
         }
     }
     edits

@@ -13,7 +13,7 @@ use super::{
     unreadable_owners,
 };
 use crate::{
-    cluster::{discovery, listing::Listing, schemas},
+    cluster::{applications, discovery, listing::Listing, schemas},
     guards::{Depth, Inspection},
     kubernetes::Resource,
 };
@@ -70,12 +70,17 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     {
         return Err(format!("{} are in no namespace; pass -A", kind.resource).into());
     }
+    // Most people may not read them, and a finding then says that it is not known.
+    session.installation.applications = Some(applications::read(&session.lookups).await.unwrap_or_default());
     if arguments.output == Format::Report {
         let rows = session.audit(Inspection::Everything, &kinds, |_, object, findings| {
-            findings.iter().map(|finding| open_reports::Row::new(object, finding)).collect::<Vec<_>>()
+            findings
+                .iter()
+                .map(|finding| (open_reports::Row::new(object, finding), finding.is_confirmed))
+                .collect::<Vec<_>>()
         });
-        let rows: Vec<_> = rows.await?.into_iter().flatten().collect();
-        let status = session.exit_code(!rows.is_empty());
+        let (rows, confirmed): (Vec<_>, Vec<bool>) = rows.await?.into_iter().flatten().unzip();
+        let status = session.exit_code(confirmed.contains(&true));
         let terminating = terminating_namespaces(&session).await;
         print(&open_reports::render(rows, &session.summary, session.namespace.as_deref(), &terminating)?)?;
         return Ok(status);
@@ -114,7 +119,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             ),
         );
     })?;
-    Ok(session.exit_code(!report.findings.is_empty()))
+    Ok(session.exit_code(report.findings.iter().any(|finding| finding.confirmed)))
 }
 
 /// As far as they can be read.

@@ -145,6 +145,7 @@ pub struct StoredFinding {
     pub parties: Parties,
     pub message: String,
     pub repairable: bool,
+    pub confirmed: bool,
 }
 
 impl StoredFinding {
@@ -159,6 +160,7 @@ impl StoredFinding {
             parties: finding.parties.clone(),
             message: format!("{} {when}{}", finding.words.problem, finding.words.advice).trim_end().into(),
             repairable: matches!(finding.remedy, Remedy::Mend(_)),
+            confirmed: finding.is_confirmed,
         }
     }
 }

@@ -4,7 +4,7 @@ use axum::http::{Request, header::WARNING};
 use http_body_util::BodyExt;
 use kube::{
     Client,
-    api::{Patch, PatchParams},
+    api::{Patch, PatchParams, PostParams},
     core::Status,
 };
 use serde_json::Value;
@@ -39,6 +39,19 @@ impl DryRun<'_> {
         let mut request = self.request(&params, &Patch::Json(json_patch::Patch::default()))?;
         *request.body_mut() = format!("[{}]", operations.join(",")).into_bytes();
         self.send(request).await
+    }
+
+    /// `patch` is a merge patch, which only a built-in kind takes as a `strategic` one.
+    pub async fn merge(self, patch: &Value, strategic: bool, manager: &str) -> Result<Reply, LookupError> {
+        let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default().dry_run() };
+        self.send(self.request(&params, &if strategic { Patch::Strategic(patch) } else { Patch::Merge(patch) })?).await
+    }
+
+    pub async fn replace(self, object: &Value, manager: &str) -> Result<Reply, LookupError> {
+        let params = PostParams { dry_run: true, field_manager: Some(manager.into()) };
+        let request =
+            collection(self.kind, Some(self.namespace)).replace(self.name, &params, object.to_string().into_bytes());
+        self.send(request.map_err(kube::Error::BuildRequest)?).await
     }
 
     fn request(self, params: &PatchParams, patch: &Patch<&Value>) -> kube::Result<Request<Vec<u8>>> {

@@ -1,6 +1,7 @@
 //! Everything that talks to the API server.
 
 pub mod access;
+pub mod applications;
 pub mod autoscalers;
 pub mod catalog;
 pub mod connection;

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use super::Applications;
 use crate::{
     NAME,
     kubernetes::Resource,
@@ -26,6 +27,8 @@ pub struct Installation {
     pub holding_closed: BTreeSet<Resource>,
     /// The cluster's policy, where a command was told to use another.
     pub running_policy: Option<Policy>,
+    /// Nothing where drift is not looked for.
+    pub applications: Option<Applications>,
 }
 
 impl Default for Installation {
@@ -41,6 +44,7 @@ impl Default for Installation {
             holding: BTreeSet::new(),
             holding_closed: BTreeSet::new(),
             running_policy: None,
+            applications: None,
         }
     }
 }

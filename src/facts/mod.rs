@@ -3,6 +3,7 @@
 //! Guards are synchronous, so they cannot wait for a lookup. A question with no answer yet reads
 //! as unknown and is noted; whoever runs the guards answers the notes and runs them again.
 
+mod applications;
 mod autoscalers;
 mod installation;
 mod metadata;
@@ -19,6 +20,7 @@ use std::{
     },
 };
 
+pub use applications::{Applications, Drift};
 use arc_swap::ArcSwap;
 pub use autoscalers::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target};
 pub use installation::{Installation, Unguarded};

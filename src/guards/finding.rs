@@ -32,6 +32,8 @@ pub struct Finding {
     pub parties: Parties,
     pub remedy: Remedy,
     pub words: Words,
+    /// False if it depends on something that could not be read, and may have been dealt with.
+    pub is_confirmed: bool,
 }
 
 /// What and whom a finding is about, for programs.
@@ -95,7 +97,7 @@ impl Finding {
         parties: Parties,
         remedy: Remedy,
     ) -> Self {
-        Self { check: violation.check(), mode, parties, remedy, words: violation.words(subject) }
+        Self { check: violation.check(), mode, parties, remedy, words: violation.words(subject), is_confirmed: true }
     }
 
     pub fn edits(&self) -> &[Edit] {

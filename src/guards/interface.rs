@@ -62,7 +62,7 @@ pub enum FoundIn {
     Writes,
     Audits,
     Both,
-    /// Only `repair` finds it.
+    /// Only a command finds it.
     Neither,
 }
 

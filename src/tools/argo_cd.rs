@@ -39,6 +39,10 @@ pub const TOOL: Tool = Tool {
     runs_charts: &["argocd"],
 };
 
+pub fn syncs_as(manager: &str) -> bool {
+    TOOL.role_of(manager).is_some_and(Role::deploys)
+}
+
 /// Its name, after its namespace and `_` if that is not Argo CD's own.
 pub fn application(object: &Object<'_>) -> Option<String> {
     let tracked = object.annotation(TRACKING_ID).and_then(|id| Some(id.split(':').next()?.to_owned()));

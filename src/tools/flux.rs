@@ -18,10 +18,21 @@ pub(super) const TOOL: Tool = Tool {
         (KeyKind::Label, "helm.toolkit.fluxcd.io/namespace"),
     ],
     release,
-    takes_over: &[("kustomize-controller", "kubectl"), ("kustomize-controller", "before-first-apply")],
+    takes_over: &[
+        ("kustomize-controller", "kubectl"),
+        ("kustomize-controller", "before-first-apply"),
+        ("kustomize-controller", "kustomize-controller"),
+    ],
     runs_charts: &["helm-controller"],
     ..Tool::PLAIN
 };
+
+/// Whether kustomize-controller is told to take no entries over on this object.
+pub fn only_merges(object: &Object<'_>) -> bool {
+    const KEY: &str = "kustomize.toolkit.fluxcd.io/ssa";
+    let values = [object.annotation(KEY).map(String::from), object.labels().remove(KEY)];
+    values.into_iter().flatten().any(|value| value.eq_ignore_ascii_case("merge"))
+}
 
 fn release(object: &Object<'_>) -> Option<String> {
     let labels = object.labels();

@@ -29,8 +29,11 @@ pub fn is_in_a_release(object: &Object<'_>) -> bool {
     object.annotation(RELEASE_NAME).is_some()
 }
 
-/// Whether `manager` is Helm, and this object's release is client-side.
+/// Whether `manager` is Helm or Flux's helm-controller, and this object's release is client-side.
 pub fn deploys_by_update(object: &Object<'_>, manager: &str) -> bool {
     let mut own = object.entries().iter().filter(|entry| entry.manager.name == manager).peekable();
-    manager == MANAGER && is_in_a_release(object) && own.peek().is_some() && own.all(|entry| !entry.manager.is_apply())
+    [MANAGER, "helm-controller"].contains(&manager)
+        && is_in_a_release(object)
+        && own.peek().is_some()
+        && own.all(|entry| !entry.manager.is_apply())
 }

@@ -2,7 +2,7 @@
 
 pub mod argo_cd;
 pub mod fleet;
-mod flux;
+pub mod flux;
 pub mod helm;
 pub mod kubectl;
 mod other;
@@ -12,7 +12,7 @@ mod terraform;
 use crate::{
     fields::Manager,
     glob::{Pattern, Patterns},
-    kubernetes::KeyKind,
+    kubernetes::{KeyKind, managers::LAST_APPLIED},
     object::Object,
 };
 
@@ -155,8 +155,25 @@ pub fn forces(manager: &str) -> bool {
 
 /// Whether `applier` takes what `manager` owns before it applies, so that it prunes what its manifest lacks.
 pub fn takes_over(applier: &str, manager: &Manager<'_>) -> bool {
+    let is_own = manager.is_apply() && manager.name == applier;
     let is_meant = |(own, other): &(&str, &str)| applier.starts_with(own) && manager.name.starts_with(other);
-    !manager.is_shelter && manager.subresource.is_empty() && of(applier).takes_over.iter().any(is_meant)
+    !is_own && !manager.is_shelter && manager.subresource.is_empty() && of(applier).takes_over.iter().any(is_meant)
+}
+
+/// The manager that deploys an object, if it is of a tool that shows a held value as drift.
+pub fn that_shows_drift<'o>(object: &'o Object<'_>) -> Option<&'o str> {
+    let mut names = object.entries().iter().map(|entry| &*entry.manager.name);
+    names.find(|name| is_deployer(name) && of(name).drift.is_some())
+}
+
+/// What `test` says of the last manifest of `deployer`. Only a client-side apply leaves that on the object.
+pub fn has_declared(object: &Object<'_>, deployer: &str, test: impl Fn(&Object<'_>) -> bool) -> Option<bool> {
+    let path = KeyKind::Annotation.container().field(LAST_APPLIED);
+    let has_applied = object.entries().iter().any(|it| it.manager.is_apply() && it.manager.name == deployer);
+    if has_applied || !object.owners_of(&path).any(|entry| entry.manager.name == deployer) {
+        return None;
+    }
+    Some(test(&Object::parse(&object.annotation(LAST_APPLIED)?).ok()?))
 }
 
 /// Whether it creates a chart's hooks anew each time, as Helm does.

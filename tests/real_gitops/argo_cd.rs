@@ -82,6 +82,8 @@ pub struct Application {
     ns: Client,
     object: Value,
     repository: PathBuf,
+    /// This is no option of an Application, but of each sync.
+    forces: bool,
 }
 
 impl Application {
@@ -95,7 +97,7 @@ impl Application {
             "project": "default",
             "source": {"repoURL": format!("file://{}", repository.display()), "path": "."},
             "destination": {"server": "https://kubernetes.default.svc", "namespace": ns.namespace},
-            "syncPolicy": {"syncOptions": options(&["ServerSideApply", "Replace", "Force", "RespectIgnoreDifferences"])},
+            "syncPolicy": {"syncOptions": options(&["ServerSideApply", "Replace", "RespectIgnoreDifferences"])},
             "ignoreDifferences": Vec::from_iter(ignored.map(|it| json!({"group": "*", "kind": "*", "managedFieldsManagers": [it]}))),
         });
         let object = named(API_VERSION, "Application", &ns.namespace)
@@ -104,7 +106,7 @@ impl Application {
                 options(&["ServerSideDiff", "IncludeMutationWebhook"]).join(","),
             )
             .with("/spec", spec);
-        let application = Self { argo_cd, ns, object, repository };
+        let application = Self { argo_cd, ns, object, repository, forces: tool.has("Force") };
         application.git("init");
         application
     }
@@ -168,7 +170,7 @@ impl GitOps for Application {
         let application = self.compared();
         match application.text("/status/sync/status") {
             "Synced" => return Shown::Unchanged,
-            "OutOfSync" => self.call("POST", "sync", &json!({})),
+            "OutOfSync" => self.call("POST", "sync", &json!({"strategy": {"hook": {"force": self.forces}}})),
             _ => return Shown::Failed(application["status"]["conditions"].to_string()),
         };
         match self.finished() {

@@ -3,14 +3,19 @@
 use serde_json::Value;
 
 use super::{
-    conflicts, helm, leftovers, prunes,
+    client_side, conflicts, helm, leftovers, prunes,
     refusal::note_warnings,
     remedy,
     report::{Action, Plan},
+    takeover,
+    way::{Deploy, Way},
 };
 use crate::{
     cli::{manifests::Manifest, session::Session},
-    cluster::{dry_run::DryRun, lookups::LookupError},
+    cluster::{
+        dry_run::{DryRun, Reply},
+        lookups::LookupError,
+    },
     guards::Depth,
     kubernetes::{Kind, split_api_version},
     object::{Object, Stored},
@@ -21,8 +26,7 @@ const ATTEMPTS: usize = 3;
 
 pub struct Planner<'p> {
     pub session: &'p Session,
-    pub manager: &'p str,
-    pub force: bool,
+    pub deploy: Deploy<'p>,
     pub input: &'p [Manifest],
 }
 
@@ -32,6 +36,7 @@ pub struct Applied<'a> {
     pub result: &'a Object<'a>,
     pub manifest: &'a Object<'a>,
     pub manager: &'a str,
+    pub way: Way,
     /// Whether the manager's own `Update` entry is how it deploys, and so no leftover.
     pub updates: bool,
 }
@@ -47,7 +52,7 @@ impl Planner<'_> {
         let mut plan = Plan { object: format!("{kind_name} {place}{name}"), ..Plan::default() };
 
         let (action, note) = match (kind, served) {
-            _ if helm::is_hook(manifest, self.manager) => {
+            _ if helm::is_hook(manifest, self.deploy.manager) => {
                 (Action::Skip, "It is a Helm hook, which is created anew.".into())
             }
             _ if name.is_empty() => (Action::Skip, "It has no name, so it is created and not applied.".into()),
@@ -79,26 +84,27 @@ impl Planner<'_> {
         for attempt in 1.. {
             let text = self.session.lookups.object(kind, namespace, name, Depth::Whole).await?;
             let live = &Stored::new(kind, parse(text.as_deref().unwrap_or("{}"))?);
-            let deployed = helm::as_deployed(manifest, &live.object, self.manager);
-
-            let mut reply = target.apply(&deployed, self.manager, false).await?;
-            let causes = reply.result.as_ref().err().map(|status| conflicts::causes(status)).unwrap_or_default();
-            if !causes.is_empty() {
-                reply = target.apply(&deployed, self.manager, true).await?;
+            let mut deployed = self.deploy.as_deployed(manifest, &live.object);
+            plan.method = self.deploy.way(&parse(&deployed.to_string())?, &live.object);
+            let manager = self.deploy.manager_for(plan.method);
+            if plan.method == Way::ServerSide {
+                self.deploy.announce_switch(&mut deployed, &live.object);
             }
+            let (reply, causes) = send(target, plan.method, &deployed, &live.object, manager).await?;
             let result = reply.result.as_deref().ok().map(parse).transpose()?;
             // Someone else's write in between would look like this one's doing.
             let has_moved =
                 result.as_ref().is_some_and(|it| it.meta("resourceVersion") != live.object.meta("resourceVersion"));
-            if has_moved && text.is_some() && attempt < ATTEMPTS {
+            let is_stale = reply.result.as_ref().is_err_and(|status| status.code == 409);
+            if (has_moved || is_stale) && text.is_some() && attempt < ATTEMPTS {
                 continue;
             }
 
             note_warnings(plan, kind, reply.warnings);
-            plan.release = text.as_ref().and_then(|_| helm::Membership::of(&live.object, manifest, self.manager));
+            plan.release = text.as_ref().and_then(|_| helm::Membership::of(&live.object, manifest, manager));
             match &reply.result {
                 // An apply keeps what the last update set, and the next update may not.
-                Err(status) if status.code == 422 && deploys_by_update(&live.object, self.manager) => {
+                Err(status) if status.code == 422 && deploys_by_update(&live.object, manager) => {
                     plan.action = Action::Skip;
                     plan.notes.push(
                         "Helm updates this release, and whether that is valid cannot be told by a dry run of an apply."
@@ -111,13 +117,8 @@ impl Planner<'_> {
             }
             if let Some(status) = reply.result.as_ref().err().filter(|it| it.code == 422 && plan.denial.is_some()) {
                 plan.remedies.extend(remedy::for_held(&plan.findings, live));
-                plan.remedies.extend(remedy::for_pruned(
-                    &live.object,
-                    &parse(&deployed.to_string())?,
-                    self.manager,
-                    status,
-                ));
-                plan.remedies.extend(remedy::for_invalid(&self.session.policy, live, self.manager));
+                plan.remedies.extend(remedy::for_pruned(&live.object, &parse(&deployed.to_string())?, manager, status));
+                plan.remedies.extend(remedy::for_invalid(&self.session.policy, live, manager));
             }
             if text.is_none() {
                 plan.action = if result.is_some() { Action::Create } else { plan.action };
@@ -137,19 +138,30 @@ impl Planner<'_> {
         (live, deployed, result): (&Stored<'_>, &Value, Option<&Object<'_>>),
         causes: &[conflicts::Cause],
     ) -> Result<(), LookupError> {
-        let (deployed, manager) = (deployed.to_string(), self.manager);
+        let (deployed, manager) = (deployed.to_string(), self.deploy.manager_for(plan.method));
         let updates = deploys_by_update(&live.object, manager);
-        let applied =
-            Applied { live, result: result.unwrap_or(&live.object), manifest: &parse(&deployed)?, manager, updates };
-        let contested = conflicts::find(&applied, causes);
+        let applied = Applied {
+            live,
+            result: result.unwrap_or(&live.object),
+            manifest: &parse(&deployed)?,
+            manager,
+            way: plan.method,
+            updates,
+        };
+        let is_applied = plan.method == Way::ServerSide;
+        let taken = if is_applied { Vec::new() } else { conflicts::taken_by_update(&applied) };
+        let contested = conflicts::find(&applied, if is_applied { causes } else { &taken });
         plan.takes = contested.iter().filter(|it| it.is_taken).map(|it| it.shown.clone()).collect();
-        let conflicts = if self.force || updates { &[] } else { contested.as_slice() };
+        let conflicts = if self.deploy.forces() || updates || !is_applied { &[] } else { contested.as_slice() };
         plan.conflicts = conflicts.iter().map(|it| it.shown.clone()).collect();
         let mut leftovers = Vec::new();
         if result.is_some() {
             plan.prunes = prunes::find(&applied);
+            let folded = takeover::prunes(&applied, self.session, target).await?;
+            let is_changed = prunes::changes_a_value(&applied) || !folded.is_empty();
+            plan.prunes.extend(folded);
             leftovers = leftovers::find(&applied, self.session, target).await?;
-            plan.action = if prunes::changes_a_value(&applied) { Action::Update } else { Action::Unchanged };
+            plan.action = if is_changed { Action::Update } else { Action::Unchanged };
         }
         if !conflicts.is_empty() {
             plan.action = Action::Fail;
@@ -168,6 +180,37 @@ impl Planner<'_> {
         let wanted =
             ["CustomResourceDefinition", split_api_version(manifest.text("/apiVersion")).0, manifest.text("/kind")];
         self.input.iter().any(|other| ["/kind", "/spec/group", "/spec/names/kind"].map(|it| other.text(it)) == wanted)
+    }
+}
+
+/// The answer to the deploy, forced if need be, and what it would conflict with otherwise.
+async fn send(
+    target: DryRun<'_>,
+    way: Way,
+    deployed: &Value,
+    live: &Object<'_>,
+    manager: &str,
+) -> Result<(Reply, Vec<conflicts::Cause>), LookupError> {
+    const UNSUPPORTED_MEDIA_TYPE: u16 = 415;
+    match way {
+        Way::ServerSide => {
+            let reply = target.apply(deployed, manager, false).await?;
+            let causes = reply.result.as_ref().err().map(|status| conflicts::causes(status)).unwrap_or_default();
+            let reply = if causes.is_empty() { reply } else { target.apply(deployed, manager, true).await? };
+            Ok((reply, causes))
+        }
+        Way::ClientSide => {
+            let mut reply = target.merge(&client_side::patch(deployed, live, true), true, manager).await?;
+            if reply.result.as_ref().is_err_and(|status| status.code == UNSUPPORTED_MEDIA_TYPE) {
+                reply = target.merge(&client_side::patch(deployed, live, false), false, manager).await?;
+            }
+            Ok((reply, Vec::new()))
+        }
+        Way::Replace => {
+            let mut object = deployed.clone();
+            object["metadata"]["resourceVersion"] = live.meta_text("resourceVersion").into();
+            Ok((target.replace(&object, manager).await?, Vec::new()))
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use kube::core::Status;
 
-use super::{ask::Applied, report::Contested};
+use super::{ask::Applied, report::Contested, way::Way};
 use crate::{
     change::Located,
     cli::values::{Owner, Shown},
     fields::{Entry, Path},
+    tools::{self, argo_cd},
 };
 
 /// One field and one manager, as the API server spells them.
@@ -32,12 +33,36 @@ pub fn causes(status: &Status) -> Vec<Cause> {
     causes.map(|cause| Cause { field: cause.field.clone(), manager: manager(&cause.message) }).collect()
 }
 
-pub fn find(Applied { live, result, manifest, manager, updates }: &Applied<'_>, causes: &[Cause]) -> Vec<Conflict> {
+/// An update gets no 409, so only its result shows whose values it replaces.
+pub fn taken_by_update(Applied { live, result, manifest, .. }: &Applied<'_>) -> Vec<Cause> {
+    let mut causes = Vec::new();
+    for entry in live.object.entries() {
+        let now = result.entries().iter().find(|it| it.manager.is(&entry.manager)).map(Entry::set).unwrap_or_default();
+        let lost = entry
+            .set()
+            .leaves()
+            .into_iter()
+            .filter(|path| !now.reaches(path) && Located::value_at(manifest, path).is_some());
+        causes.extend(lost.map(|path| Cause { field: path.to_string(), manager: entry.manager.stored_name().into() }));
+    }
+    causes
+}
+
+pub fn find(
+    Applied { live, result, manifest, manager, updates, way }: &Applied<'_>,
+    causes: &[Cause],
+) -> Vec<Conflict> {
     let mut by_field: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for cause in causes.iter().filter(|cause| !(*updates && cause.manager == *manager)) {
+    // A tool that forces or updates never trips over what it has written in another way.
+    let passes_its_own = *updates || *way != Way::ServerSide || tools::forces(manager);
+    let is_own =
+        |name: &str| passes_its_own && (name == *manager || (argo_cd::syncs_as(name) && argo_cd::syncs_as(manager)));
+    for cause in causes.iter().filter(|cause| !is_own(&cause.manager)) {
         by_field.entry(&cause.field).or_default().push(&cause.manager);
     }
-    let is_rival = |entry: &&Entry<'_>| !(entry.manager.applies_object() && entry.manager.name == *manager);
+    let is_rival = |entry: &&Entry<'_>| {
+        !(is_own(&entry.manager.name) || (entry.manager.applies_object() && entry.manager.name == *manager))
+    };
     let mut owned: HashMap<String, (Path, Vec<&Entry<'_>>)> = HashMap::new();
     for entry in live.object.entries().iter().filter(|_| !by_field.is_empty()).filter(is_rival) {
         for path in entry.set().paths_where(|path| by_field.contains_key(path.to_string().as_str())) {

@@ -1,15 +1,10 @@
-//! What Helm does to a manifest between `helm template` and the API server.
+//! Helm's hooks, and the objects that it refuses to take into a release.
 
 use std::collections::BTreeMap;
-
-use serde_json::{Value, json};
 
 use super::report::{Action, Plan};
 use crate::{
     cli::manifests::Manifest,
-    fields::Path,
-    json::Json,
-    kubernetes::KeyKind,
     object::Object,
     tools::{
         self,
@@ -23,21 +18,6 @@ const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 /// Helm, and the tools that run its charts, create a hook anew each time.
 pub fn is_hook(manifest: &Manifest, manager: &str) -> bool {
     tools::runs_charts(manager) && !manifest.0["metadata"]["annotations"][helm::HOOK].is_null()
-}
-
-/// The manifest with the label and the annotations of its release, where `manager` has set those on the live object.
-pub fn as_deployed(manifest: &Manifest, live: &Object<'_>, manager: &str) -> Value {
-    let mut deployed = manifest.0.clone();
-    let is_its_own = |path: &Path| manager == HELM || live.owners_of(path).any(|entry| entry.manager.name == manager);
-    if !is_its_own(&KeyKind::Annotation.container().field(RELEASE_NAME)) || !helm::is_in_a_release(live) {
-        return deployed;
-    }
-    for (kind, key) in helm::ADDS {
-        if let Some(value) = live.get(&kind.container().field(key)).and_then(Json::text) {
-            json_patch::merge(&mut deployed, &json!({"metadata": {format!("{}s", kind.noun()): {key: value}}}));
-        }
-    }
-    deployed
 }
 
 /// What an object that exists is to Helm.

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{
     ask::{Applied, parse},
-    report,
+    report, takeover,
+    way::Way,
 };
 use crate::{
     change::{Located, json_patch},
@@ -15,12 +16,13 @@ use crate::{
     cluster::{dry_run::DryRun, lookups::LookupError},
     fields::{Entry, FieldSet, Literal, Path, Step},
     guards::hold,
+    kubernetes::server_set::Moment,
     object::Object,
-    policy::Stray,
+    policy::{Coverage, Stray},
 };
 
 /// The manager of the dry runs that look for defaults.
-const PROBE: &str = "fieldwarden-plan";
+pub const PROBE: &str = "fieldwarden-plan";
 /// Each is one more request.
 const MAX_SINGLE_PROBES: usize = 40;
 
@@ -32,10 +34,10 @@ pub struct Leftover {
 }
 
 pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) -> Result<Vec<Leftover>, LookupError> {
-    let Applied { live, result, manager, updates, .. } = applied;
+    let Applied { live, result, manifest, manager, updates, way } = applied;
     let stray = |Entry { manager: entry, .. }: &Entry<'_>| {
-        let is_deploying = *updates && entry.name == *manager;
-        session.policy.stray(entry, manager).filter(|_| !is_deploying)
+        let is_deploying = (*updates || *way != Way::ServerSide) && entry.name == *manager;
+        if is_deploying || takeover::is_taken(applied, entry) { None } else { session.policy.stray(entry, manager) }
     };
     let (strays, others): (Vec<_>, Vec<_>) = result.entries().iter().partition(|entry| stray(entry).is_some());
     if strays.is_empty() {
@@ -44,18 +46,27 @@ pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) 
     let union = |entries: &[&Entry<'_>]| -> Vec<Path> {
         entries.iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set())).leaves()
     };
-    let wanted: HashSet<Path> = union(&others).iter().flat_map(Path::and_above).collect();
+    let mut wanted: HashSet<Path> = union(&others).iter().flat_map(Path::and_above).collect();
+    // An update does not come to own a value that it declares and that is there already.
+    if *way != Way::ServerSide {
+        let around = union(&strays).into_iter().flat_map(|leaf| leaf.and_above().collect::<Vec<_>>());
+        wanted.extend(around.filter(|path| Located::value_at(manifest, path).is_some()));
+    }
     let held: Vec<Path> = hold::held_fields(&session.policy, live)
         .into_iter()
         .filter(|it| it.rule.is_enforced())
         .map(|it| it.path)
         .collect();
 
+    let coverage = Coverage::new(&session.policy, &live.subject, [result, &live.object], Moment::STORED);
+
     // Each part that nobody else has a share in, with its leaves.
     let mut parts: BTreeMap<Path, Vec<Path>> = BTreeMap::new();
     for leaf in union(&strays) {
-        let is_meant =
-            wanted.contains(&leaf) || held.iter().any(|it| leaf.is_within(it)) || is_string_data(applied, &leaf);
+        let is_meant = wanted.contains(&leaf)
+            || held.iter().any(|it| leaf.is_within(it))
+            || is_string_data(applied, &leaf)
+            || is_protected_for_owner(&coverage, result, &leaf);
         if !is_meant && Stray::counts(&live.subject.resource, &leaf) && Located::value_at(result, &leaf).is_some() {
             let part = leaf
                 .and_above()
@@ -83,6 +94,12 @@ pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) 
         leftovers.push(Leftover { path, is_lasting: lasting.contains(part), shown });
     }
     Ok(leftovers)
+}
+
+/// What a `protect` rule keeps for an owner that works by hand is there on purpose.
+fn is_protected_for_owner(coverage: &Coverage<'_>, object: &Object<'_>, leaf: &Path) -> bool {
+    let rules = coverage.protecting(leaf);
+    rules.iter().any(|rule| object.owners_of(leaf).any(|entry| !rule.forbids_to_own(&entry.manager.name)))
 }
 
 /// A Secret's `stringData` is stored as its `data`.

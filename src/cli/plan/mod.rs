@@ -1,13 +1,17 @@
 //! `fieldwarden plan`.
 
 mod ask;
+mod client_side;
 mod conflicts;
 mod helm;
 mod leftovers;
+mod markdown;
 mod prunes;
 mod refusal;
 mod remedy;
 mod report;
+mod takeover;
+mod way;
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -18,13 +22,14 @@ use std::{
 use ask::Planner;
 use futures::StreamExt;
 use report::{Action, Report};
+use way::Deploy;
 
 use super::{
     COULD_NOT_RUN, Error,
     connection::Connection,
     exit_code,
     manifests::{self, Manifest},
-    output::{Output, show_progress},
+    output::{Output, print, show_progress},
     session::Session,
 };
 use crate::kubernetes::managers::MAX_NAME_LENGTH;
@@ -32,29 +37,42 @@ use crate::kubernetes::managers::MAX_NAME_LENGTH;
 /// Objects that are asked about at once.
 const AT_ONCE: usize = 8;
 
-/// Say what a server-side apply would conflict with, prune or leave behind. Changes nothing, and needs no install
+/// Say what a deploy would conflict with, prune or leave behind. Changes nothing, and needs no install
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   helm template web chart | fieldwarden plan -f - --manager helm -n shop
-  fieldwarden plan -f manifests/ --manager argocd-controller --force")]
+  fieldwarden plan -f manifests/ --manager argocd-controller -o markdown")]
 pub struct Arguments {
     /// A file, a folder, or - for standard input; can be repeated
     #[arg(short, long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The field manager of the tool that will deploy
+    /// The field manager of the tool that will deploy, which also says how it deploys
     #[arg(long, value_name = "NAME")]
     manager: String,
     /// Plan an apply that takes fields from their owners
     #[arg(long)]
     force: bool,
+    /// Plan a server-side apply, also where the tool has deployed client-side so far
+    #[arg(long)]
+    server_side: bool,
     #[command(flatten)]
     connection: Connection,
-    #[command(flatten)]
-    output: Output,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// For a comment on a pull request
+    Markdown,
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
-    let Arguments { manager, force, .. } = arguments;
+    let manager = &arguments.manager;
+    let deploy = Deploy { manager, force: arguments.force, server_side: arguments.server_side };
     if !(1..=MAX_NAME_LENGTH).contains(&manager.len()) || manager.contains(char::is_control) {
         return Err(format!("--manager takes 1 to {MAX_NAME_LENGTH} printable characters").into());
     }
@@ -83,7 +101,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         }
     }
 
-    let planner = Planner { session: &session, manager, force: *force, input: &input };
+    let planner = Planner { session: &session, deploy, input: &input };
     let plans = futures::stream::iter(&chosen).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
     let (mut plans, mut objects) = (plans.buffered(AT_ONCE), Vec::new());
     while let Some(plan) = plans.next().await {
@@ -93,8 +111,11 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     show_progress("");
 
     helm::refuse_strangers(&mut objects);
-    let report = Report { manager, force: *force, objects };
-    arguments.output.print(&report, Report::describe)?;
+    let report = Report { manager, force: deploy.forces(), objects };
+    match arguments.output {
+        Format::Markdown => print(&markdown::render(&report))?,
+        format => Output::as_json(format == Format::Json).print(&report, Report::describe)?,
+    }
     let has_problem = report.objects.iter().any(report::Plan::has_problem);
     let is_incomplete = report.objects.iter().any(|plan| plan.action == Action::Unknown);
     Ok(if is_incomplete && !has_problem { COULD_NOT_RUN.into() } else { exit_code(has_problem) })

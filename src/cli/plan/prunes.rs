@@ -1,24 +1,42 @@
-//! What an apply removes, because its manager no longer declares it.
+//! What a deploy removes, because its manager no longer declares it.
 
-use super::{ask::Applied, report::Pruned};
+use super::{ask::Applied, report::Pruned, way::Way};
 use crate::{
     change::Located,
     cli::values::Shown,
     fields::{Entry, FieldSet, Literal, Path, Step},
-    kubernetes::server_set,
-    object::Object,
+    kubernetes::{KeyKind, managers, server_set},
+    object::{Object, Stored},
 };
 
-pub fn find(Applied { live, result, manager, .. }: &Applied<'_>) -> Vec<Pruned> {
-    let dropped = declared(&live.object, manager).difference(&declared(result, manager));
+pub fn find(Applied { live, result, manifest, manager, way, .. }: &Applied<'_>) -> Vec<Pruned> {
+    if *way == Way::ServerSide {
+        let now = declared(result, manager);
+        return among(&declared(&live.object, manager).difference(&now), live, result, |path| now.reaches(path));
+    }
+    // An update removes a field whoever owns it.
+    let mut owned = live.object.entries().iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set()));
+    owned.remove(&Path::of(&["status"]));
+    for key in managers::BOOKKEEPING {
+        owned.remove(&KeyKind::Annotation.container().field(key));
+    }
+    among(&owned, live, result, |path| Located::value_at(manifest, path).is_some())
+}
+
+/// Those of the `dropped` fields that the `result` lacks, or in which it has a default.
+pub fn among(
+    dropped: &FieldSet<'_>,
+    live: &Stored<'_>,
+    result: &Object<'_>,
+    is_declared: impl Fn(&Path) -> bool,
+) -> Vec<Pruned> {
     let leaves = dropped.leaves();
     let (mut pruned, mut last): (Vec<Pruned>, Option<Path>) = (Vec::new(), None);
     for path in dropped.paths() {
-        let [before, after] = [&live.object, *result].map(|object| Located::value_at(object, &path));
+        let [before, after] = [&live.object, result].map(|object| Located::value_at(object, &path));
         let falls_back = || leaves.binary_search(&path).is_ok() && before.map(Literal::of) != after.map(Literal::of);
         // A map that is still there may have lost members, which come next.
-        let is_pruned =
-            before.is_some() && (after.is_none() || (falls_back() && !declared(result, manager).reaches(&path)));
+        let is_pruned = before.is_some() && (after.is_none() || (falls_back() && !is_declared(&path)));
         if is_pruned && !last.as_ref().is_some_and(|last| path.is_within(last)) {
             let [now, becomes] = [before, after].map(|value| Shown::of(&live.subject.resource, &path, value));
             pruned.push(Pruned { field: path.to_string(), live: now, becomes });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::core::Status;
 
-use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover, prunes, report::Finding};
+use super::{ask::Applied, conflicts::Conflict, leftovers::Leftover, prunes, report::Finding, way::Way};
 use crate::{
     change::Located,
     cli::{session::Session, values::Owner},
@@ -162,7 +162,7 @@ fn for_strays(case: StoredCase<'_, '_>, applied: &Applied<'_>, from: &str, field
     // Before its first apply, or after losing all that it had, the applier has no entry to hand anything to.
     let has_applied = case.stored.object.entries().iter().any(|entry| rule.is_applier(&entry.manager));
     let can_move = || migration::one_off(case, &rule).iter().any(|it| matches!(it.remedy, Remedy::Mend(_)));
-    if applied.updates || (has_applied && !can_move()) {
+    if applied.updates || applied.way != Way::ServerSide || (has_applied && !can_move()) {
         return format!(
             "Declare what {from} set in the manifest, or remove it with: kubectl edit {}",
             subject.as_arguments()

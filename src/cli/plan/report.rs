@@ -1,8 +1,9 @@
 //! What a plan says, as data and as text.
 
+use anstyle::Style;
 use serde::Serialize;
 
-use super::helm::Membership;
+use super::{helm::Membership, way::Way};
 use crate::{
     cli::{
         output::{BAD, BOLD, GOOD, NOTABLE, PLAIN, Text, counted},
@@ -39,6 +40,7 @@ pub enum Action {
 pub struct Plan {
     pub object: String,
     pub action: Action,
+    pub method: Way,
     /// Empty if the apply is forced.
     pub conflicts: Vec<Contested>,
     /// What a forced apply takes from its owners. From here on, all is as after such an apply.
@@ -90,14 +92,22 @@ impl Plan {
         !self.conflicts.is_empty() || !self.leftovers.is_empty() || self.denial.is_some()
     }
 
-    fn is_notable(&self) -> bool {
+    pub fn is_notable(&self) -> bool {
         let lists = [self.takes.len(), self.prunes.len(), self.findings.len()];
         self.has_problem() || self.action == Action::Unknown || lists.iter().any(|&length| length > 0)
     }
 
     fn describe(&self, text: &mut Text) {
         text.heading(&self.object);
-        let mut row = |style, label: &str, line: String| text.line(style, format!("  {label:10}{line}"));
+        for (style, label, line) in self.rows() {
+            text.line(style, format!("  {label:10}{line}"));
+        }
+    }
+
+    /// One without a label adds to the one before.
+    pub fn rows(&self) -> Vec<(Style, &'static str, String)> {
+        let mut rows = Vec::new();
+        let mut row = |style, label, line: String| rows.push((style, label, line));
         let (contested, label, style) = if self.conflicts.is_empty() {
             (&self.takes, "takes", NOTABLE)
         } else {
@@ -127,12 +137,19 @@ impl Plan {
         self.denial.iter().for_each(|denial| row(BAD, "denied", denial.clone()));
         self.notes.iter().for_each(|note| row(PLAIN, "note", note.clone()));
         self.remedies.iter().for_each(|remedy| row(GOOD, "to end it", remedy.clone()));
+        rows
     }
 }
 
 impl Report<'_> {
     pub fn describe(&self, text: &mut Text) {
         self.objects.iter().filter(|plan| plan.is_notable()).for_each(|plan| plan.describe(text));
+        text.gap();
+        text.line(BOLD, self.summary(self.manager));
+    }
+
+    /// `manager` is the name as it is to be shown.
+    pub fn summary(&self, manager: &str) -> String {
         let having = |action| self.objects.iter().filter(|plan| plan.action == action).count();
         let actions = [
             (Action::Create, "new"),
@@ -153,15 +170,6 @@ impl Report<'_> {
         let problems: Vec<String> =
             problems.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)).collect();
         let verdict = if problems.is_empty() { "No conflict, leftover or denial".into() } else { summarize(problems) };
-        text.gap();
-        text.line(
-            BOLD,
-            format!(
-                "{verdict} for {} in {}: {}.",
-                self.manager,
-                counted(self.objects.len(), "object"),
-                actions.join(", ")
-            ),
-        );
+        format!("{verdict} for {manager} in {}: {}.", counted(self.objects.len(), "object"), actions.join(", "))
     }
 }

@@ -36,6 +36,7 @@ pub fn obstacle(rule: &MigrateRule, stored: &Stored<'_>, findings: &[Finding]) -
         _ => "they are exceptions: a count, a restart, a subresource's fields, part of another manager's item or struct, what cannot be removed, or what a rule keeps".into(),
     };
     Some(StoredFinding {
+        confirmed: true,
         check: Check::Migration(migration::Check::LegacyEntry).to_string(),
         resource: subject.resource.to_string(),
         namespace: subject.home().into(),

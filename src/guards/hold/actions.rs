@@ -121,12 +121,14 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
     }
 }
 
-/// An apply has a share in all that it declares, and an update only in what it changes.
+/// An apply has a share in all that it declares, and an update only in what it changes. In Argo CD's own entry, a field that it
+/// is told to ignore would show in its server-side diff.
 fn share_with_writer(judgement: &Judgement<'_>, path: &Path) -> Vec<Edit> {
     let write = judgement.case.write;
     let (Some(name), None) = (judgement.writer.name, judgement.writer.applied) else { return Vec::new() };
     let api_version = write.subject.api_version().into();
     let writer = Manager { name: name.into(), operation: "Update".into(), api_version, ..Manager::default() };
+    let Some(writer) = writer.shelter() else { return Vec::new() };
     let field = owned_as(&[&write.new], path);
     let owned = write.new.entries().iter().flat_map(|entry| entry.set().paths_within(&field));
     owned.map(|path| Edit::grant(&writer, &path)).collect()

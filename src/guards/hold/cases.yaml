@@ -169,7 +169,7 @@ cases:
     old: {data: {a: v2, b: x}, held: *record, owners: {helm Apply: [data.a], helm Update: [data.b]}}
     new: {data: {a: v2, b: x}, held: *record, owners: {helm Apply: [data.a, data.b]}}
   - name: nor a fold of the setter's entry, from which the field is sheltered
-    by: argocd-controller
+    by: null
     old: *forced
     new: {data: {a: v2}, held: *plain, owners: *argos}
     findings: ["patched hold/recorded: brought up to date"]

@@ -67,6 +67,7 @@ pub enum Check {
     DamagedRecord,
     Conflict,
     Exposed,
+    Drift,
     Released,
 }
 
@@ -77,7 +78,7 @@ impl Code for Check {
             Self::Recorded | Self::Ended | Self::Unclear | Self::RecordKept | Self::RecordFull => About::WRITES,
             Self::DamagedRecord => About::BOTH,
             Self::Conflict | Self::Exposed => About::AUDITS,
-            Self::Released => About { found_in: FoundIn::Neither, event: None },
+            Self::Drift | Self::Released => About { found_in: FoundIn::Neither, event: None },
         }
     }
 }

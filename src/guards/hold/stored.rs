@@ -15,6 +15,7 @@ use crate::{
     object::Stored,
     policy::{Coverage, HoldRule, Mode, Policy},
     record::{self, Held, Record, seal},
+    tools,
 };
 
 pub(super) fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
@@ -31,6 +32,7 @@ pub(super) fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
     findings.extend(exposures(case, &record));
     if case.inspection.looks_for_faults() {
         findings.extend(conflicts(case, record));
+        findings.extend(drift(case));
     }
     findings
 }
@@ -139,6 +141,27 @@ fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
     findings
 }
 
+/// The held values that differ from the manifest's, if the object's deploy tool shows that.
+fn drift(case: StoredCase<'_, '_>) -> Option<Finding> {
+    let StoredCase { policy, stored, installation, .. } = case;
+    let applications = installation.applications.as_ref()?;
+    let deployer = tools::that_shows_drift(&stored.object)?;
+    if installation.why_nothing_is_guarded(policy, &stored.subject.namespace).is_some() {
+        return None;
+    }
+    let mut held = held_fields(policy, stored);
+    held.retain(|field| {
+        let is_declared =
+            tools::has_declared(&stored.object, deployer, |last| Located::value_at(last, &field.path).is_some());
+        field.rule.is_enforced() && field.rule.is_deployer(deployer) && field.may_differ && is_declared != Some(false)
+    });
+    let fields: Vec<Path> = held.iter().map(|field| field.path.clone()).collect();
+    let (rule, drift) = (held.first()?.rule, &applications.drift(deployer, stored, &fields)?);
+    let finding =
+        finding(case, &Problem::Drift { fields: &fields, drift }, Some(rule), &fields, Some(deployer), Remedy::Tell);
+    Some(Finding { is_confirmed: drift.is_confirmed, ..finding })
+}
+
 /// Gives each sealed field to its setter, and removes the record and the seals. It needs no rule, since that may be gone.
 fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Option<Finding> {
     let object = &case.stored.object;
@@ -188,6 +211,8 @@ pub struct HeldField<'p> {
     /// The manager whose value it has.
     pub setter: String,
     pub owners: Vec<String>,
+    /// False if the manifest is known to have this value, or not to declare the field.
+    may_differ: bool,
 }
 
 /// Those that are recorded, and those that a setter owns.
@@ -212,6 +237,7 @@ pub fn held_fields<'p>(policy: &'p Policy, stored: &Stored<'_>) -> Vec<HeldField
     }
     let field = |(held, rule): (Held, _)| HeldField {
         owners: memory::owner_names(object, &held.path),
+        may_differ: !held.agrees_with_manifest() && !held.is_undeclared(),
         path: held.path,
         rule,
         setter: held.by,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Check;
 use crate::{
-    facts::Unguarded,
+    facts::{Drift, Unguarded},
     fields::Path,
     guards::{self, Violation, Words},
     kubernetes::{KeyKind, in_words, managers::HELD_FIELDS},
@@ -18,6 +18,7 @@ pub(super) enum Problem<'p> {
     Damaged(Damage),
     Conflict { setter: &'p str, applier: &'p str, fields: &'p [Path], cure: Cure },
     Exposed { applier: &'p str, fields: &'p [Path], cause: &'p Unprotected },
+    Drift { fields: &'p [Path], drift: &'p Drift },
     Released { fields: &'p [Path] },
 }
 
@@ -109,6 +110,7 @@ impl Violation for Problem<'_> {
             Self::Damaged(_) => Check::DamagedRecord,
             Self::Conflict { .. } => Check::Conflict,
             Self::Exposed { .. } => Check::Exposed,
+            Self::Drift { .. } => Check::Drift,
             Self::Released { .. } => Check::Released,
         })
     }
@@ -135,6 +137,9 @@ impl Violation for Problem<'_> {
                 ),
                 "Have a hold rule enforce here, or run fieldwarden repair --release.",
             ),
+            Self::Drift { fields, drift } => {
+                Words::new(format!("A rule holds {} of {subject} against its manifest, and {}.", listed(fields), drift.effect), &drift.advice)
+            }
             Self::Released { fields: [] } => {
                 Words::new(format!("{subject} has the annotation {HELD_FIELDS}, a seal or a shelter."), "").mended("It is removed.")
             }

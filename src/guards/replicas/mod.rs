@@ -41,6 +41,7 @@ pub enum Check {
     UnknownAnnotation,
     Conflict,
     Exposed,
+    Drift,
     Released,
 }
 
@@ -54,7 +55,7 @@ impl Code for Check {
             | Self::Unconfirmed
             | Self::UnknownAnnotation => About::WRITES,
             Self::Conflict | Self::Exposed => About::AUDITS,
-            Self::Released => About { found_in: FoundIn::Neither, event: None },
+            Self::Drift | Self::Released => About { found_in: FoundIn::Neither, event: None },
         }
     }
 }
@@ -105,7 +106,7 @@ impl Guard for Replicas {
         let Some(count) = Count::of(case) else { return Vec::new() };
         match case.inspection {
             Inspection::Everything | Inspection::Ownership => {
-                count.conflicts().into_iter().chain(count.exposure()).collect()
+                count.conflicts().into_iter().chain(count.exposure()).chain(count.drift()).collect()
             }
             Inspection::Exposure => Vec::from_iter(count.exposure()),
             Inspection::Release => Vec::from_iter(count.release()),

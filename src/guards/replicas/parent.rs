@@ -129,7 +129,7 @@ impl<'c, 'a> CountChange<'c, 'a> {
             let is_unforced = entry.manager.applies_object() && policy.replicas.hands_back_to(name);
             is_unforced || (owns_count(self.kind, entry) && name != applier)
         };
-        argo_cd::TOOL.writes_as(applier) && !write.old.entries().iter().any(is_in_the_way)
+        argo_cd::syncs_as(applier) && !write.old.entries().iter().any(is_in_the_way)
     }
 
     /// Fails just the writes that would fail if the webhook were down.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     change::Edit,
-    facts::Metadata,
+    facts::{AutoscalerKind, Metadata},
     fields::{Entry, Manager, Path},
     guards::{Finding, Parties, Remedy, StoredCase},
     json::Json,
@@ -157,6 +157,29 @@ impl<'c, 'a> Count<'c, 'a> {
                 Hold::Policy => was_installed,
                 Hold::Autoscaler(autoscaler) => autoscaler.has_scaled || (was_installed && !autoscaler.is_active),
             }
+    }
+
+    /// A held count that the manifest is known to declare, if the workload's deploy tool shows that as drift.
+    pub(super) fn drift(&self) -> Option<Finding> {
+        let StoredCase { policy, stored, installation, .. } = self.case;
+        let (applications, hold) = (installation.applications.as_ref()?, self.hold.as_ref()?);
+        let (deployer, path) =
+            (tools::that_shows_drift(&stored.object)?, self.kind.count_path(&stored.subject.version)?);
+        let is_its_own = self.owners.iter().any(|owner| owner.manager.name == deployer);
+        let may_differ = if policy.replicas.hands_back_to(deployer) {
+            // Fleet forgives the count of an HPA in the same bundle.
+            let is_by_hpa = matches!(hold, Hold::Autoscaler(it) if it.kind == AutoscalerKind::HorizontalPodAutoscaler);
+            is_its_own && !is_by_hpa && self.may_have_been_handed_back(hold)
+        } else {
+            !is_its_own && tools::has_declared(&stored.object, deployer, |last| last.get(path).is_some()) == Some(true)
+        };
+        if !may_differ || installation.why_counts_are_unguarded(policy, &stored.subject).is_some() {
+            return None;
+        }
+        let drift = &applications.drift(deployer, stored, std::slice::from_ref(path))?;
+        let entry = stored.object.entries().iter().find(|entry| entry.manager.name == deployer)?;
+        let finding = self.finding(&Problem::Drift { hold, drift }, policy.replicas.mode, entry, Remedy::Tell);
+        Some(Finding { is_confirmed: drift.is_confirmed, ..finding })
     }
 
     /// Gives a held count to its scaler. It asks the policy for no names, since that may have

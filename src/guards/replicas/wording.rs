@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Check, Hold};
 use crate::{
-    facts::{AutoscalerKind, Metadata, Unguarded},
+    facts::{AutoscalerKind, Drift, Metadata, Unguarded},
     guards::{self, Violation, Words},
     object::Subject,
     text::summarize,
@@ -56,6 +56,10 @@ pub(super) enum Problem<'p> {
         applier: &'p str,
         cause: Unprotected,
     },
+    Drift {
+        hold: &'p Hold,
+        drift: &'p Drift,
+    },
     Released {
         hold: &'p Hold,
         appliers: Vec<String>,
@@ -105,6 +109,7 @@ impl Violation for Problem<'_> {
             Self::ScalerRecorded { .. } => Check::ScalerRecorded,
             Self::Conflict { .. } => Check::Conflict,
             Self::Exposed { .. } => Check::Exposed,
+            Self::Drift { .. } => Check::Drift,
             Self::Released { .. } => Check::Released,
         })
     }
@@ -173,6 +178,10 @@ impl Violation for Problem<'_> {
                     format!("{cure}, or run fieldwarden repair --release."),
                 )
             }
+            Self::Drift { hold, drift } => Words::new(
+                format!("{subject} {hold}, so its count is held against its manifest, and {}.", drift.effect),
+                &drift.advice,
+            ),
             Self::Released { hold, appliers, scaler } => {
                 Words::new(format!("{subject} {hold}, but its count is owned by {}.", summarize(appliers)), "")
                     .mended(format!("The count goes to {scaler}."))

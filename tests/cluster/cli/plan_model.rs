@@ -1,4 +1,4 @@
-//! After random histories of applies, edits and scales, what `plan` says is what the real apply does.
+//! After random histories of applies, edits and scales, what `plan` says is what the real deploy does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +10,10 @@ use super::{
     plan::{fields, plan},
 };
 use crate::{
+    gitops::{
+        self,
+        replay::{Replay, Tool},
+    },
     planes::{namespace, shared},
     support::{Client, Object, objects::deployment},
 };
@@ -151,4 +155,76 @@ fn whatever_a_plan_says_is_what_the_apply_then_does() {
         }
     }
     assert_eq!(seen.len(), 4, "{seen:?}");
+}
+
+#[test]
+fn the_same_goes_for_each_way_of_argo_cd_and_flux() {
+    let rounds: usize = std::env::var("FIELDWARDEN_TEST_STEPS").map_or(24, |steps| steps.parse().unwrap());
+    let ways = [
+        ("argocd", "clientSide"),
+        ("argocd ServerSideApply=true", "serverSide"),
+        ("argocd Replace=true", "replace"),
+        ("kustomize-controller", "serverSide"),
+        ("helm-controller", "serverSide"),
+    ];
+    let writers = select([&STRAYS[..], &["scaler", "operator"]].concat());
+    let round = (collection::vec((writers, manifest()), 0..3), manifest());
+    let mut runner = TestRunner::deterministic();
+    // The second has rules that hold and migrate some of these edits.
+    for (plane, has_rules) in [(&shared().plane, false), (&gitops::installed().plane, true)] {
+        for (words, method) in ways {
+            let (tool, mut seen, mut ns) = (Tool::named(words), BTreeSet::new(), namespace("plan"));
+            for index in 0..rounds {
+                let (history, sent) = round.new_tree(&mut runner).unwrap().current();
+                if index % 4 == 0 {
+                    ns = plane.namespace("plan");
+                    Replay::new(tool.clone(), ns.clone()).deploy(&sent.clone().label("a", "0")).ok();
+                }
+                for (manager, manifest) in &history {
+                    disturb(&ns, manager, manifest);
+                }
+                let output = plan(plane, &ns, &format!("--manager {} -o json", tool.manager()), &sent.to_string());
+                let (planned, before) = (json_of(&output)["objects"][0].clone(), ns.get(&sent));
+                Replay::new(tool.clone(), ns.clone()).deploy(&sent).ok();
+                let context = format!("{words}, round {index}: {planned:#}\n{before}\n{sent}");
+                assert_eq!((planned.text("/method"), &planned["conflicts"]), (method, &json!([])), "{context}");
+                assert_eq!(output.code, Some((planned["leftovers"] != json!([])).into()), "{context}");
+                assert_foretold(&planned, [&before, &sent, &ns.get(&sent)], has_rules, &context);
+                seen.extend(["takes", "prunes"].into_iter().filter(|list| planned[list] != json!([])));
+            }
+            assert_eq!(seen.len(), 2, "{words}: {seen:?}");
+        }
+    }
+}
+
+/// Anything that is named outside the varying fields, such as a tool's own label, fails this.
+fn assert_foretold(planned: &Value, [before, sent, after]: [&Value; 3], has_rules: bool, context: &str) {
+    let (old, wanted, new) = (flat(before), flat(sent), flat(after));
+    let meant = |list: &str| -> BTreeSet<&String> {
+        let said = fields(&planned[list]);
+        // A manager can go on owning a map that is gone.
+        let is_known = |it: &&str| old.keys().any(|field| field.starts_with(it)) || it.ends_with(".env");
+        assert!(said.iter().all(is_known), "{list} in {context}");
+        old.keys().filter(|field| said.iter().any(|it| field.starts_with(it))).collect()
+    };
+    let those = |test: &dyn Fn(&String) -> bool| -> BTreeSet<&String> { old.keys().filter(|it| test(it)).collect() };
+    assert_eq!(
+        meant("prunes"),
+        those(&|it| !wanted.contains_key(it) && new.get(it) != old.get(it)),
+        "prunes in {context}"
+    );
+    let is_anothers = |name: &String| !name.contains("argocd") && !name.ends_with("-controller");
+    let is_taken = |it: &String| {
+        wanted.contains_key(it) && new.get(it) != old.get(it) && owners(before, it).iter().any(is_anothers)
+    };
+    assert_eq!(meant("takes"), those(&is_taken), "takes in {context}");
+    let is_left = |it: &String| {
+        let (owners, is_default) = (owners(after, it), it == ".spec.replicas" && new.get(it) == Some(&json!(1)));
+        let is_by_hand = |name: &String| STRAYS.contains(&name.trim_start_matches("fieldwarden-for-"));
+        !wanted.contains_key(it) && !owners.is_empty() && owners.iter().all(is_by_hand) && !is_default
+    };
+    let staying: BTreeSet<_> =
+        meant("leftovers").into_iter().filter(|it| new.get(*it).is_none_or(|value| !value.is_null())).collect();
+    // What a rule holds is no leftover.
+    assert!(staying == those(&is_left) || (has_rules && staying.is_subset(&those(&is_left))), "leftovers in {context}");
 }

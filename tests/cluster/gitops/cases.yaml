@@ -254,13 +254,25 @@ cases:
       - git: {note: a}
       - deploy
       - stored: {memory: 2Gi}
+      - git: {memory: 2Gi}
+      - deploy
+      - git: {memory: 1Gi}
+      - deploy
+      - stored: {memory: 1Gi}
+
+  - name: Git follows with another spelling
+    under: [*client_side, *server_side, *replacing, kustomize-controller]
+    steps:
+      - git: {memory: 1Gi}
+      - deploy
+      - set: {by: tuner, memory: 2Gi}
       - git: {memory: 2048Mi}
       - deploy
       - git: {memory: 1Gi}
       - deploy
       - stored: {memory: 1Gi}
 
-  - name: also from before the rule
+  - name: kubectl set from before the rule is held too
     under: *asking
     steps:
       - set: {by: kubectl-set, as: early, image: v2, variable: a}

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     cli::fieldwarden,
+    gitops::replay::{self, Replay},
     support::{Client, Object, Reply, restore_from_backup},
 };
 
@@ -20,23 +21,35 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub enum Tool {
     Helm,
     ServerSideKubectl,
-    ForcedApplier,
     ClientSideKubectl,
     Replace,
+    /// Argo CD or Flux, with its settings.
+    Replayed(&'static str),
 }
 
+const REPLAYED: [&str; 6] = [
+    "argocd ServerSideDiff=true",
+    "argocd ServerSideDiff=true ServerSideApply=true",
+    "argocd ServerSideDiff=true Replace=true",
+    "kustomize-controller",
+    "kustomize-controller",
+    "helm-controller",
+];
+
 impl Tool {
-    /// Mostly Helm, to which fields are handed back and migrated.
+    /// Often Helm, to which fields are handed back and migrated.
     pub fn any(rng: &mut Rng) -> Self {
-        let others = [Self::ServerSideKubectl, Self::ForcedApplier, Self::ClientSideKubectl, Self::Replace];
-        others.get(rng.usize(..12)).copied().unwrap_or(Self::Helm)
+        let mut others = vec![Self::ServerSideKubectl, Self::ClientSideKubectl, Self::Replace];
+        others.extend(REPLAYED.map(Self::Replayed));
+        others.get(rng.usize(..16)).copied().unwrap_or(Self::Helm)
     }
 
     fn manager(self) -> &'static str {
         match self {
             Self::Helm => "helm",
             Self::ServerSideKubectl => "kubectl",
-            Self::ForcedApplier => "argocd-controller",
+            Self::Replayed(words) if words.starts_with("argocd") => "argocd-controller",
+            Self::Replayed(words) => words,
             Self::ClientSideKubectl => "kubectl-client-side-apply",
             Self::Replace => "kubectl-replace",
         }
@@ -47,9 +60,14 @@ impl Tool {
         match self {
             Self::ClientSideKubectl => side.create(&manifest.clone().annotation(LAST_APPLIED, manifest.to_string())),
             Self::Replace => side.create(manifest),
+            Self::Replayed(words) => replay(words, &side).deploy(manifest),
             _ => side.apply(manifest),
         }
     }
+}
+
+fn replay(words: &str, side: &Client) -> Replay {
+    Replay::new(replay::Tool::named(words), side.clone())
 }
 
 pub fn take_one(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> {
@@ -124,6 +142,24 @@ fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), Strin
     let sent = convert.map_or_else(|| manifest.clone(), |convert| convert(manifest.clone()));
     let what = |how: &str| format!("deploy {how} {} {}", sent["apiVersion"], Value::from(pair.manifest.clone()));
 
+    if let Tool::Replayed(words) = tool {
+        let is_a_mere_pass = !words.starts_with("argocd") && pair.manifest == pair.deployed && rng.bool();
+        let (what, sent) = (what(if is_a_mere_pass { "if it has drifted" } else { "at once" }), &sent);
+        pair.write_twice(world, &what, By::Deploy, &|side, _| {
+            if is_a_mere_pass { replay(words, side).correct(sent) } else { replay(words, side).deploy(sent) }
+        })?;
+        // helm-controller corrects what an upgrade has left before it rests.
+        if words == "helm-controller" && pair.manifest == pair.deployed {
+            pair.write(world, "  corrected", By::Deploy, &|side, _| replay(words, side).correct(sent))?;
+        }
+        let [guarded, plain] = pair.sides.each_ref().map(|side| replay(words, side).sees_a_difference(sent));
+        let never_rests = guarded && !plain && pair.manifest == pair.deployed;
+        return if never_rests {
+            Err("the tool still sees a difference, and alone it does not".into())
+        } else {
+            Ok(())
+        };
+    }
     if tool == Tool::ClientSideKubectl || (tool == Tool::Helm && rng.usize(..6) == 0) {
         // What a three-way merge comes to.
         let (now, before) = (pair.manifest.clone(), pair.deployed.clone());
@@ -150,7 +186,7 @@ fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), Strin
         };
         return pair.write_twice(world, &what("replacing"), By::Deploy, &replace);
     }
-    let forces = tool == Tool::ForcedApplier || rng.usize(..5) == 0;
+    let forces = rng.usize(..5) == 0;
     let what = what(if forces { "forced" } else { "unforced" });
     if tool == Tool::Helm && folded(&pair.sides[0].get(&base)).is_some() {
         let fold = |side: &Client, _| side.by("helm").merge(&base, &folded(&side.get(&base)).unwrap_or(json!({})));
@@ -163,23 +199,17 @@ fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), Strin
 
 /// The patch with which Helm goes over to server-side apply.
 fn folded(stored: &Value) -> Option<Value> {
-    fn unite(into: &mut Value, from: &Value) {
-        if (*into == json!({})) != (*from == json!({})) {
-            into["."] = json!({});
-        }
-        for (key, child) in from.as_object().unwrap() {
-            if into[key].is_null() { into[key] = child.clone() } else { unite(&mut into[key], child) }
-        }
-    }
+    let is_own = |entry: &Value| entry["manager"] == "helm" && entry["operation"] == "Update";
     let mut entries = stored["metadata"]["managedFields"].as_array()?.clone();
-    let is_helms = |entry: &Value, operation: &str| entry["manager"] == "helm" && entry["operation"] == operation;
-    let update = entries.remove(entries.iter().position(|entry| is_helms(entry, "Update"))?);
-    match entries.iter_mut().find(|entry| is_helms(entry, "Apply")) {
-        Some(apply) if apply["apiVersion"] == update["apiVersion"] => {
-            unite(&mut apply["fieldsV1"], &update["fieldsV1"]);
-        }
-        Some(_) => {}
-        None => entries.push(update.with("/operation", "Apply")),
+    let update = entries.iter().find(|entry| is_own(entry))?.clone();
+    let is_in_other_version = |entry: &Value| {
+        entry["manager"] == "helm" && entry["operation"] == "Apply" && entry["apiVersion"] != update["apiVersion"]
+    };
+    // Such an entry is only dropped.
+    if entries.iter().any(is_in_other_version) {
+        entries.retain(|entry| *entry != update);
+    } else {
+        entries = replay::folded(stored, "helm", |entry| *entry == update)?;
     }
     Some(json!({"metadata": {"managedFields": entries}}))
 }
@@ -189,7 +219,19 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
     let value = any_value(knob, rng);
     let convert = if pair.kind.convert.is_some() && rng.usize(..4) == 0 { pair.kind.convert } else { None };
     let way = rng
-        .choice(["tuner", "tuner", "tuner", "tuner", "unnamed", "applying", "oncall", "operator", HAND_EDIT, HAND_EDIT])
+        .choice([
+            "tuner",
+            "tuner",
+            "tuner",
+            "kubectl-set",
+            "kubectl-set",
+            "unnamed",
+            "applying",
+            "oncall",
+            "operator",
+            HAND_EDIT,
+            HAND_EDIT,
+        ])
         .unwrap();
     // One applier for each field, since an apply prunes what the last one had.
     let applier = format!("tuner-{}", knob.path.replace('/', "-"));

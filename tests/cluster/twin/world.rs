@@ -17,14 +17,18 @@ protect:
   - name: denied
     resources: [configmaps]
     fields: [data.p]
-    owners: [{managers: ["tuner*", helm, "argocd-*", kubectl, kubectl-client-side-apply, kubectl-replace, velero]}]
-  - {name: restored, resources: [configmaps, deployments.apps], labels: [team], owners: [{managers: [tuner, velero]}], onViolation: restore}
+    owners: [{managers: ["tuner*", helm, "argocd-*", "*-controller", kubectl, kubectl-set, kubectl-client-side-apply, kubectl-replace, velero]}]
+  - {name: restored, resources: [configmaps, deployments.apps], labels: [team], owners: [{managers: [tuner, kubectl-set, velero]}], onViolation: restore}
 migrate:
-  - name: hotfixes
+  - &hotfixes
+    name: hotfixes
     resources: [configmaps, deployments.apps, services, gears.twin.example.com]
     from: [kubectl-edit]
     to: helm
     fields: ["*"]
+  - {<<: *hotfixes, name: under-argo-cd, to: argocd-controller}
+  - {<<: *hotfixes, name: under-kustomize, to: kustomize-controller}
+  - {<<: *hotfixes, name: under-helm-controller, to: helm-controller}
 "#;
 
 const HOLD_RULES: &str = r#"
@@ -39,7 +43,7 @@ hold:
              "spec.template.spec.containers[*].image", "spec.template.spec.containers[*].env",
              "spec.template.spec.containers[*].readinessProbe.timeoutSeconds", "spec.rules[*].http.paths[*].backend.service.name",
              spec.metrics, spec.targetCPUUtilizationPercentage, spec.minReplicas, spec.tuned]
-    for: [{managers: ["tuner*"]}]
+    for: [{managers: ["tuner*", kubectl-set]}]
   - {<<: *tuned, name: incidents, for: [{groups: [oncall]}]}
   - {name: rotated, mode: MODE, resources: [secrets], fields: [data.a], for: [{managers: ["tuner*"]}], onManifestChange: hold}
 "#;

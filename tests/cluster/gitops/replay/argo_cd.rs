@@ -1,10 +1,12 @@
 //! Argo CD: a diff, and a sync only if that shows a difference.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{
     Outcome, Replay, Shown,
-    merging::{folded, leaves, owns, set_leaf, three_way},
+    merging::{canonical, folded, leaves, owns, three_way, with_leaf},
 };
 use crate::support::{Object, objects::escape};
 
@@ -24,14 +26,18 @@ impl Replay {
 
     fn is_synced(&mut self, manifest: &Value) -> Outcome<bool> {
         let Some(live) = self.live(manifest) else { return Ok(false) };
-        let wanted = self.without_ignored_differences(self.tracked(manifest), &live);
+        let wanted = canonical(self.tracked(manifest));
+        let ignored = self.ignored_differences(&wanted, &live);
+        let normalized =
+            |object: Value| ignored.keys().fold(without_last_applied(object), |it, steps| with_leaf(it, steps, None));
+        let wanted = normalized(wanted);
         if !self.tool.has("ServerSideDiff") {
             let last = if self.tool.has("ServerSideApply") { self.deployed.clone() } else { last_applied(&live) };
-            let merged = three_way("", &last.unwrap_or_default(), &wanted, &live);
-            return Ok(leaves(&without_last_applied(merged)) == leaves(&without_last_applied(live)));
+            let live = normalized(live);
+            return Ok(leaves(&three_way("", &last.unwrap_or_default(), &wanted, &live)) == leaves(&live));
         }
         let (live, result) = self.dry_run(MANAGER, &wanted)?;
-        let stored = leaves(&without_last_applied(live.unwrap_or_default()));
+        let stored = leaves(&normalized(live.unwrap_or_default()));
         let predicted = leaves(&without_last_applied(result.clone()));
         // By default it sees what is removed, and of the rest only what it would own.
         let counts = |steps: &[String]| self.tool.has("IncludeMutationWebhook") || owns(&result, MANAGER, steps);
@@ -42,7 +48,9 @@ impl Replay {
     pub(super) fn sync(&mut self, manifest: &Value) -> Outcome<()> {
         let (mut wanted, live) = (self.tracked(manifest), self.live(manifest));
         if let (Some(live), true) = (&live, self.tool.has("RespectIgnoreDifferences")) {
-            wanted = self.without_ignored_differences(wanted, live);
+            for (steps, value) in self.ignored_differences(&wanted, live) {
+                wanted = with_leaf(wanted, &steps, Some(value));
+            }
         }
         if self.tool.has("Replace") {
             self.replace(&wanted, live)?;
@@ -95,16 +103,12 @@ impl Replay {
             .annotation("argocd.argoproj.io/tracking-id", id)
     }
 
-    /// With the live value wherever one of the `managedFieldsManagers` owns another.
-    fn without_ignored_differences(&self, mut wanted: Value, live: &Value) -> Value {
-        let Some(trusted) = self.tool.setting("managedFieldsManagers") else { return wanted };
-        let declared = leaves(&wanted);
-        for (steps, value) in leaves(live) {
-            if declared.contains_key(&steps) && owns(live, trusted, &steps) {
-                set_leaf(&mut wanted, &steps, value);
-            }
-        }
-        wanted
+    /// The live values that differ from the manifest's, and that one of the `managedFieldsManagers` owns.
+    fn ignored_differences(&self, wanted: &Value, live: &Value) -> BTreeMap<Vec<String>, Value> {
+        let (trusted, declared) = (self.tool.setting("managedFieldsManagers").unwrap_or_default(), leaves(wanted));
+        let mut stored = leaves(live);
+        stored.retain(|steps, value| declared.get(steps).is_some_and(|it| it != value) && owns(live, trusted, steps));
+        stored
     }
 }
 

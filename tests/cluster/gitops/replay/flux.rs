@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Outcome, Replay, Shown,
-    merging::{folded, leaves},
+    merging::{canonical, folded, leaves},
 };
 use crate::support::{Object, objects::escape};
 
@@ -14,19 +14,20 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Replay {
     pub(super) fn reconcile_kustomization(&mut self, manifest: &Value) -> Outcome<Shown> {
-        let wanted = typed(self.labelled(manifest, "kustomize"));
-        let (live, predicted) = self.dry_run(KUSTOMIZE, &wanted)?;
-        if let Some(live) = live {
-            let cleanup = cleanup_of(&live);
-            if cleanup.is_empty() && leaves(&live) == leaves(&predicted) {
-                return Ok(Shown::Unchanged);
-            }
-            if !cleanup.is_empty() {
-                self.written(self.ns.by(KUSTOMIZE).patch("json", &wanted, &cleanup.into()))?;
-            }
+        let (live, predicted) = self.dry_run(KUSTOMIZE, &typed(self.labelled(manifest, "kustomize")))?;
+        if live.is_some_and(|live| cleanup_of(&live).is_empty() && leaves(&live) == leaves(&predicted)) {
+            return Ok(Shown::Unchanged);
         }
-        self.written(self.ns.by(KUSTOMIZE).force_apply(&wanted))?;
+        self.apply_kustomization(manifest)?;
         Ok(Shown::Deployed)
+    }
+
+    pub(super) fn apply_kustomization(&mut self, manifest: &Value) -> Outcome<()> {
+        let cleanup = self.live(manifest).as_ref().map(cleanup_of).unwrap_or_default();
+        if !cleanup.is_empty() {
+            self.written(self.ns.by(KUSTOMIZE).patch("json", manifest, &cleanup.into()))?;
+        }
+        self.written(self.ns.by(KUSTOMIZE).force_apply(&typed(self.labelled(manifest, "kustomize")))).map(drop)
     }
 
     pub(super) fn reconcile_release(&mut self, manifest: &Value) -> Outcome<Shown> {
@@ -91,7 +92,7 @@ fn typed(mut manifest: Value) -> Value {
             json_patch::merge(container, &json!({"resources": {}}));
         }
     }
-    manifest
+    canonical(manifest)
 }
 
 /// The JSON patch with which kustomize-controller takes over what kubectl has left.

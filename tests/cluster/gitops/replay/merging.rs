@@ -67,16 +67,30 @@ pub fn leaves(object: &Value) -> BTreeMap<Vec<String>, Value> {
     found
 }
 
-/// Sets one of the [`leaves`] that is there already.
-pub fn set_leaf(object: &mut Value, steps: &[String], value: Value) {
-    let slot = steps.iter().fold(object, |at, step| match step.strip_prefix("k:") {
+/// Sets or removes one of the [`leaves`] that is there already.
+pub fn with_leaf(mut object: Value, steps: &[String], value: Option<Value>) -> Value {
+    let (last, above) = steps.split_last().unwrap();
+    let holder = above.iter().fold(&mut object, |at, step| match step.strip_prefix("k:") {
         Some(key) => {
             let key: BTreeMap<String, Value> = serde_json::from_str(key).unwrap();
             at.as_array_mut().unwrap().iter_mut().find(|item| key.iter().all(|(name, it)| item[name] == *it)).unwrap()
         }
         None => &mut at[&step[2..]],
     });
-    *slot = value;
+    json_patch::merge(holder, &json!({&last[2..]: value}));
+    object
+}
+
+/// With each quantity in mebibytes spelled as its Go type would, which the tools read a manifest into before they compare it.
+pub fn canonical(manifest: Value) -> Value {
+    let respell = |object, (steps, value): (Vec<String>, Value)| match value
+        .as_str()
+        .and_then(|text| text.strip_suffix("Mi")?.parse::<u32>().ok())
+    {
+        Some(size) if size % 1024 == 0 => with_leaf(object, &steps, Some(format!("{}Gi", size / 1024).into())),
+        _ => object,
+    };
+    leaves(&manifest).into_iter().fold(manifest, respell)
 }
 
 /// Whether `manager` owns one of the [`leaves`], or the atomic map around it.

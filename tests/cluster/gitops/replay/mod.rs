@@ -28,6 +28,11 @@ impl Tool {
         self.0.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
     }
 
+    /// The name that it deploys under.
+    pub fn manager(&self) -> &str {
+        if self.program() == "argocd" { "argocd-controller" } else { self.program() }
+    }
+
     pub fn has(&self, setting: &str) -> bool {
         self.setting(setting) == Some("true")
     }
@@ -60,7 +65,7 @@ pub struct Replay {
     /// The manifest that it last deployed.
     deployed: Option<Value>,
     /// The answers to its writes, without those to its dry runs.
-    pub replies: Vec<Reply>,
+    replies: Vec<Reply>,
 }
 
 /// An answer that ends a pass.
@@ -71,12 +76,42 @@ impl Replay {
         Self { tool, ns, deployed: None, replies: Vec::new() }
     }
 
-    /// Deploys whether or not the tool sees a difference, as when a person asks for it.
-    pub fn deploy(&mut self, manifest: &Value) -> Outcome<()> {
+    /// Deploys whether or not the tool sees a difference, as when a person asks for it. The answer is that of its last write,
+    /// with the warnings of all.
+    pub fn deploy(self, manifest: &Value) -> Reply {
+        self.answer(|replay| match replay.tool.program() {
+            "argocd" => replay.sync(manifest),
+            "kustomize-controller" => replay.apply_kustomization(manifest),
+            _ => replay.upgrade(manifest),
+        })
+    }
+
+    /// The same for what Flux does with a manifest that it has deployed before.
+    pub fn correct(mut self, manifest: &Value) -> Reply {
+        self.deployed = Some(manifest.clone());
+        self.answer(|replay| replay.reconcile(manifest).map(drop))
+    }
+
+    /// Whether a pass would find something to do. It writes nothing.
+    pub fn sees_a_difference(mut self, manifest: &Value) -> bool {
+        self.ns = self.ns.dry_run();
+        self.deployed = Some(manifest.clone());
+        self.reconcile(manifest).is_ok_and(|shown| shown != Shown::Unchanged)
+    }
+
+    fn answer(mut self, write: impl FnOnce(&mut Self) -> Outcome<()>) -> Reply {
+        // A refusal is among the replies too.
+        let _ = write(&mut self);
+        let warnings = self.replies.iter().flat_map(|reply| reply.warnings.clone()).collect();
+        let last = self.replies.pop().unwrap_or(Reply { status: 200, body: Value::Null, warnings: Vec::new() });
+        Reply { warnings, ..last }
+    }
+
+    fn reconcile(&mut self, manifest: &Value) -> Outcome<Shown> {
         match self.tool.program() {
-            "argocd" => self.sync(manifest),
-            "kustomize-controller" => self.reconcile_kustomization(manifest).map(drop),
-            _ => self.upgrade(manifest),
+            "argocd" => self.reconcile_application(manifest),
+            "kustomize-controller" => self.reconcile_kustomization(manifest),
+            _ => self.reconcile_release(manifest),
         }
     }
 
@@ -105,12 +140,7 @@ impl Replay {
 
 impl GitOps for Replay {
     fn pass(&mut self, manifest: &Value) -> Shown {
-        let outcome = match self.tool.program() {
-            "argocd" => self.reconcile_application(manifest),
-            "kustomize-controller" => self.reconcile_kustomization(manifest),
-            _ => self.reconcile_release(manifest),
-        };
-        outcome.unwrap_or_else(Shown::Failed)
+        self.reconcile(manifest).unwrap_or_else(Shown::Failed)
     }
 
     fn deploy_and_roll_back(&mut self, manifest: &Value) {
@@ -121,6 +151,8 @@ impl GitOps for Replay {
         } else {
             self.upgrade(manifest).unwrap();
             self.roll_back(&before).unwrap();
+            // The revert in Git is a new version of the chart.
+            self.deployed = None;
         }
     }
 
