@@ -52,6 +52,11 @@ impl<'c> Coverage<'c> {
         self.on(path).into_iter().filter_map(protecting).collect()
     }
 
+    /// Whether a `protect` rule keeps the field for owners that `manager` may be one of.
+    pub fn protects_for(&self, manager: &str, path: &Path) -> bool {
+        self.protecting(path).iter().any(|rule| !rule.forbids_to_own(manager))
+    }
+
     fn select(&self) -> BTreeMap<Path, Vec<Covering<'c>>> {
         let (mut fields, [object, _]) = (BTreeMap::<Path, Vec<_>>::new(), self.objects);
         let distinct = if std::ptr::eq(self.objects[0], self.objects[1]) { 1 } else { 2 };

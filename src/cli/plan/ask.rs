@@ -157,10 +157,10 @@ impl Planner<'_> {
         let mut leftovers = Vec::new();
         if result.is_some() {
             plan.prunes = prunes::find(&applied);
-            let folded = takeover::prunes(&applied, self.session, target).await?;
+            let (folded, going) = takeover::prunes(&applied, self.session, target).await?;
             let is_changed = prunes::changes_a_value(&applied) || !folded.is_empty();
             plan.prunes.extend(folded);
-            leftovers = leftovers::find(&applied, self.session, target).await?;
+            leftovers = leftovers::find(&applied, &going, self.session, target).await?;
             plan.action = if is_changed { Action::Update } else { Action::Unchanged };
         }
         if !conflicts.is_empty() {

@@ -33,13 +33,23 @@ pub struct Leftover {
     pub shown: report::Leftover,
 }
 
-pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) -> Result<Vec<Leftover>, LookupError> {
+/// `going` is what a takeover prunes, which the result of a dry run still has.
+pub async fn find(
+    applied: &Applied<'_>,
+    going: &FieldSet<'_>,
+    session: &Session,
+    target: DryRun<'_>,
+) -> Result<Vec<Leftover>, LookupError> {
     let Applied { live, result, manifest, manager, updates, way } = applied;
     let stray = |Entry { manager: entry, .. }: &Entry<'_>| {
         let is_deploying = (*updates || *way != Way::ServerSide) && entry.name == *manager;
-        if is_deploying || takeover::is_taken(applied, entry) { None } else { session.policy.stray(entry, manager) }
+        if is_deploying { None } else { session.policy.stray(entry, manager) }
     };
-    let (strays, others): (Vec<_>, Vec<_>) = result.entries().iter().partition(|entry| stray(entry).is_some());
+    let (strays, others): (Vec<_>, Vec<_>) = result
+        .entries()
+        .iter()
+        .filter(|entry| !takeover::is_taken(applied, &entry.manager))
+        .partition(|entry| stray(entry).is_some());
     if strays.is_empty() {
         return Ok(Vec::new());
     }
@@ -63,10 +73,12 @@ pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) 
     // Each part that nobody else has a share in, with its leaves.
     let mut parts: BTreeMap<Path, Vec<Path>> = BTreeMap::new();
     for leaf in union(&strays) {
+        let is_protected = || result.owners_of(&leaf).any(|entry| coverage.protects_for(&entry.manager.name, &leaf));
         let is_meant = wanted.contains(&leaf)
             || held.iter().any(|it| leaf.is_within(it))
+            || leaf.and_above().any(|above| going.contains(&above))
             || is_string_data(applied, &leaf)
-            || is_protected_for_owner(&coverage, result, &leaf);
+            || is_protected();
         if !is_meant && Stray::counts(&live.subject.resource, &leaf) && Located::value_at(result, &leaf).is_some() {
             let part = leaf
                 .and_above()
@@ -94,12 +106,6 @@ pub async fn find(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) 
         leftovers.push(Leftover { path, is_lasting: lasting.contains(part), shown });
     }
     Ok(leftovers)
-}
-
-/// What a `protect` rule keeps for an owner that works by hand is there on purpose.
-fn is_protected_for_owner(coverage: &Coverage<'_>, object: &Object<'_>, leaf: &Path) -> bool {
-    let rules = coverage.protecting(leaf);
-    rules.iter().any(|rule| object.owners_of(leaf).any(|entry| !rule.forbids_to_own(&entry.manager.name)))
 }
 
 /// A Secret's `stringData` is stored as its `data`.

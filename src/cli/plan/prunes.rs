@@ -5,6 +5,7 @@ use crate::{
     change::Located,
     cli::values::Shown,
     fields::{Entry, FieldSet, Literal, Path, Step},
+    json::Json,
     kubernetes::{KeyKind, managers, server_set},
     object::{Object, Stored},
 };
@@ -14,13 +15,27 @@ pub fn find(Applied { live, result, manifest, manager, way, .. }: &Applied<'_>) 
         let now = declared(result, manager);
         return among(&declared(&live.object, manager).difference(&now), live, result, |path| now.reaches(path));
     }
-    // An update removes a field whoever owns it.
-    let mut owned = live.object.entries().iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set()));
-    owned.remove(&Path::of(&["status"]));
-    for key in managers::BOOKKEEPING {
-        owned.remove(&KeyKind::Annotation.container().field(key));
+    among(&all_fields(&live.object), live, result, |path| Located::value_at(manifest, path).is_some())
+}
+
+/// An update removes a field whoever owns it, and also one that nobody does, such as a count that was only ever scaled.
+fn all_fields<'a>(object: &Object<'a>) -> FieldSet<'a> {
+    let mut all = object.entries().iter().fold(FieldSet::default(), |all, entry| all.union(&entry.set()));
+    let mut holders = vec![Path::of(&["spec"])];
+    while let Some(holder) = holders.pop() {
+        for (name, value) in object.get(&holder).map(Json::members).unwrap_or_default() {
+            if value.is_object() {
+                holders.push(holder.field(&name));
+            } else {
+                all.insert(&holder.field(&name));
+            }
+        }
     }
-    among(&owned, live, result, |path| Located::value_at(manifest, path).is_some())
+    all.remove(&Path::of(&["status"]));
+    for key in managers::BOOKKEEPING {
+        all.remove(&KeyKind::Annotation.container().field(key));
+    }
+    all
 }
 
 /// Those of the `dropped` fields that the `result` lacks, or in which it has a default.

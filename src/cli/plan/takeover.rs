@@ -24,11 +24,16 @@ pub fn is_taken(Applied { live, manifest, manager, way, .. }: &Applied<'_>, entr
     *way == Way::ServerSide && tools::takes_over(manager, entry) && !is_switched_off
 }
 
-pub async fn prunes(applied: &Applied<'_>, session: &Session, target: DryRun<'_>) -> Result<Vec<Pruned>, LookupError> {
+/// Also returns all that goes with them.
+pub async fn prunes(
+    applied: &Applied<'_>,
+    session: &Session,
+    target: DryRun<'_>,
+) -> Result<(Vec<Pruned>, FieldSet<'static>), LookupError> {
     let Applied { live, result, manager, .. } = applied;
     let taken: Vec<&Entry<'_>> = live.object.entries().iter().filter(|it| is_taken(applied, &it.manager)).collect();
     if taken.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     let api_version = live.subject.api_version().into();
     let applier = Manager { name: (*manager).into(), operation: "Apply".into(), api_version, ..Manager::default() };
@@ -47,7 +52,9 @@ pub async fn prunes(applied: &Applied<'_>, session: &Session, target: DryRun<'_>
     // An item goes even if someone owns a field in it.
     let stays = |path: &Path| if path.is_item() { staying.contains(path) } else { staying.reaches(path) };
     let is_guarded = session.installation.why_counts_are_unguarded(&session.policy, &live.subject).is_none();
-    let kept_count = if is_guarded { target.kind.count_path(&live.subject.version) } else { None };
+    let catalog = session.caches.catalog.load_full();
+    let count = catalog.get(&live.subject.resource).and_then(|kind| kind.count_path(&live.subject.version));
+    let kept_count = if is_guarded { count } else { None };
     let mut going = FieldSet::default();
     for path in taken.iter().flat_map(|entry| entry.set().paths()) {
         let is_bookkeeping = path.steps().last().is_some_and(|step| step.name() == Some(LAST_APPLIED));
@@ -58,10 +65,10 @@ pub async fn prunes(applied: &Applied<'_>, session: &Session, target: DryRun<'_>
     let removals: Vec<Edit> =
         going.paths().iter().filter_map(|it| Located::find(&live.object, it)?.removal(it)).collect();
     if removals.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     let pruned = patched(target, applied, &removals, PROBE).await?;
-    Ok(prunes::among(&going, live, &parse(&pruned)?, |_| false))
+    Ok((prunes::among(&going, live, &parse(&pruned)?, |_| false), going))
 }
 
 async fn patched(

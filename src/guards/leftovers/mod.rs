@@ -10,9 +10,10 @@ use wording::Problem;
 use super::{About, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase};
 use crate::{
     fields::{Entry, Manager, Path},
-    kubernetes::{Catalog, Resource},
+    kubernetes::{Catalog, Resource, server_set::Moment},
     object::{Object, Stored},
-    policy::{Policy, Stray},
+    policy::{Coverage, Policy, Stray},
+    tools::{self, flux},
 };
 
 /// What charts are mostly made of.
@@ -89,6 +90,9 @@ fn finding(case: StoredCase<'_, '_>, deployer: &Manager<'_>, entry: &Entry<'_>) 
     let (manager, name) = (&entry.manager, &*entry.manager.name);
     // A tool that updates is not hindered by how the object was made.
     let stray = policy.stray(manager, &deployer.name).filter(|it| *it == Stray::HandEdit || deployer.is_apply())?;
+    if deployer.is_apply() && tools::takes_over(&deployer.name, manager) && !flux::only_merges(object) {
+        return None;
+    }
     // The count has findings of its own, and a rule that names the manager has settled what becomes of its fields.
     let count = facts.catalog.get(&subject.resource).and_then(|kind| kind.count_path(&subject.version));
     let held = policy.holds_on(subject).filter(|rule| rule.lists_setter(name) && rule.selects(&[object]));
@@ -96,8 +100,12 @@ fn finding(case: StoredCase<'_, '_>, deployer: &Manager<'_>, entry: &Entry<'_>) 
         .migrations_of(&subject.resource)
         .filter(|rule| rule.is_legacy(manager) && rule.is_applier(deployer) && rule.selects(&[object]));
     let settled: Vec<_> = held.flat_map(|rule| &rule.fields).chain(migrated.flat_map(|rule| &rule.fields)).collect();
+    let coverage = Coverage::new(policy, subject, [object, object], Moment::STORED);
     let counts = |path: &Path| {
-        Stray::counts(&subject.resource, path) && Some(path) != count && !settled.iter().any(|it| it.selects(path))
+        Stray::counts(&subject.resource, path)
+            && Some(path) != count
+            && !settled.iter().any(|it| it.selects(path))
+            && !coverage.protects_for(name, path)
     };
     let set = entry.set();
     let mut paths: Vec<Path> = set.paths_where(|path| path.is_item() && counts(path));

@@ -200,12 +200,14 @@ fn the_same_goes_for_each_way_of_argo_cd_and_flux() {
 /// Anything that is named outside the varying fields, such as a tool's own label, fails this.
 fn assert_foretold(planned: &Value, [before, sent, after]: [&Value; 3], has_rules: bool, context: &str) {
     let (old, wanted, new) = (flat(before), flat(sent), flat(after));
+    let is_in =
+        |field: &str, said: &str| field.strip_prefix(said).is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
     let meant = |list: &str| -> BTreeSet<&String> {
         let said = fields(&planned[list]);
         // A manager can go on owning a map that is gone.
-        let is_known = |it: &&str| old.keys().any(|field| field.starts_with(it)) || it.ends_with(".env");
+        let is_known = |it: &&str| old.keys().any(|field| is_in(field, it)) || it.ends_with(".env");
         assert!(said.iter().all(is_known), "{list} in {context}");
-        old.keys().filter(|field| said.iter().any(|it| field.starts_with(it))).collect()
+        old.keys().filter(|field| said.iter().any(|it| is_in(field, it))).collect()
     };
     let those = |test: &dyn Fn(&String) -> bool| -> BTreeSet<&String> { old.keys().filter(|it| test(it)).collect() };
     assert_eq!(
