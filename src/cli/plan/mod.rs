@@ -40,7 +40,7 @@ const AT_ONCE: usize = 8;
 /// Say what a deploy would conflict with, prune or leave behind. Changes nothing, and needs no install
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  helm template web chart | fieldwarden plan -f - --manager helm -n shop
+  helm template web chart -n shop | fieldwarden plan -f - --manager helm -n shop
   fieldwarden plan -f manifests/ --manager argocd-controller -o markdown")]
 pub struct Arguments {
     /// A file, a folder, or - for standard input; can be repeated
