@@ -11,7 +11,6 @@ use crate::{
     fields::{Entry, Path, PathPattern},
     json::Json,
     kubernetes::{
-        KeyKind,
         managers::{HELD_FIELDS, LAST_APPLIED},
         server_set,
     },
@@ -85,8 +84,7 @@ impl<'a> Write<'a> {
     pub fn previews_an_update(&self) -> bool {
         self.dry_run
             && self.field_manager.as_deref().is_some_and(argo_cd::syncs_as)
-            && self.own_apply_entry(&self.old).is_none()
-            && self.old.entries().iter().any(|entry| argo_cd::syncs_as(&entry.manager.name))
+            && argo_cd::last_sync(&self.old).is_some_and(|sync| !sync.is_apply())
             && !argo_cd::has_option(&self.new, argo_cd::SYNC_OPTIONS, argo_cd::SERVER_SIDE_APPLY)
     }
 
@@ -119,10 +117,8 @@ impl<'a> Write<'a> {
     pub fn with_manifest<T>(&self, read: impl FnOnce(&Manifest<'_>) -> T) -> T {
         let has_annotation = self.new.meta("annotations").is_some_and(|all| all.get(LAST_APPLIED).is_some());
         let is_client_side = has_annotation && self.method() == Method::ClientSideApply;
-        let is_writers = |entry: &Entry<'_>| self.field_manager.as_ref() == Some(&entry.manager.name);
-        let had_its_own = has_annotation
-            && self.own_apply_entry(&self.old).is_none()
-            && self.old.owners_of(&KeyKind::Annotation.container().field(LAST_APPLIED)).any(is_writers);
+        let is_its_own = |name: &str| tools::last_manifest(&self.old, name).is_some();
+        let had_its_own = has_annotation && self.field_manager.as_deref().is_some_and(is_its_own);
         let texts = [(&self.old, is_client_side || had_its_own), (&self.new, is_client_side)]
             .map(|(object, is_wanted)| if is_wanted { object.annotation(LAST_APPLIED) } else { None });
         let last_applied = texts.each_ref().map(|text| Object::parse(text.as_deref()?).ok());
@@ -170,7 +166,12 @@ impl<'a> Write<'a> {
     fn has_updated(&self) -> bool {
         let is_own = |entry: &&Entry<'_>| {
             let manager = &entry.manager;
-            !manager.is_apply() && manager.subresource.is_empty() && self.field_manager.as_ref() == Some(&manager.name)
+            // We move a write's fields to the shelter, but also note there what an apply declares.
+            let counts = !manager.is_shelter || self.own_apply_entry(&self.new).is_none();
+            counts
+                && !manager.is_apply()
+                && manager.subresource.is_empty()
+                && self.field_manager.as_ref() == Some(&manager.name)
         };
         let is_as_before = |entry: &Entry<'_>| self.old.entries().iter().any(|before| !is_touched(entry, before));
         !self.new.entries().iter().filter(is_own).all(is_as_before)

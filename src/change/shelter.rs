@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Of one entry. Each costs a question to the policy.
-const MAX_FIELDS: usize = 4096;
+const MAX_FIELDS: usize = 1024;
 /// The API server keeps ten of those that update.
 const MAX_ENTRIES: usize = 32;
 

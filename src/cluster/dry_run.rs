@@ -44,14 +44,30 @@ impl DryRun<'_> {
     /// `patch` is a merge patch, which only a built-in kind takes as a `strategic` one.
     pub async fn merge(self, patch: &Value, strategic: bool, manager: &str) -> Result<Reply, LookupError> {
         let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default().dry_run() };
-        self.send(self.request(&params, &if strategic { Patch::Strategic(patch) } else { Patch::Merge(patch) })?).await
+        let patch = if strategic { Patch::Strategic(patch) } else { Patch::Merge(patch) };
+        self.send_strictly(self.request(&params, &patch)?).await
     }
 
     pub async fn replace(self, object: &Value, manager: &str) -> Result<Reply, LookupError> {
         let params = PostParams { dry_run: true, field_manager: Some(manager.into()) };
         let request =
             collection(self.kind, Some(self.namespace)).replace(self.name, &params, object.to_string().into_bytes());
-        self.send(request.map_err(kube::Error::BuildRequest)?).await
+        self.send_strictly(request.map_err(kube::Error::BuildRequest)?).await
+    }
+
+    /// As kubectl does, so that a misspelt field is refused and not dropped.
+    async fn send_strictly(self, mut request: Request<Vec<u8>>) -> Result<Reply, LookupError> {
+        const REFUSAL: &str = "strict decoding error";
+        let strict = format!("{}&fieldValidation=Strict", request.uri()).parse();
+        *request.uri_mut() = strict.map_err(|_| LookupError::Failed("its name makes no URL".into()))?;
+        let mut reply = self.send(request).await?;
+        // Before that, the message has the whole patch.
+        if let Err(status) = &mut reply.result
+            && let Some(start) = status.message.rfind(REFUSAL)
+        {
+            status.message.drain(..start);
+        }
+        Ok(reply)
     }
 
     fn request(self, params: &PatchParams, patch: &Patch<&Value>) -> kube::Result<Request<Vec<u8>>> {

@@ -40,7 +40,7 @@ pub async fn unknown_paths(client: &Client, catalog: &Catalog, policy: &Policy) 
 }
 
 /// Nothing if the API publishes no document, or none yet.
-async fn read(client: &Client, kind: &Kind) -> Result<Option<Schemas>, LookupError> {
+pub async fn read(client: &Client, kind: &Kind) -> Result<Option<Schemas>, LookupError> {
     let root = if kind.resource.group.is_empty() { "api" } else { "apis" };
     let request = axum::http::Request::get(format!("/openapi/v3/{root}/{}", kind.api_version())).body(Vec::new());
     match client.request_text(request.map_err(kube::Error::HttpError)?).await {

@@ -1,13 +1,13 @@
 //! Whether the tool that deploys an object shows a value that we hold as drift, and the setting that ends that.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Value, json};
 
 use crate::{
     change::{Located, json_pointer},
     fields::Path,
-    json::Json,
+    json::{Json, text_of},
     object::{Object, Stored},
     tools::{self, argo_cd, fleet},
 };
@@ -22,6 +22,8 @@ struct Application {
     name: String,
     compare_options: Option<String>,
     shows_no_drift: bool,
+    /// Whether each object that its status lists is OutOfSync, by its kind, namespace and name.
+    objects: Arc<HashMap<[String; 3], bool>>,
 }
 
 /// What to tell of some held fields.
@@ -38,7 +40,15 @@ impl Applications {
         let [namespace, name] = ["namespace", "name"].map(|field| object.meta_text(field));
         let is_synced =
             object.get(&Path::of(&["status", "sync", "status"])).and_then(Json::text).as_deref() == Some("Synced");
+        let listed = object.get(&Path::of(&["status", "resources"])).map(Json::items).unwrap_or_default();
+        let status_of = |item: Json<'_>| {
+            (
+                ["kind", "namespace", "name"].map(|field| text_of(item.get(field)).into_owned()),
+                text_of(item.get("status")) == "OutOfSync",
+            )
+        };
         let application = Application {
+            objects: Arc::new(listed.into_iter().map(status_of).collect()),
             name: format!("{namespace}/{name}"),
             compare_options: object.annotation(argo_cd::COMPARE_OPTIONS).map(Into::into),
             // One that is Synced has the setting from Argo CD's own configuration, or ignores the field.
@@ -50,6 +60,12 @@ impl Applications {
         if namespace == "argocd" || !self.0.contains_key(&*name) {
             self.0.insert(name.into(), application);
         }
+    }
+
+    /// Nothing if no Application here says.
+    pub fn is_out_of_sync(&self, Stored { subject, object }: &Stored<'_>) -> Option<bool> {
+        let application = self.0.get(&argo_cd::application(object)?)?;
+        application.objects.get(&[&subject.kind, &subject.namespace, &subject.name].map(ToString::to_string)).copied()
     }
 
     /// For `fields` whose values differ from those that `deployer` has in its manifest.
@@ -75,7 +91,11 @@ impl Applications {
         let options: Vec<&str> =
             others.filter(|it| !it.is_empty() && !it.starts_with("ServerSideDiff=")).chain([setting]).collect();
         let advice = format!("Annotate the Application {} with {annotation}: {}", application.name, options.join(","));
-        if application.shows_no_drift { None } else { Some(Drift { is_confirmed: true, effect, advice }) }
+        if application.shows_no_drift || self.is_out_of_sync(stored) == Some(false) {
+            None
+        } else {
+            Some(Drift { is_confirmed: true, effect, advice })
+        }
     }
 }
 

@@ -29,6 +29,6 @@ pub use literal::Literal;
 pub use outline::Outline;
 pub use path::{Path, Step};
 pub use pattern::{Cursor, Item, Lead, PathPattern};
-pub use schema::Schemas;
+pub use schema::{Patching, Schemas};
 pub use set::FieldSet;
 pub use shortcuts::{Child, Looked, Shortcuts};

@@ -1,4 +1,4 @@
-//! Whether a pattern can select anything in a kind, going by the API server's OpenAPI document.
+//! What the API server's OpenAPI document says of a kind: whether a pattern can select anything in it, and how it is patched.
 
 use std::collections::BTreeMap;
 
@@ -33,6 +33,10 @@ struct Schema {
     takes_anything: bool,
     #[serde(rename = "x-kubernetes-group-version-kind")]
     kinds: Vec<KindName>,
+    #[serde(rename = "x-kubernetes-patch-strategy")]
+    patch_strategy: String,
+    #[serde(rename = "x-kubernetes-patch-merge-key")]
+    merge_key: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -50,8 +54,15 @@ struct KindName {
 impl Schemas {
     /// Why `pattern` selects nothing in `kind`. Nothing if it may, or if the kind has no schema.
     pub fn rules_out(&self, kind: &str, pattern: &PathPattern) -> Option<String> {
-        let root = self.components.schemas.values().find(|schema| schema.kinds.iter().any(|it| it.kind == kind))?;
-        self.follow(root, &pattern.parts).err()
+        self.follow(self.of_kind(kind)?, &pattern.parts).err()
+    }
+
+    pub fn patching(&self, kind: &str) -> Patching<'_> {
+        Patching { at: self.of_kind(kind).map(|schema| (self, schema)), is_retaining_item: false }
+    }
+
+    fn of_kind(&self, kind: &str) -> Option<&Schema> {
+        self.components.schemas.values().find(|schema| schema.kinds.iter().any(|it| it.kind == kind))
     }
 
     fn follow(&self, schema: &Schema, parts: &[Part]) -> Result<(), String> {
@@ -92,5 +103,43 @@ impl Schemas {
             Some((_, name)) => self.components.schemas.get(name),
             None => Some(schema),
         }
+    }
+}
+
+/// How a strategic merge patch treats one place in an object. By default it merges maps, and replaces all else.
+#[derive(Clone, Copy, Default)]
+pub struct Patching<'s> {
+    at: Option<(&'s Schemas, &'s Schema)>,
+    /// A list says that for its items.
+    is_retaining_item: bool,
+}
+
+impl<'s> Patching<'s> {
+    pub fn member(self, name: &str) -> Self {
+        let at = self.at.and_then(|(all, schema)| Some((all, all.resolve(schema)?.properties.get(name)?)));
+        Self { at, is_retaining_item: false }
+    }
+
+    pub fn item(self) -> Self {
+        let at = self.at.and_then(|(all, schema)| Some((all, schema.items.as_deref()?)));
+        Self { at, is_retaining_item: self.has_strategy("retainKeys") }
+    }
+
+    /// For a list that is merged item by item.
+    pub fn merge_key(self) -> Option<&'s str> {
+        if self.has_strategy("merge") { self.at?.1.merge_key.as_deref() } else { None }
+    }
+
+    /// Whether it is a list of plain values to which a patch only adds, such as `finalizers`.
+    pub fn is_a_set(self) -> bool {
+        self.has_strategy("merge") && self.merge_key().is_none()
+    }
+
+    pub fn retains_keys(self) -> bool {
+        self.is_retaining_item || self.has_strategy("retainKeys")
+    }
+
+    fn has_strategy(self, strategy: &str) -> bool {
+        self.at.is_some_and(|(_, schema)| schema.patch_strategy.split(',').any(|it| it == strategy))
     }
 }

@@ -1,7 +1,7 @@
 //! Argo CD syncs with kubectl's client-side apply by default, and forces when it applies server-side.
 
 use super::{Drift, Role, Tool, Update};
-use crate::{kubernetes::KeyKind, object::Object};
+use crate::{fields::Manager, kubernetes::KeyKind, object::Object};
 
 /// Its value is `application:group/Kind:namespace/name`.
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
@@ -9,6 +9,7 @@ const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
 /// On an object, for that object's sync.
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub const HOOK: &str = "argocd.argoproj.io/hook";
 /// On an Application.
 pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 pub const SERVER_SIDE_APPLY: &str = "ServerSideApply=true";
@@ -41,6 +42,12 @@ pub const TOOL: Tool = Tool {
 
 pub fn syncs_as(manager: &str) -> bool {
     TOOL.role_of(manager).is_some_and(Role::deploys)
+}
+
+/// The entry of its latest sync, which shows how it syncs.
+pub fn last_sync<'o, 'a>(object: &'o Object<'a>) -> Option<&'o Manager<'a>> {
+    let syncs = object.entries().iter().map(|entry| &entry.manager).filter(|it| syncs_as(&it.name) && !it.is_shelter);
+    syncs.max_by_key(|manager| (&manager.time, manager.is_apply()))
 }
 
 /// Its name, after its namespace and `_` if that is not Argo CD's own.

@@ -3,13 +3,14 @@
 use super::{Role, Tool, Update};
 use crate::{kubernetes::KeyKind, object::Object};
 
+pub const KUSTOMIZE: &str = "kustomize-controller";
 const KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
 const HELM_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
 
 pub(super) const TOOL: Tool = Tool {
     managers: &[
         ("helm-controller", Role::AppliesForced(Update::Correction)),
-        ("kustomize-controller", Role::AppliesForced(Update::Patch)),
+        (KUSTOMIZE, Role::AppliesForced(Update::Patch)),
     ],
     adds: &[
         (KeyKind::Label, KUSTOMIZATION),
@@ -18,20 +19,31 @@ pub(super) const TOOL: Tool = Tool {
         (KeyKind::Label, "helm.toolkit.fluxcd.io/namespace"),
     ],
     release,
-    takes_over: &[
-        ("kustomize-controller", "kubectl"),
-        ("kustomize-controller", "before-first-apply"),
-        ("kustomize-controller", "kustomize-controller"),
-    ],
+    takes_over: &[(KUSTOMIZE, "kubectl"), (KUSTOMIZE, "before-first-apply"), (KUSTOMIZE, KUSTOMIZE)],
     runs_charts: &["helm-controller"],
     ..Tool::PLAIN
 };
 
-/// Whether kustomize-controller is told to take no entries over on this object.
-pub fn only_merges(object: &Object<'_>) -> bool {
-    const KEY: &str = "kustomize.toolkit.fluxcd.io/ssa";
-    let values = [object.annotation(KEY).map(String::from), object.labels().remove(KEY)];
-    values.into_iter().flatten().any(|value| value.eq_ignore_ascii_case("merge"))
+/// Whether kustomize-controller takes no entries over on this object.
+pub fn leaves_entries(object: &Object<'_>) -> bool {
+    is_marked(object, "ssa", "merge") || is_skipped(object)
+}
+
+/// Whether it never updates this object.
+pub fn is_skipped(object: &Object<'_>) -> bool {
+    [("reconcile", "disabled"), ("ssa", "ignore"), ("ssa", "ifnotpresent")]
+        .into_iter()
+        .any(|(key, value)| is_marked(object, key, value))
+}
+
+pub fn is_forced(object: &Object<'_>) -> bool {
+    is_marked(object, "force", "enabled")
+}
+
+fn is_marked(object: &Object<'_>, key: &str, value: &str) -> bool {
+    let key = format!("kustomize.toolkit.fluxcd.io/{key}");
+    let found = [object.annotation(&key).map(String::from), object.labels().remove(&key)];
+    found.into_iter().flatten().any(|it| it.eq_ignore_ascii_case(value))
 }
 
 fn release(object: &Object<'_>) -> Option<String> {

@@ -9,8 +9,10 @@ mod other;
 mod pulumi;
 mod terraform;
 
+use std::borrow::Cow;
+
 use crate::{
-    fields::Manager,
+    fields::{Entry, Manager},
     glob::{Pattern, Patterns},
     kubernetes::{KeyKind, managers::LAST_APPLIED},
     object::Object,
@@ -166,14 +168,19 @@ pub fn that_shows_drift<'o>(object: &'o Object<'_>) -> Option<&'o str> {
     names.find(|name| is_deployer(name) && of(name).drift.is_some())
 }
 
-/// What `test` says of the last manifest of `deployer`. Only a client-side apply leaves that on the object.
-pub fn has_declared(object: &Object<'_>, deployer: &str, test: impl Fn(&Object<'_>) -> bool) -> Option<bool> {
+/// The last manifest of `deployer`, if it applied that client-side and has not applied server-side since.
+pub fn last_manifest<'a>(object: &Object<'a>, deployer: &str) -> Option<Cow<'a, str>> {
     let path = KeyKind::Annotation.container().field(LAST_APPLIED);
-    let has_applied = object.entries().iter().any(|it| it.manager.is_apply() && it.manager.name == deployer);
-    if has_applied || !object.owners_of(&path).any(|entry| entry.manager.name == deployer) {
-        return None;
-    }
-    Some(test(&Object::parse(&object.annotation(LAST_APPLIED)?).ok()?))
+    let updater = &object.owners_of(&path).find(|it| it.manager.name == deployer && !it.manager.is_apply())?.manager;
+    let is_later = |Entry { manager, .. }: &Entry<'_>| {
+        manager.is_apply() && manager.name == deployer && manager.time >= updater.time
+    };
+    if object.entries().iter().any(is_later) { None } else { object.annotation(LAST_APPLIED) }
+}
+
+/// What `test` says of that manifest.
+pub fn has_declared(object: &Object<'_>, deployer: &str, test: impl Fn(&Object<'_>) -> bool) -> Option<bool> {
+    Some(test(&Object::parse(&last_manifest(object, deployer)?).ok()?))
 }
 
 /// Whether it creates a chart's hooks anew each time, as Helm does.

@@ -1,6 +1,9 @@
 //! The dry runs for one object.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use super::{
     client_side, conflicts, helm, leftovers, prunes,
@@ -15,7 +18,9 @@ use crate::{
     cluster::{
         dry_run::{DryRun, Reply},
         lookups::LookupError,
+        schemas,
     },
+    fields::{Patching, Schemas},
     guards::Depth,
     kubernetes::{Kind, split_api_version},
     object::{Object, Stored},
@@ -28,6 +33,8 @@ pub struct Planner<'p> {
     pub session: &'p Session,
     pub deploy: Deploy<'p>,
     pub input: &'p [Manifest],
+    /// By API version. Each is read when a client-side apply first needs it.
+    pub schemas: BTreeMap<&'p str, OnceCell<Option<Schemas>>>,
 }
 
 /// An object before and after the apply.
@@ -54,6 +61,9 @@ impl Planner<'_> {
         let (action, note) = match (kind, served) {
             _ if helm::is_hook(manifest, self.deploy.manager) => {
                 (Action::Skip, "It is a Helm hook, which is created anew.".into())
+            }
+            _ if self.deploy.is_hook_of_argo_cd(manifest) => {
+                (Action::Skip, "It is a hook of Argo CD, which is created anew.".into())
             }
             _ if name.is_empty() => (Action::Skip, "It has no name, so it is created and not applied.".into()),
             (None, Err(error)) => (Action::Unknown, format!("Its API could not be read: {error}")),
@@ -85,12 +95,19 @@ impl Planner<'_> {
             let text = self.session.lookups.object(kind, namespace, name, Depth::Whole).await?;
             let live = &Stored::new(kind, parse(text.as_deref().unwrap_or("{}"))?);
             let mut deployed = self.deploy.as_deployed(manifest, &live.object);
-            plan.method = self.deploy.way(&parse(&deployed.to_string())?, &live.object);
+            let sent = deployed.to_string();
+            let sent = &parse(&sent)?;
+            if let Some(reason) = self.deploy.why_it_is_not_updated(sent, &live.object) {
+                plan.action = Action::Skip;
+                plan.notes.push(reason.into());
+                break;
+            }
+            plan.method = self.deploy.way(sent, &live.object);
             let manager = self.deploy.manager_for(plan.method);
             if plan.method == Way::ServerSide {
                 self.deploy.announce_switch(&mut deployed, &live.object);
             }
-            let (reply, causes) = send(target, plan.method, &deployed, &live.object, manager).await?;
+            let (reply, causes) = self.send(target, plan.method, &deployed, text.as_deref(), manager).await?;
             let result = reply.result.as_deref().ok().map(parse).transpose()?;
             // Someone else's write in between would look like this one's doing.
             let has_moved =
@@ -112,13 +129,20 @@ impl Planner<'_> {
                     );
                     break;
                 }
+                Err(status) if status.code == 422 && text.is_some() && self.deploy.recreates(sent, status) => {
+                    plan.action = Action::Skip;
+                    plan.notes.push("It cannot be updated, so it is deleted and created again.".into());
+                    break;
+                }
                 Err(status) => self.note_refusal(plan, manifest, kind, status)?,
                 Ok(_) => {}
             }
             if let Some(status) = reply.result.as_ref().err().filter(|it| it.code == 422 && plan.denial.is_some()) {
                 plan.remedies.extend(remedy::for_held(&plan.findings, live));
                 plan.remedies.extend(remedy::for_pruned(&live.object, &parse(&deployed.to_string())?, manager, status));
-                plan.remedies.extend(remedy::for_invalid(&self.session.policy, live, manager));
+                if plan.method == Way::ServerSide {
+                    plan.remedies.extend(remedy::for_invalid(&self.session.policy, live, manager));
+                }
             }
             if text.is_none() {
                 plan.action = if result.is_some() { Action::Create } else { plan.action };
@@ -128,6 +152,49 @@ impl Planner<'_> {
             break;
         }
         Ok(())
+    }
+
+    /// The answer to the deploy, forced if need be, and what it would conflict with otherwise.
+    async fn send(
+        &self,
+        target: DryRun<'_>,
+        way: Way,
+        deployed: &Value,
+        live: Option<&str>,
+        manager: &str,
+    ) -> Result<(Reply, Vec<conflicts::Cause>), LookupError> {
+        const UNSUPPORTED_MEDIA_TYPE: u16 = 415;
+        let stored = || {
+            serde_json::from_str::<Value>(live.unwrap_or_default())
+                .map_err(|error| LookupError::Failed(error.to_string()))
+        };
+        let reply = match (way, live) {
+            (Way::ClientSide, Some(_)) => {
+                let (stored, unread) = (stored()?, OnceCell::new());
+                let document = self.schemas.get(target.kind.api_version().as_str()).unwrap_or(&unread);
+                let document = document.get_or_try_init(|| schemas::read(target.client, target.kind)).await?;
+                let patching = document.as_ref().map(|it| it.patching(&target.kind.name)).unwrap_or_default();
+                let reply = target.merge(&client_side::patch(deployed, &stored, patching), true, manager).await?;
+                if reply.result.as_ref().is_err_and(|status| status.code == UNSUPPORTED_MEDIA_TYPE) {
+                    target.merge(&client_side::patch(deployed, &stored, Patching::default()), false, manager).await?
+                } else {
+                    reply
+                }
+            }
+            // The annotation can be too long for the object.
+            (Way::ClientSide, None) => {
+                target.apply(&client_side::with_last_applied(deployed.clone()), manager, false).await?
+            }
+            (Way::Replace, Some(_)) => {
+                let mut object = deployed.clone();
+                object["metadata"]["resourceVersion"] = stored()?["metadata"]["resourceVersion"].take();
+                target.replace(&object, manager).await?
+            }
+            (Way::ServerSide | Way::Replace, _) => target.apply(deployed, manager, false).await?,
+        };
+        let causes = reply.result.as_ref().err().map(|status| conflicts::causes(status)).unwrap_or_default();
+        let reply = if causes.is_empty() { reply } else { target.apply(deployed, manager, true).await? };
+        Ok((reply, causes))
     }
 
     /// Without a `result`, the apply is refused.
@@ -157,7 +224,15 @@ impl Planner<'_> {
         let mut leftovers = Vec::new();
         if result.is_some() {
             plan.prunes = prunes::find(&applied);
-            let (folded, going) = takeover::prunes(&applied, self.session, target).await?;
+            let (folded, going) = match takeover::prunes(&applied, self.session, target).await? {
+                Ok(pruned) => pruned,
+                Err(status) => {
+                    plan.notes.push(format!(
+                        "{manager} first takes over what kubectl has set, and prunes what the manifest lacks."
+                    ));
+                    return self.note_refusal(plan, &Manifest(Value::Null), target.kind, &status);
+                }
+            };
             let is_changed = prunes::changes_a_value(&applied) || !folded.is_empty();
             plan.prunes.extend(folded);
             leftovers = leftovers::find(&applied, &going, self.session, target).await?;
@@ -180,37 +255,6 @@ impl Planner<'_> {
         let wanted =
             ["CustomResourceDefinition", split_api_version(manifest.text("/apiVersion")).0, manifest.text("/kind")];
         self.input.iter().any(|other| ["/kind", "/spec/group", "/spec/names/kind"].map(|it| other.text(it)) == wanted)
-    }
-}
-
-/// The answer to the deploy, forced if need be, and what it would conflict with otherwise.
-async fn send(
-    target: DryRun<'_>,
-    way: Way,
-    deployed: &Value,
-    live: &Object<'_>,
-    manager: &str,
-) -> Result<(Reply, Vec<conflicts::Cause>), LookupError> {
-    const UNSUPPORTED_MEDIA_TYPE: u16 = 415;
-    match way {
-        Way::ServerSide => {
-            let reply = target.apply(deployed, manager, false).await?;
-            let causes = reply.result.as_ref().err().map(|status| conflicts::causes(status)).unwrap_or_default();
-            let reply = if causes.is_empty() { reply } else { target.apply(deployed, manager, true).await? };
-            Ok((reply, causes))
-        }
-        Way::ClientSide => {
-            let mut reply = target.merge(&client_side::patch(deployed, live, true), true, manager).await?;
-            if reply.result.as_ref().is_err_and(|status| status.code == UNSUPPORTED_MEDIA_TYPE) {
-                reply = target.merge(&client_side::patch(deployed, live, false), false, manager).await?;
-            }
-            Ok((reply, Vec::new()))
-        }
-        Way::Replace => {
-            let mut object = deployed.clone();
-            object["metadata"]["resourceVersion"] = live.meta_text("resourceVersion").into();
-            Ok((target.replace(&object, manager).await?, Vec::new()))
-        }
     }
 }
 

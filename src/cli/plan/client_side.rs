@@ -1,82 +1,91 @@
-//! The patch that kubectl's client-side apply sends: all that the manifest declares, and a deletion of what only the last one did.
+//! The patch that kubectl's client-side apply sends: what the manifest has that the live object lacks, and a deletion of
+//! what only the last manifest had.
 
 use serde_json::{Map, Value, json};
 
-use crate::{
-    fields::{Literal, Path, Step},
-    kubernetes::managers::LAST_APPLIED,
-    object::Object,
-};
+use crate::{fields::Patching, kubernetes::managers::LAST_APPLIED};
 
-/// A built-in kind takes a `strategic` patch, which merges some lists item by item.
-pub fn patch(manifest: &Value, live: &Object<'_>, strategic: bool) -> Value {
+/// With the default `patching`, it is a plain merge patch, which replaces each list whole.
+pub fn patch(manifest: &Value, live: &Value, patching: Patching<'_>) -> Value {
     let mut declared = manifest.clone();
-    if !declared["metadata"]["annotations"].is_object() {
+    if declared["metadata"]["annotations"].is_null() {
         declared["metadata"]["annotations"] = json!({});
     }
-    let namespace = live.meta_text("namespace");
-    if !namespace.is_empty() {
-        declared["metadata"]["namespace"] = namespace.into();
+    if let Some(namespace) = live["metadata"].get("namespace") {
+        declared["metadata"]["namespace"] = namespace.clone();
     }
-    let stored = live.annotation(LAST_APPLIED);
-    let last: Value = stored.as_deref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    let mut patch = Merge { live, strategic }.of(&Path::default(), &last, &declared);
+    let stored = live["metadata"]["annotations"][LAST_APPLIED].as_str();
+    let last: Value = stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     if last != declared {
-        patch["metadata"]["annotations"][LAST_APPLIED] = format!("{declared}\n").into();
+        declared = with_last_applied(declared);
     }
-    patch
+    difference(patching, &last, &declared, live).unwrap_or(json!({}))
 }
 
-struct Merge<'m, 'a> {
-    live: &'m Object<'a>,
-    strategic: bool,
+/// Annotations that are no map are left for the API server to refuse.
+pub fn with_last_applied(mut manifest: Value) -> Value {
+    let text = format!("{manifest}\n");
+    let annotations = &mut manifest["metadata"]["annotations"];
+    if annotations.is_null() || annotations.is_object() {
+        annotations[LAST_APPLIED] = text.into();
+    }
+    manifest
 }
 
-impl Merge<'_, '_> {
-    fn of(&self, path: &Path, last: &Value, declared: &Value) -> Value {
-        match declared {
-            Value::Object(members) => self.of_map(path, last, members),
-            Value::Array(items) if self.strategic => self.of_list(path, last, items),
-            _ => declared.clone(),
-        }
+/// Nothing if the live value needs no change.
+fn difference(patching: Patching<'_>, last: &Value, declared: &Value, live: &Value) -> Option<Value> {
+    match (declared, live, patching.merge_key()) {
+        (Value::Object(members), Value::Object(stored), _) => of_map(patching, last, members, stored),
+        (Value::Array(items), Value::Array(stored), Some(key)) => of_list(patching, key, last, items, stored),
+        _ if declared == live => None,
+        _ => Some(declared.clone()),
     }
+}
 
-    fn of_map(&self, path: &Path, last: &Value, members: &Map<String, Value>) -> Value {
-        let dropped = last.as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
-        let mut patch: Map<String, Value> = dropped.collect();
-        for (name, member) in members {
-            patch.insert(name.clone(), self.of(&path.field(name), &last[name], member));
-        }
-        // A strategy of another type loses the defaults of the old one.
-        let live_type = || self.live.get(&path.field("type")).map(Literal::of);
-        let is_retyped = members.get("type").is_some_and(|wanted| live_type() != Some(wanted.clone().into()));
-        if self.strategic && *path == Path::of(&["spec", "strategy"]) && is_retyped {
-            patch.insert("$retainKeys".into(), members.keys().cloned().collect());
-        }
-        patch.into()
+fn of_map(
+    patching: Patching<'_>,
+    last: &Value,
+    members: &Map<String, Value>,
+    stored: &Map<String, Value>,
+) -> Option<Value> {
+    let mut patch = Map::new();
+    for name in stored.keys().filter(|name| last.get(name).is_some() && !members.contains_key(*name)) {
+        patch.insert(name.clone(), Value::Null);
     }
-
-    fn of_list(&self, path: &Path, last: &Value, items: &[Value]) -> Value {
-        // managedFields show which lists have a key. Where that has two parts, as a port's has, a patch goes by the first.
-        let steps: Vec<Step> = self.live.entries().iter().flat_map(|entry| entry.set().steps_under(path)).collect();
-        let keys = steps
-            .iter()
-            .filter_map(|step| if let Step::Key(fields) = step { Some((step, fields.first()?)) } else { None });
-        let Some((_, (key, _))) = keys.clone().next() else { return items.into() };
-        let last_items = last.as_array().map_or(&[][..], Vec::as_slice);
-
-        let mut patch = Vec::new();
-        for item in items {
-            let id = Literal::from(item[key.as_str()].clone());
-            let before = last_items.iter().find(|it| it[key.as_str()] == item[key.as_str()]).unwrap_or(&Value::Null);
-            match keys.clone().find(|(_, (_, value))| *value == id) {
-                Some((step, _)) => patch.push(self.of(&path.then(step.clone()), before, item)),
-                None => patch.push(item.clone()),
+    for (name, member) in members {
+        let (inside, live) = (patching.member(name), stored.get(name).unwrap_or(&Value::Null));
+        patch.extend(difference(inside, &last[name], member, live).map(|change| (name.clone(), change)));
+        if let (true, Some(before), Some(items)) = (inside.is_a_set(), last[name].as_array(), member.as_array()) {
+            let dropped: Vec<&Value> = before.iter().filter(|item| !items.contains(item)).collect();
+            if !dropped.is_empty() {
+                patch.insert(format!("$deleteFromPrimitiveList/{name}"), json!(dropped));
             }
         }
-        for dropped in last_items.iter().filter(|it| items.iter().all(|item| item[key.as_str()] != it[key.as_str()])) {
-            patch.push(json!({key.as_str(): dropped[key.as_str()], "$patch": "delete"}));
-        }
-        patch.into()
     }
+    // Of such a struct only one alternative is valid, so the others go, defaults too.
+    let kept: Vec<&String> = members.iter().filter(|(_, member)| !member.is_null()).map(|(name, _)| name).collect();
+    if patching.retains_keys() && !kept.is_empty() && stored.keys().any(|name| !kept.contains(&name)) {
+        patch.insert("$retainKeys".into(), json!(kept));
+    }
+    if patch.is_empty() { None } else { Some(patch.into()) }
+}
+
+fn of_list(patching: Patching<'_>, key: &str, last: &Value, items: &[Value], stored: &[Value]) -> Option<Value> {
+    let (last_items, mut patch) = (last.as_array().map_or(&[][..], Vec::as_slice), Vec::new());
+    for (position, item) in items.iter().enumerate() {
+        // Items can share a key, as a port does for TCP and UDP. Those are paired in their order.
+        let earlier = items[..position].iter().filter(|other| other[key] == item[key]).count();
+        let [before, live] = [last_items, stored]
+            .map(|list| list.iter().filter(|other| other[key] == item[key]).nth(earlier).unwrap_or(&Value::Null));
+        if let Some(mut change) = difference(patching.item(), before, item, live) {
+            if change.is_object() {
+                change[key] = item[key].clone();
+            }
+            patch.push(change);
+        }
+    }
+    for dropped in last_items.iter().filter(|before| items.iter().all(|item| item[key] != before[key])) {
+        patch.push(json!({key: dropped[key], "$patch": "delete"}));
+    }
+    if patch.is_empty() { None } else { Some(patch.into()) }
 }

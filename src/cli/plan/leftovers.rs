@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The manager of the dry runs that look for defaults.
-pub const PROBE: &str = "fieldwarden-plan";
+const PROBE: &str = "fieldwarden-plan";
 /// Each is one more request.
 const MAX_SINGLE_PROBES: usize = 40;
 
@@ -77,7 +77,7 @@ pub async fn find(
         let is_meant = wanted.contains(&leaf)
             || held.iter().any(|it| leaf.is_within(it))
             || leaf.and_above().any(|above| going.contains(&above))
-            || is_string_data(applied, &leaf)
+            || is_string_data(manifest, &leaf)
             || is_protected();
         if !is_meant && Stray::counts(&live.subject.resource, &leaf) && Located::value_at(result, &leaf).is_some() {
             let part = leaf
@@ -109,7 +109,7 @@ pub async fn find(
 }
 
 /// A Secret's `stringData` is stored as its `data`.
-fn is_string_data(Applied { manifest, .. }: &Applied<'_>, leaf: &Path) -> bool {
+pub fn is_string_data(manifest: &Object<'_>, leaf: &Path) -> bool {
     matches!(leaf.steps(), [top, key] if top.name() == Some("data") && manifest.get(&Path::of(&["stringData"]).then(key.clone())).is_some())
 }
 

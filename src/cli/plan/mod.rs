@@ -22,6 +22,7 @@ use std::{
 use ask::Planner;
 use futures::StreamExt;
 use report::{Action, Report};
+use tokio::sync::OnceCell;
 use way::Deploy;
 
 use super::{
@@ -101,7 +102,8 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         }
     }
 
-    let planner = Planner { session: &session, deploy, input: &input };
+    let schemas = kinds.keys().map(|version| (*version, OnceCell::new())).collect();
+    let planner = Planner { session: &session, deploy, input: &input, schemas };
     let plans = futures::stream::iter(&chosen).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
     let (mut plans, mut objects) = (plans.buffered(AT_ONCE), Vec::new());
     while let Some(plan) = plans.next().await {

@@ -1,6 +1,6 @@
 //! What a deploy removes, because its manager no longer declares it.
 
-use super::{ask::Applied, report::Pruned, way::Way};
+use super::{ask::Applied, leftovers::is_string_data, report::Pruned, way::Way};
 use crate::{
     change::Located,
     cli::values::Shown,
@@ -15,7 +15,13 @@ pub fn find(Applied { live, result, manifest, manager, way, .. }: &Applied<'_>) 
         let now = declared(result, manager);
         return among(&declared(&live.object, manager).difference(&now), live, result, |path| now.reaches(path));
     }
-    among(&all_fields(&live.object), live, result, |path| Located::value_at(manifest, path).is_some())
+    // The update itself changes last-applied, and so the map of annotations.
+    let is_declared = |path: &Path| {
+        Located::value_at(manifest, path).is_some()
+            || is_string_data(manifest, path)
+            || path == KeyKind::Annotation.container()
+    };
+    among(&all_fields(&live.object), live, result, is_declared)
 }
 
 /// An update removes a field whoever owns it, and also one that nobody does, such as a count that was only ever scaled.

@@ -1,16 +1,19 @@
 //! How a tool deploys one object, and what it adds to the manifest on the way.
 
+use kube::core::Status;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     cli::manifests::Manifest,
-    fields::Manager,
     json::Json,
     kubernetes::{KeyKind, managers::LAST_APPLIED},
     object::Object,
-    tools::{self, Role, Update, argo_cd, helm},
+    tools::{self, Role, Update, argo_cd, flux, helm},
 };
+
+const REPLACE: &str = "Replace=true";
+const FORCE: &str = "Force=true";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,13 +38,11 @@ impl<'d> Deploy<'d> {
     }
 
     pub fn way(self, manifest: &Object<'_>, live: &Object<'_>) -> Way {
-        if self.server_side || !live.has_content() {
-            return Way::ServerSide;
-        }
         match tools::role(self.manager) {
+            Role::AppliesForced(Update::ClientSideApply) => self.way_of_argo_cd(manifest, live),
+            _ if self.server_side => Way::ServerSide,
             Role::Updates(Update::ClientSideApply) => Way::ClientSide,
             Role::Updates(Update::Replace) => Way::Replace,
-            Role::AppliesForced(Update::ClientSideApply) => self.way_of_argo_cd(manifest, live),
             _ => Way::ServerSide,
         }
     }
@@ -49,17 +50,40 @@ impl<'d> Deploy<'d> {
     /// The Application's options are not at hand, but its last sync shows them.
     fn way_of_argo_cd(self, manifest: &Object<'_>, live: &Object<'_>) -> Way {
         let asks_for = |option| argo_cd::has_option(manifest, argo_cd::SYNC_OPTIONS, option);
-        let is_a_sync = |it: &&Manager<'_>| argo_cd::syncs_as(&it.name) && !it.is_shelter;
-        let syncs = live.entries().iter().map(|entry| &entry.manager).filter(is_a_sync);
-        match syncs.max_by_key(|manager| (&manager.time, manager.is_apply())) {
-            _ if asks_for("Replace=true") => Way::Replace,
+        match argo_cd::last_sync(live) {
+            _ if has_sync_option([manifest, live], REPLACE) => Way::Replace,
             _ if asks_for("ServerSideApply=false") => Way::ClientSide,
-            _ if asks_for(argo_cd::SERVER_SIDE_APPLY) => Way::ServerSide,
+            _ if asks_for(argo_cd::SERVER_SIDE_APPLY) || self.server_side || !live.has_content() => Way::ServerSide,
             Some(last) if last.is_apply() => Way::ServerSide,
             Some(last) if last.name == argo_cd::REPLACER => Way::Replace,
             None if self.force => Way::ServerSide,
             _ => Way::ClientSide,
         }
+    }
+
+    pub fn is_hook_of_argo_cd(self, manifest: &Manifest) -> bool {
+        argo_cd::syncs_as(self.manager) && !manifest.0["metadata"]["annotations"][argo_cd::HOOK].is_null()
+    }
+
+    /// For an object that exists, and that the tool is told to leave alone or to delete first.
+    pub fn why_it_is_not_updated(self, manifest: &Object<'_>, live: &Object<'_>) -> Option<&'static str> {
+        let both = [manifest, live];
+        if !live.has_content() {
+            None
+        } else if self.manager == flux::KUSTOMIZE && both.into_iter().any(flux::is_skipped) {
+            Some("It is marked for kustomize-controller to leave it as it is.")
+        } else if argo_cd::syncs_as(self.manager) && has_sync_option(both, REPLACE) && has_sync_option(both, FORCE) {
+            Some("It is deleted and created again, so nothing that others have set on it stays.")
+        } else {
+            None
+        }
+    }
+
+    /// Whether the tool answers this `refusal` by deleting the object and creating it again.
+    pub fn recreates(self, manifest: &Object<'_>, refusal: &Status) -> bool {
+        let is_forced = (self.manager == flux::KUSTOMIZE && flux::is_forced(manifest))
+            || (argo_cd::syncs_as(self.manager) && argo_cd::has_option(manifest, argo_cd::SYNC_OPTIONS, FORCE));
+        is_forced && ["immutable", "Forbidden"].iter().any(|cause| refusal.message.contains(cause))
     }
 
     /// The name that the write has in managedFields.
@@ -83,7 +107,8 @@ impl<'d> Deploy<'d> {
             let is_its_own = |name: &str| name == self.manager || (is_argo_cd && argo_cd::syncs_as(name));
             let has_added_it = live.owners_of(&path).any(|entry| is_its_own(&entry.manager.name))
                 || (self.manager == helm::MANAGER && helm::is_in_a_release(live));
-            if let (true, Some(value)) = (has_added_it, live.get(&path).and_then(Json::text)) {
+            let is_a_map = matches!(deployed["metadata"][format!("{}s", kind.noun())], Value::Null | Value::Object(_));
+            if let (true, Some(value)) = (has_added_it && is_a_map, live.get(&path).and_then(Json::text)) {
                 json_patch::merge(&mut deployed, &json!({"metadata": {format!("{}s", kind.noun()): {key: value}}}));
             }
         }
@@ -92,12 +117,20 @@ impl<'d> Deploy<'d> {
 
     /// Without this, the webhook would take a dry run on an object that is synced client-side for Argo CD's own diff.
     pub fn announce_switch(self, deployed: &mut Value, live: &Object<'_>) {
-        let has_applied =
-            live.entries().iter().any(|it| it.manager.applies_object() && it.manager.name == self.manager);
-        if argo_cd::syncs_as(self.manager) && live.has_content() && !has_applied {
-            let options = &mut deployed["metadata"]["annotations"][argo_cd::SYNC_OPTIONS];
+        if argo_cd::syncs_as(self.manager) && argo_cd::last_sync(live).is_some_and(|sync| !sync.is_apply()) {
+            let annotations = &mut deployed["metadata"]["annotations"];
+            // The API server refuses any other.
+            if !annotations.is_null() && !annotations.is_object() {
+                return;
+            }
+            let options = &mut annotations[argo_cd::SYNC_OPTIONS];
             let all = options.as_str().into_iter().chain([argo_cd::SERVER_SIDE_APPLY]);
             *options = all.collect::<Vec<_>>().join(",").into();
         }
     }
+}
+
+/// Argo CD reads these options from the live object too.
+fn has_sync_option(objects: [&Object<'_>; 2], option: &str) -> bool {
+    objects.into_iter().any(|object| argo_cd::has_option(object, argo_cd::SYNC_OPTIONS, option))
 }

@@ -5,7 +5,7 @@ use super::{
     hand_back,
     judgement::Judgement,
     machine::{self, Action, Event, State},
-    memory,
+    memory, shelter,
     wording::{Act, Reason},
 };
 use crate::{
@@ -87,7 +87,12 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
                 }
                 edits.extend(giving);
             }
-            Action::TakeFromSetter => edits.extend(revoke(&|manager| manager.name == held.by)),
+            Action::TakeFromSetter => {
+                edits.extend(revoke(&|manager| manager.name == held.by));
+                if event == Event::Ended {
+                    edits.extend(shelter::give_up(&write.new, &held));
+                }
+            }
             Action::Share => edits.extend(share_with_writer(judgement, &held.path)),
             Action::TakeFromApplier => edits.extend(revoke(&|manager| manager.applies_object())),
             // Only a setter's write hands back, and `set` has judged that.
@@ -121,11 +126,10 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
     }
 }
 
-/// An apply has a share in all that it declares, and an update only in what it changes. In Argo CD's own entry, a field that it
-/// is told to ignore would show in its server-side diff.
+/// The share goes to the deployer's shelter. There it outlasts a manifest that drops the field, and Argo CD's diff does not see it.
 fn share_with_writer(judgement: &Judgement<'_>, path: &Path) -> Vec<Edit> {
     let write = judgement.case.write;
-    let (Some(name), None) = (judgement.writer.name, judgement.writer.applied) else { return Vec::new() };
+    let Some(name) = judgement.writer.name else { return Vec::new() };
     let api_version = write.subject.api_version().into();
     let writer = Manager { name: name.into(), operation: "Update".into(), api_version, ..Manager::default() };
     let Some(writer) = writer.shelter() else { return Vec::new() };

@@ -76,10 +76,10 @@ pub(super) fn had_caught_up(
         && digest::of(declared) == digest::of(live.value)
 }
 
-/// For a deploy that has the live value.
-pub(super) fn of_agreement(judgement: &Judgement<'_>) -> Event {
+/// For a deploy that has the live value. What a manifest does not declare is not copied for being its setter's.
+pub(super) fn of_agreement(judgement: &Judgement<'_>, held: &Held) -> Event {
     let may_copy = judgement.writer.name.is_some_and(|name| tools::of(name).copies_live_values);
-    if may_copy { Event::Echoed } else { Event::CaughtUp }
+    if may_copy && !held.is_undeclared() { Event::Echoed } else { Event::CaughtUp }
 }
 
 /// Whether the manifest now says what the setter did, as when an image updater also commits to Git.

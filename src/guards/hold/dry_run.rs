@@ -64,11 +64,15 @@ pub(super) fn adopt_correction(judgement: &mut Judgement<'_>) {
         let mut fields = unrecorded::fields(rule, &write.subject, &write.old, &judgement.record);
         fields.extend(judgement.record.fields().iter().filter(|held| held.rule.as_ref() == Some(&rule.name)).cloned());
         fields.retain(|held| !held.handed_back && !judgement.is_settled(&held.path));
-        for held in fields {
-            let value = judgement.digest(Located::value_at(&write.new, &held.path));
-            let is_same = |noted: &&Held| noted.path == held.path && noted.by == held.by && noted.value == value;
-            if let Some(noted) = sent.fields().iter().find(is_same) {
-                judgement.remember(Some(rule), Held { value, displaced: noted.displaced.clone(), ..held });
+        for noted in sent.fields() {
+            // Of an atomic map that a setter owns, a deploy notes only the members that it would change.
+            let is_around =
+                |held: &&Held| held.path == noted.path || (held.value.is_none() && noted.path.is_within(&held.path));
+            let Some(held) = fields.iter().find(is_around).filter(|held| held.by == noted.by) else { continue };
+            let value = judgement.digest(Located::value_at(&write.new, &noted.path));
+            if noted.value == value {
+                let (path, displaced) = (noted.path.clone(), noted.displaced.clone());
+                judgement.remember(Some(rule), Held { path, value, displaced, ..held.clone() });
                 judgement.notes.add(None, Act::Upkeep, &record::path(), Vec::new());
             }
         }

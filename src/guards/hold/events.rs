@@ -122,7 +122,7 @@ fn of_field<'c>(
         Some(change) if is_deploy => Some(deploy::of_change(judgement, &field, change, standing, manifest)),
         Some(_) => Some(by_someone_else(judgement, &field)),
         None if is_deploy && deploy::has_caught_up(judgement, &field, &before, manifest) => {
-            Some(deploy::of_agreement(judgement))
+            Some(deploy::of_agreement(judgement, held))
         }
         None if is_deploy && dry_run::has_ended(judgement, held) => Some(Event::CaughtUp),
         None => of_new_owners(judgement, &field),
@@ -237,7 +237,12 @@ fn keep_unclear_lists_whole(fields: &mut [Field<'_>]) {
 fn find_taken_orphans(judgement: &Judgement<'_>, fields: &mut [Field<'_>]) {
     let write = judgement.case.write;
     let is_taken = |field: &Field<'_>| {
-        field.state == State::Orphaned && field.event.is_none() && hand_back::is_taken(&write.new, &field.held)
+        // This write may take the object out of the rule's selector.
+        let loses_its_rule =
+            field.state == State::Sealed && field.rule.is_some_and(|rule| !rule.selects(&[&write.new]));
+        (field.state == State::Orphaned || loses_its_rule)
+            && field.event.is_none()
+            && hand_back::is_taken(&write.new, &field.held)
     };
     if !fields.iter().any(is_taken) {
         return;
@@ -254,7 +259,7 @@ fn find_taken_orphans(judgement: &Judgement<'_>, fields: &mut [Field<'_>]) {
     for field in fields.iter_mut().filter(|field| is_taken(field)) {
         let list = owned_as(&[&write.old, &write.new], &field.held.path);
         if !undone.iter().any(|path| path.overlaps(&list)) || undo.stays_changed(&list) {
-            field.event = Some(Event::Reclaimed);
+            (field.state, field.event) = (State::Orphaned, Some(Event::Reclaimed));
         }
     }
 }

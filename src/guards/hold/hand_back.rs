@@ -15,6 +15,7 @@ use crate::{
     object::Object,
     policy::{HoldRule, Policy},
     record::Held,
+    tools,
 };
 
 /// The entries that a field is handed back to under `rule`.
@@ -116,7 +117,12 @@ pub(super) fn clashing_with_manifest(judgement: &Judgement<'_>, held: &[&Change<
 /// The edits that make the setter the only owner of `field`, as it would be without us. `objects` are the stored
 /// object, and then any that will be stored.
 pub(super) fn give_to_setter(objects: &[&Object<'_>], held: &Held, field: &Path) -> Vec<Edit> {
-    let (field, setter) = (owned_as(objects, field), held.setter());
+    let (field, mut setter) = (owned_as(objects, field), held.setter());
+    let would_take =
+        |Entry { manager, .. }: &Entry<'_>| manager.applies_object() && tools::takes_over(&manager.name, &setter);
+    if objects[0].entries().iter().any(would_take) {
+        setter = setter.shelter().unwrap_or(setter);
+    }
     let owners = || objects.iter().flat_map(|object| object.entries()).filter(|entry| entry.set().reaches(&field));
     let appliers = owners().filter(|entry| entry.manager.applies_object() && !entry.manager.is(&setter));
     let mut edits: Vec<Edit> = appliers.map(|entry| Edit::revoke(&entry.manager, &field)).collect();

@@ -25,8 +25,12 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
     if annotation.sent == annotation.stored && dry_run::has_no_write_to_follow(write, memory.record.fields()) {
         return Vec::new();
     }
-    let sent = annotation.sent_record();
-    let is_sent_by_us = annotation.is_our_own(write);
+    let is_called_again = case.route.hook.is_some_and(|hook| hook.is_called_again);
+    // The first call would have put back a record that the client has dropped.
+    let is_removed_by_us =
+        is_called_again && annotation.sent.is_none() && annotation.stored.is_some() && write.new.seal_entry().is_none();
+    let sent = if is_removed_by_us { Some(Record::empty_for(&write.old)) } else { annotation.sent_record() };
+    let is_sent_by_us = is_removed_by_us || annotation.is_our_own(write);
     let (enforced, lower): (Vec<_>, Vec<_>) =
         relevant_rules(case, &memory.record, sent.as_ref()).into_iter().partition(|rule| rule.is_enforced());
     let start = |rules: Vec<&'c HoldRule>| Judgement {
@@ -51,7 +55,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         judge_fields(&mut judgement, annotation);
         let mut edits = upkeep::edits(&judgement, &memory, annotation);
         // To a later call, a claim that the first one has dropped would look taken over.
-        if write.subresource == Subresource::None && !case.route.hook.is_some_and(|hook| hook.is_called_again) {
+        if write.subresource == Subresource::None && !is_called_again {
             edits.extend(shelter::edits(&judgement));
         }
         noted = judgement.notes.fields();

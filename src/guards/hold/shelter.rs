@@ -3,8 +3,10 @@
 use super::{judgement::Judgement, memory, unrecorded};
 use crate::{
     change::{Edit, Located, owned_as, takeovers},
-    fields::Path,
+    fields::{Entry, Path},
+    object::Object,
     record::Held,
+    tools,
 };
 
 pub(super) fn edits(judgement: &Judgement<'_>) -> Vec<Edit> {
@@ -26,6 +28,18 @@ pub(super) fn edits(judgement: &Judgement<'_>) -> Vec<Edit> {
         let of_owner = held.iter().filter(|held| held.by == takeover.owner.manager.name);
         let owned: Vec<Path> = of_owner.map(|held| owned_as(&[object], &held.path)).collect();
         edits.extend(takeover.edits(&takeover.fields_where(|path| owned.iter().any(|field| path.is_within(field)))));
+    }
+    edits
+}
+
+/// Gives a sheltered field to the tool that it was kept from, whose next apply then prunes it.
+pub(super) fn give_up(object: &Object<'_>, held: &Held) -> Vec<Edit> {
+    let (field, setter, mut edits) = (owned_as(&[object], &held.path), held.setter(), Vec::new());
+    let would_take =
+        |entry: &&Entry<'_>| entry.manager.applies_object() && tools::takes_over(&entry.manager.name, &setter);
+    let Some(applier) = object.entries().iter().find(would_take) else { return edits };
+    for shelter in object.entries().iter().filter(|entry| entry.manager.is_shelter && entry.manager.name == held.by) {
+        edits.extend(shelter.set().paths_within(&field).iter().map(|path| Edit::grant(&applier.manager, path)));
     }
     edits
 }

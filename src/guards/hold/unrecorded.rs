@@ -73,7 +73,12 @@ fn setter_of<'o, 'a>(
     path: &Path,
 ) -> Option<&'o Manager<'a>> {
     // In an atomic list a setter owns everything, but the record says what it has changed.
-    if record.around(lasting).is_some() || record.has_any_within(&owned_as(&[object], path)) {
+    let field = owned_as(&[object], path);
+    if record.around(lasting).is_some() || record.has_any_within(&field) {
+        return None;
+    }
+    // A claim on a list outlasts its last item, and then looks like one on an atomic list.
+    if field != *path && Located::value_at(object, &field).is_none() {
         return None;
     }
     let owners: Vec<&Manager<'_>> = memory::owners(object, path).map(|entry| &entry.manager).collect();

@@ -90,7 +90,8 @@ fn finding(case: StoredCase<'_, '_>, deployer: &Manager<'_>, entry: &Entry<'_>) 
     let (manager, name) = (&entry.manager, &*entry.manager.name);
     // A tool that updates is not hindered by how the object was made.
     let stray = policy.stray(manager, &deployer.name).filter(|it| *it == Stray::HandEdit || deployer.is_apply())?;
-    if deployer.is_apply() && tools::takes_over(&deployer.name, manager) && !flux::only_merges(object) {
+    // Its next pass removes that.
+    if deployer.name == flux::KUSTOMIZE && tools::takes_over(&deployer.name, manager) && !flux::leaves_entries(object) {
         return None;
     }
     // The count has findings of its own, and a rule that names the manager has settled what becomes of its fields.

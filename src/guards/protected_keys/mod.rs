@@ -82,8 +82,8 @@ impl Guard for ProtectedKeys {
         if write.user.is_built_in() || (!route.mutates() && is_own_kubelet(write)) {
             return Vec::new();
         }
-        let (mut findings, sheltered) = shelter::judge(case);
-        let mut tally = Tally::new(sheltered);
+        let (mut findings, rescued) = shelter::judge(case);
+        let mut tally = Tally::new(rescued);
         if write.subresource != Subresource::Scale {
             judge_keys(case, &mut tally);
         }

@@ -41,7 +41,7 @@ pub(super) fn judge(
     describe: impl Fn(Act) -> KeyChange,
     tally: &mut Tally,
 ) {
-    if tally.is_sheltered(&shift.path) {
+    if tally.is_settled(shift) {
         return;
     }
     for &(position, rule) in rules.iter().filter(|(_, rule)| rule.guards_ownership()) {
@@ -118,13 +118,14 @@ impl Judged<'_, '_> {
         is_folded || self.lets_go() || !exists()
     }
 
-    /// Whether it only moves between a manager's own entry and its shelter.
+    /// Whether it only moves between a manager's `Update` entry and its shelter.
     fn stays_with_its_manager(&self) -> bool {
         let (write, Shift { manager, path, direction }) = (self.case.write, self.shift);
         let other_side = if *direction == Direction::Gain { &write.old } else { &write.new };
-        other_side
-            .owners_of(path)
-            .any(|it| it.manager.name == manager.name && it.manager.is_shelter != manager.is_shelter)
+        let is_pair = |own: &Manager<'_>, shelter: &Manager<'_>| {
+            !own.is_apply() && own.shelter().is_some_and(|it| it.is(shelter))
+        };
+        other_side.owners_of(path).any(|other| is_pair(manager, &other.manager) || is_pair(&other.manager, manager))
     }
 
     /// An applier that shared the key before the rule existed may leave it to the other owners.

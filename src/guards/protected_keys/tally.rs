@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::wording::{KeyChange, Problem};
+use super::{
+    shelter::Rescued,
+    wording::{KeyChange, Problem},
+};
 use crate::{
-    change::{Edit, owned_as},
+    change::{Edit, Shift, owned_as},
     fields::Path,
     guards::{Case, Finding, Parties, Remedy},
     policy::ProtectRule,
@@ -28,8 +31,7 @@ pub(super) struct Tally {
     groups: BTreeMap<(usize, Response), Group>,
     /// The keys that were looked at closely: for enforced rules, and for the others.
     examined: [HashSet<Path>; 2],
-    /// The fields that a deploy tool takes over in this write, and that go to their owners' shelters.
-    sheltered: HashSet<Path>,
+    rescued: Vec<Rescued>,
 }
 
 struct Group {
@@ -44,12 +46,12 @@ impl Tally {
     const MAX_EXAMINED: usize = 128;
     pub const MAX_KEPT: usize = 8 * Self::MAX_EXAMINED;
 
-    pub fn new(sheltered: Vec<Path>) -> Self {
-        Self { sheltered: sheltered.into_iter().collect(), ..Self::default() }
+    pub fn new(rescued: Vec<Rescued>) -> Self {
+        Self { rescued, ..Self::default() }
     }
 
-    pub fn is_sheltered(&self, path: &Path) -> bool {
-        !self.sheltered.is_empty() && path.and_above().any(|above| self.sheltered.contains(&above))
+    pub fn is_settled(&self, shift: &Shift<'_, '_>) -> bool {
+        self.rescued.iter().any(|rescued| rescued.settles(shift))
     }
 
     /// Counts one more change under a rule. Whoever may not make one of them may not make any, and is

@@ -159,7 +159,7 @@ impl<'c, 'a> Count<'c, 'a> {
             }
     }
 
-    /// A held count that the manifest is known to declare, if the workload's deploy tool shows that as drift.
+    /// A held count that the manifest declares, as far as that can be told, if the workload's deploy tool shows that as drift.
     pub(super) fn drift(&self) -> Option<Finding> {
         let StoredCase { policy, stored, installation, .. } = self.case;
         let (applications, hold) = (installation.applications.as_ref()?, self.hold.as_ref()?);
@@ -171,7 +171,8 @@ impl<'c, 'a> Count<'c, 'a> {
             let is_by_hpa = matches!(hold, Hold::Autoscaler(it) if it.kind == AutoscalerKind::HorizontalPodAutoscaler);
             is_its_own && !is_by_hpa && self.may_have_been_handed_back(hold)
         } else {
-            !is_its_own && tools::has_declared(&stored.object, deployer, |last| last.get(path).is_some()) == Some(true)
+            let is_declared = tools::has_declared(&stored.object, deployer, |last| last.get(path).is_some());
+            !is_its_own && is_declared.or(applications.is_out_of_sync(stored)) == Some(true)
         };
         if !may_differ || installation.why_counts_are_unguarded(policy, &stored.subject).is_some() {
             return None;

@@ -205,7 +205,7 @@ fn assert_foretold(planned: &Value, [before, sent, after]: [&Value; 3], has_rule
     let meant = |list: &str| -> BTreeSet<&String> {
         let said = fields(&planned[list]);
         // A manager can go on owning a map that is gone.
-        let is_known = |it: &&str| old.keys().any(|field| is_in(field, it)) || it.ends_with(".env");
+        let is_known = |it: &&str| old.keys().any(|field| is_in(field, it)) || it.ends_with("].env");
         assert!(said.iter().all(is_known), "{list} in {context}");
         old.keys().filter(|field| said.iter().any(|it| is_in(field, it))).collect()
     };

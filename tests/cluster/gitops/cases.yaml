@@ -60,6 +60,44 @@ cases:
       - deploy
       - stored: {variable: a, note: a}
 
+  - name: Git follows an addition, drops it, and then has another value
+    under: *asking
+    steps:
+      - set: {by: tuner, variable: a}
+      - git: {variable: a}
+      - deploy
+      - git: {variable: null, note: a}
+      - deploy
+      - git: {variable: b}
+      - deploy
+      - stored: {variable: b}
+
+  - name: the same for a change
+    under: *asking
+    steps:
+      - git: {memory: 1Gi}
+      - deploy
+      - set: {by: tuner, memory: 2Gi}
+      - git: {memory: 2Gi}
+      - deploy
+      - git: {memory: null, note: a}
+      - deploy
+      - git: {memory: 3Gi}
+      - deploy
+      - stored: {memory: 3Gi}
+
+  - name: a member of an atomic map from before the rule is held, until Git changes it
+    under: *asking
+    steps:
+      - git: {pool: a}
+      - deploy
+      - set: {by: tuner, as: early, pool: b}
+      - deploy
+      - stored: {pool: b}
+      - git: {pool: c}
+      - deploy
+      - stored: {pool: c}
+
   - name: Git follows a removal, and is then reverted
     under: *asking
     steps:
@@ -203,7 +241,7 @@ cases:
       - stored: {replicas: 2}
 
   - name: a rollback to a manifest with the same value keeps the hold
-    under: &rolling_back [*client_side, *server_side, helm-controller]
+    under: &rolling_back [*client_side, *server_side, *replacing, helm-controller]
     steps:
       - set: {by: tuner, image: v2}
       - git: {note: a}
@@ -278,10 +316,26 @@ cases:
       - set: {by: kubectl-set, as: early, image: v2, variable: a}
       - deploy
       - stored: {image: v2, variable: a}
-      - endHolds
       - git: {image: v3}
       - deploy
-      - stored: {image: v3}
+      - stored: {image: v3, variable: a}
+
+  - name: so is a person's change, under a rule for that identity
+    under: *asking
+    steps:
+      - set: {by: kubectl-patch, as: ada, image: v2}
+      - quiet
+      - git: {note: a}
+      - deploy
+      - stored: {image: v2}
+
+  - name: once the holds are ended, Flux prunes what kubectl added
+    under: [kustomize-controller]
+    steps:
+      - set: {by: kubectl-set, image: v2, variable: a}
+      - endHolds
+      - deploy
+      - stored: {image: v1, variable: null}
 
   - name: and so is a kubectl apply, whose entry Argo CD folds
     under: [*server_side, *flux]
@@ -345,3 +399,10 @@ cases:
       - set: {by: kubectl-edit, image: v2, variable: a}
       - deploy
       - stored: {image: v1, variable: a}
+
+  - name: a replace drops it anyway
+    under: *replacing
+    steps:
+      - set: {by: kubectl-edit, image: v2, variable: a}
+      - deploy
+      - stored: {image: v1, variable: null}

@@ -7,8 +7,8 @@ use crate::{
     cli::{fieldwarden, json_of, plan::plan},
     planes::define,
     support::{
-        Client, Object,
-        objects::{crd, named},
+        Client, Object, Tool as Program,
+        objects::{crd, deployment, named, workload},
     },
 };
 
@@ -53,6 +53,64 @@ fn a_client_side_sync_changes_the_strategy_and_prunes_a_custom_resource() {
     let gear = named("gitops.example.com/v1", "Gear", "gear").with("/spec/size", 1);
     super::Replay::new(super::Tool::named("argocd"), ns.clone()).deploy(&gear.clone().with("/spec/teeth", 2)).ok();
     assert_eq!(planned(&ns, "--manager argocd-controller", &gear).text("/prunes/0/field"), ".spec.teeth");
+}
+
+#[test]
+fn a_client_side_plan_is_what_kubectl_then_does() {
+    const POD: &str = "/spec/template/spec";
+    let ports = ["UDP", "TCP"]
+        .map(|protocol| json!({"name": protocol.to_lowercase(), "containerPort": 53, "protocol": protocol}));
+    let first = web()
+        .with(&format!("{POD}/containers/0/ports"), ports)
+        .with(&format!("{POD}/volumes"), json!([{"name": "data"}]))
+        .with("/metadata/finalizers", ["example.com/a", "example.com/b"]);
+    let (plane, ns) = (&installed().plane, installed().plane.namespace("gitops"));
+    let apply = |manifest: &Value| {
+        plane.run(Program::Kubectl, &format!("apply -n {} -f -", ns.namespace), &manifest.to_string())
+    };
+    for (next, action, pruned) in [
+        (first.clone(), "unchanged", ""),
+        (
+            first.clone().with(&format!("{POD}/volumes/0/configMap/name"), "a"),
+            "update",
+            ".volumes[name=\"data\"].emptyDir",
+        ),
+        (first.clone().with("/metadata/finalizers", ["example.com/a"]), "update", "example.com/b"),
+        (first.clone().with(&format!("{POD}/containers/0/imagePulPolicy"), "Always"), "fail", ""),
+        (first.clone().with("/metadata/annotations", "text"), "fail", ""),
+    ] {
+        apply(&first).ok();
+        let plan = planned(&ns, "--manager kubectl-client-side-apply", &next);
+        let prunes = plan["prunes"].as_array().unwrap();
+        assert_eq!((plan.text("/action"), prunes.len()), (action, usize::from(!pruned.is_empty())), "{plan:#}");
+        assert!(plan.text("/prunes/0/field").contains(pruned), "{plan:#}");
+        assert_eq!(apply(&next).code == Some(0), action != "fail");
+    }
+}
+
+#[test]
+fn flux_adopts_what_kubectl_made_and_leaves_what_it_is_told_to() {
+    let ns = installed().plane.namespace("gitops");
+    ns.by("kubectl-create").create(&deployment("web").with("/spec/template/spec/containers/0/name", "old")).ok();
+    let adoption = planned(&ns, "--manager kustomize-controller", &web());
+    assert_eq!(adoption.text("/prunes/0/field"), r#".spec.template.spec.containers[name="old"]"#, "{adoption:#}");
+    let skipped = web().annotation("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent");
+    assert_eq!(planned(&ns, "--manager kustomize-controller", &skipped).text("/action"), "skip");
+}
+
+#[test]
+fn a_job_that_its_tool_creates_again_is_no_denial() {
+    let (ns, job) = (installed().plane.namespace("gitops"), workload("Job", "once"));
+    ns.create(&job).ok();
+    for (manager, key, value, action) in [
+        ("argocd-controller", "argocd.argoproj.io/hook", "PreSync", "skip"),
+        ("argocd-controller", "argocd.argoproj.io/sync-options", "Force=true,Replace=true", "skip"),
+        ("kustomize-controller", "kustomize.toolkit.fluxcd.io/force", "enabled", "skip"),
+        ("kustomize-controller", "note", "none", "fail"),
+    ] {
+        let changed = job.clone().image("v2").annotation(key, value);
+        assert_eq!(planned(&ns, &format!("--manager {manager}"), &changed).text("/action"), action, "{key}");
+    }
 }
 
 #[test]

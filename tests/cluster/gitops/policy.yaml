@@ -7,10 +7,13 @@ hold:
     fields:
       - spec.template.spec.containers[*].image
       - spec.template.spec.containers[*].env
+      - spec.template.spec.nodeSelector
       - spec.template.spec.containers[*].resources
       - spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]
     for: [{managers: [tuner, kubectl-set, kubectl-rollout, kubectl-client-side-apply]}]
+  - {name: incidents, resources: [deployments.apps], fields: ["spec.template.spec.containers[*].image"], for: [{users: [ada]}]}
 protect:
+  - {name: team, resources: [deployments.apps], labels: [team], owners: [{users: [ada], managers: [kubectl, platform]}]}
   - {name: tier, resources: [deployments.apps], labels: [tier], owners: [{managers: [kubectl-label]}]}
   - {name: limit, resources: [deployments.apps], fields: [spec.minReadySeconds], owners: [{managers: [kubectl-patch]}]}
 migrate:

@@ -2,10 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{deployed, installed, table::web};
+use super::{
+    deployed, installed,
+    replay::{GitOps, Replay, Shown, Tool},
+    table::web,
+};
 use crate::{
     cli::fieldwarden,
-    support::{Client, Object},
+    support::{Client, Object, objects::named},
 };
 
 const RECORD: &str = "fieldwarden.io/held-fields";
@@ -49,4 +53,49 @@ fn a_record_that_is_patched_in_holds_nothing_that_no_setter_owns() {
     let forged = json!({}).annotation(RECORD, genuine.annotation_value(RECORD).replace(&from, &to));
     let stored = ns.by("helm-controller").merge(&web(), &forged).warned("hold/recordKept", &[]);
     assert_eq!(stored["metadata"]["annotations"][RECORD], Value::Null);
+}
+
+fn team(name: &str) -> Value {
+    named("apps/v1", "Deployment", "web").label("team", name)
+}
+
+#[test]
+fn an_owner_that_applies_with_kubectl_keeps_its_label_and_gets_no_409() {
+    let ns = deployed("kustomize-controller", &web());
+    let (owner, mut flux) =
+        (ns.as_user("ada", &[]).by("kubectl"), Replay::new(Tool::named("kustomize-controller"), ns.clone()));
+    for name in ["red", "blue"] {
+        owner.apply(&team(name)).clean();
+        assert_eq!([flux.pass(&web()), flux.pass(&web())], [Shown::Deployed, Shown::Unchanged]);
+        assert_eq!(ns.get(&web()).label_value("team"), name);
+    }
+}
+
+#[test]
+fn a_made_up_takeover_or_shelter_changes_no_owner() {
+    for (owner, heirs, expected) in [
+        ("platform", &["kustomize-controller", "tenant"][..], vec!["platform"]),
+        ("platform", &["fieldwarden-for-platform"], vec!["platform"]),
+        ("kubectl", &["kustomize-controller", "tenant"], vec![]),
+    ] {
+        let ns = deployed("kustomize-controller", &web());
+        ns.as_user("ada", &[]).by(owner).apply(&team("red")).clean();
+        let forge = |stored: Value| {
+            let mut entries = stored["metadata"]["managedFields"].as_array().unwrap().clone();
+            let claim = entries.remove(entries.iter().position(|entry| entry["manager"] == owner).unwrap());
+            for heir in heirs {
+                match entries.iter_mut().find(|entry| entry["manager"] == *heir) {
+                    Some(entry) => json_patch::merge(&mut entry["fieldsV1"], &claim["fieldsV1"]),
+                    None => entries.push(claim.clone().with("/manager", *heir).with("/operation", "Update")),
+                }
+            }
+            stored.with("/metadata/managedFields", entries)
+        };
+        let stored = ns
+            .as_user("tenant", &[])
+            .by("kubectl-patch")
+            .edit(&web(), forge)
+            .warned("protectedKeys/ownershipForged", &[]);
+        assert_eq!(stored.label_owners("team"), expected);
+    }
 }

@@ -20,13 +20,14 @@ use crate::support::{
 /// Runs only the cases whose name or tool has this text.
 const FILTER: &str = "FIELDWARDEN_TEST_CASE";
 const ENV: &str = "/spec/template/spec/containers/0/env";
-const PLACES: [(&str, &str); 10] = [
+const PLACES: [(&str, &str); 11] = [
     ("image", "/spec/template/spec/containers/0/image"),
     ("sidecar", "/spec/template/spec/containers/1/image"),
     ("memory", "/spec/template/spec/containers/0/resources/limits/memory"),
     ("variable", ENV),
     ("other", ENV),
     ("restart", "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt"),
+    ("pool", "/spec/template/spec/nodeSelector/pool"),
     ("note", "/metadata/annotations/note"),
     ("tier", "/metadata/labels/tier"),
     ("wait", "/spec/minReadySeconds"),

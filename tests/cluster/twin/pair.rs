@@ -53,6 +53,8 @@ pub struct Pair<'k> {
     /// Whether each knob's value may go: its hold was ended on purpose, or the `migrate` rule names it.
     may_go: Vec<bool>,
     story: Vec<String>,
+    /// Of each side, before the last write.
+    last_entries: [Value; 2],
     findings: BTreeSet<String>,
 }
 
@@ -78,6 +80,7 @@ impl<'k> Pair<'k> {
             setters: vec!["janitor".into(); kind.knobs.len()],
             may_go: vec![false; kind.knobs.len()],
             story: Vec::new(),
+            last_entries: Default::default(),
             findings: BTreeSet::new(),
         };
         for side in &pair.sides {
@@ -94,9 +97,8 @@ impl<'k> Pair<'k> {
             .fold(self.base.clone(), |object, (knob, value)| knob.set(object, value))
     }
 
-    pub fn values(&self, side: usize) -> Vec<Value> {
-        let stored = self.sides[side].get(&self.base);
-        self.kind.knobs.iter().map(|knob| knob.get(&stored)).collect()
+    fn values_in(&self, stored: &Value) -> Vec<Value> {
+        self.kind.knobs.iter().map(|knob| knob.get(stored)).collect()
     }
 
     pub fn tell(&mut self, line: String) {
@@ -105,7 +107,11 @@ impl<'k> Pair<'k> {
 
     pub fn story(&self) -> String {
         let stored = self.sides.each_ref().map(|side| side.get(&self.base)["metadata"].to_string());
-        format!("Deployed by {:?}:\n{}\nguarded: {}\nplain: {}", self.tool, self.story.join("\n"), stored[0], stored[1])
+        let ([guarded, plain], [guarded_before, plain_before]) = (stored, &self.last_entries);
+        let (tool, story) = (self.tool, self.story.join("\n"));
+        format!(
+            "Deployed by {tool:?}:\n{story}\nguarded: {guarded}\nplain: {plain}\nbefore, guarded: {guarded_before}\nbefore, plain: {plain_before}"
+        )
     }
 
     pub fn finish(self) -> BTreeSet<String> {
@@ -144,18 +150,23 @@ impl<'k> Pair<'k> {
             && undated(&after).1 == undated(&self.sides[1].get(&self.base)).1;
         if after.version() != before.version() && !is_only_redated && !is_as_alone {
             let difference = json_patch::diff(&before, &after);
-            return Err(format!("a repeated write was stored: {difference}\nfirst: {}", before["metadata"]));
+            return Err(format!(
+                "a repeated write was stored: {difference}\nfirst: {} {:?}",
+                before["metadata"], first.warnings
+            ));
         }
         Ok(())
     }
 
     pub fn write(&mut self, world: &World, what: &str, by: By<'_>, write: Write<'_>) -> Result<Reply, String> {
         WRITES.fetch_add(1, Ordering::Relaxed);
-        let before = [self.values(0), self.values(1)];
+        let stored = self.sides.each_ref().map(|side| side.get(&self.base));
+        let before = stored.each_ref().map(|object| self.values_in(object));
+        self.last_entries = stored.map(|mut object| object["metadata"]["managedFields"].take());
         let reply = write(&self.sides[0], false);
         let is_stored = reply.status < 300;
         let plain = write(&if is_stored { self.sides[1].clone() } else { self.sides[1].dry_run() }, false);
-        let after = [self.values(0), self.values(1)];
+        let after = self.sides.each_ref().map(|side| self.values_in(&side.get(&self.base)));
         self.findings.extend(reply.findings().into_iter().map(String::from));
         let (findings, values) = (reply.findings(), Value::from(after[0].clone()));
         self.tell(format!("{what}: {} {findings:?}, alone {} => {values}", reply.status, plain.status));
@@ -176,18 +187,28 @@ impl<'k> Pair<'k> {
         }
         if is_stored {
             self.remember(by, &before[0], &after[0]);
-            // The twin cannot take this deploy, so there its values come from another manager, and are never pruned.
             if plain.status == 422 && by == By::Deploy {
+                self.clear_the_way();
+            }
+            // If the twin cannot take this deploy, its values come from another manager there, and are never pruned.
+            if plain.status >= 300 && write(&self.sides[1], true).status == 422 && by == By::Deploy {
                 for at in (0..after[0].len()).filter(|&at| before[0][at] != after[0][at]) {
                     self.may_go[at] = true;
                 }
             }
-            if plain.status >= 300 {
-                write(&self.sides[1], true);
-            }
             self.align(&reply);
         }
         Ok(reply)
+    }
+
+    /// Gives the twin the manifest's value wherever one is held, since that is what makes the deploy invalid there.
+    fn clear_the_way(&self) {
+        let (plain, guarded, manifest) = (&self.sides[1], self.sides[0].get(&self.base), self.rendered());
+        for (at, knob) in self.kind.knobs.iter().enumerate() {
+            if !self.manifest[at].is_null() && knob.get(&guarded) != knob.get(&manifest) {
+                plain.by(&self.setters[at]).update(&knob.set(plain.get(&self.base), &self.manifest[at]));
+            }
+        }
     }
 
     fn may_lose(&self, at: usize, by: By<'_>) -> bool {

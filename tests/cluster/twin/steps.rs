@@ -145,6 +145,10 @@ fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), Strin
     if let Tool::Replayed(words) = tool {
         let is_a_mere_pass = !words.starts_with("argocd") && pair.manifest == pair.deployed && rng.bool();
         let (what, sent) = (what(if is_a_mere_pass { "if it has drifted" } else { "at once" }), &sent);
+        // As a step of its own, it is stored on both sides even if the apply is then refused.
+        if words == "kustomize-controller" {
+            pair.write(world, "Flux takes over", By::Manager(words), &|side, _| replay(words, side).take_over(sent))?;
+        }
         pair.write_twice(world, &what, By::Deploy, &|side, _| {
             if is_a_mere_pass { replay(words, side).correct(sent) } else { replay(words, side).deploy(sent) }
         })?;

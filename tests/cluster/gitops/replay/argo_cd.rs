@@ -41,7 +41,7 @@ impl Replay {
         let predicted = leaves(&without_last_applied(result.clone()));
         // By default it sees what is removed, and of the rest only what it would own.
         let counts = |steps: &[String]| self.tool.has("IncludeMutationWebhook") || owns(&result, MANAGER, steps);
-        let is_changed = predicted.iter().any(|(steps, value)| counts(steps) && stored.get(steps) != Some(value));
+        let is_changed = predicted.iter().any(|(steps, value)| counts(steps) && stored.get(steps) != Some(&value));
         Ok(!is_changed && stored.keys().all(|steps| predicted.contains_key(steps)))
     }
 
@@ -49,11 +49,11 @@ impl Replay {
         let (mut wanted, live) = (self.tracked(manifest), self.live(manifest));
         if let (Some(live), true) = (&live, self.tool.has("RespectIgnoreDifferences")) {
             for (steps, value) in self.ignored_differences(&wanted, live) {
-                wanted = with_leaf(wanted, &steps, Some(value));
+                wanted = with_leaf(wanted, &steps, Some(&value));
             }
         }
         if self.tool.has("Replace") {
-            self.replace(&wanted, live)?;
+            self.replace(&wanted, live.as_ref())?;
         } else if self.tool.has("ServerSideApply") {
             self.apply_server_side(&wanted, live.as_ref())?;
         } else {
@@ -63,7 +63,7 @@ impl Replay {
         Ok(())
     }
 
-    fn replace(&mut self, wanted: &Value, live: Option<Value>) -> Outcome<Value> {
+    fn replace(&mut self, wanted: &Value, live: Option<&Value>) -> Outcome<Value> {
         let ns = self.ns.by_agent(AGENT);
         let reply = match live {
             Some(_) if self.tool.has("Force") => {

@@ -6,7 +6,7 @@ use super::{
     Outcome, Replay, Shown,
     merging::{canonical, folded, leaves},
 };
-use crate::support::{Object, objects::escape};
+use crate::support::{Object, Reply, objects::escape};
 
 const KUSTOMIZE: &str = "kustomize-controller";
 const HELM: &str = "helm-controller";
@@ -23,11 +23,21 @@ impl Replay {
     }
 
     pub(super) fn apply_kustomization(&mut self, manifest: &Value) -> Outcome<()> {
-        let cleanup = self.live(manifest).as_ref().map(cleanup_of).unwrap_or_default();
-        if !cleanup.is_empty() {
-            self.written(self.ns.by(KUSTOMIZE).patch("json", manifest, &cleanup.into()))?;
-        }
+        self.clean_up(manifest)?;
         self.written(self.ns.by(KUSTOMIZE).force_apply(&typed(self.labelled(manifest, "kustomize")))).map(drop)
+    }
+
+    /// The write with which kustomize-controller begins, if it has anything to take over.
+    pub fn take_over(self, object: &Value) -> Reply {
+        self.answer(|replay| replay.clean_up(object))
+    }
+
+    fn clean_up(&mut self, object: &Value) -> Outcome<()> {
+        let cleanup = self.live(object).as_ref().map(cleanup_of).unwrap_or_default();
+        if !cleanup.is_empty() {
+            self.written(self.ns.by(KUSTOMIZE).patch("json", object, &cleanup.into()))?;
+        }
+        Ok(())
     }
 
     pub(super) fn reconcile_release(&mut self, manifest: &Value) -> Outcome<Shown> {

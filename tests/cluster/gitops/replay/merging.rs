@@ -29,11 +29,12 @@ pub fn three_way(name: &str, last: &Value, wanted: &Value, live: &Value) -> Valu
             merged.into()
         }
         (Value::Array(items), Value::Array(stored), Some(key)) => {
-            let like = |list: &Value, item: &Value| {
+            let same_item = |list: &Value, item: &Value| {
                 list.as_array().into_iter().flatten().find(|it| it[key] == item[key]).cloned().unwrap_or_default()
             };
-            let declared = items.iter().map(|item| three_way("", &like(last, item), item, &like(live, item)));
-            let others = stored.iter().filter(|item| like(wanted, item).is_null() && like(last, item).is_null());
+            let declared = items.iter().map(|item| three_way("", &same_item(last, item), item, &same_item(live, item)));
+            let others =
+                stored.iter().filter(|item| same_item(wanted, item).is_null() && same_item(last, item).is_null());
             declared.chain(others.cloned()).collect()
         }
         _ => wanted.clone(),
@@ -68,7 +69,7 @@ pub fn leaves(object: &Value) -> BTreeMap<Vec<String>, Value> {
 }
 
 /// Sets or removes one of the [`leaves`] that is there already.
-pub fn with_leaf(mut object: Value, steps: &[String], value: Option<Value>) -> Value {
+pub fn with_leaf(mut object: Value, steps: &[String], value: Option<&Value>) -> Value {
     let (last, above) = steps.split_last().unwrap();
     let holder = above.iter().fold(&mut object, |at, step| match step.strip_prefix("k:") {
         Some(key) => {
@@ -87,7 +88,7 @@ pub fn canonical(manifest: Value) -> Value {
         .as_str()
         .and_then(|text| text.strip_suffix("Mi")?.parse::<u32>().ok())
     {
-        Some(size) if size % 1024 == 0 => with_leaf(object, &steps, Some(format!("{}Gi", size / 1024).into())),
+        Some(size) if size % 1024 == 0 => with_leaf(object, &steps, Some(&format!("{}Gi", size / 1024).into())),
         _ => object,
     };
     leaves(&manifest).into_iter().fold(manifest, respell)
