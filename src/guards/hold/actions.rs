@@ -114,7 +114,9 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
         (state, _) = machine::step(state, Event::HandedBack);
     }
 
-    if !is_of_owners_only(event) {
+    // Another held field may have moved to where this one was.
+    let has_made_room = state == State::Free && judgement.record.fields().iter().any(|other| other.path == held.path);
+    if !is_of_owners_only(event) && !has_made_room {
         judgement.settled.insert(held.path.clone());
     }
     if let Some(act) = act_for(field, event, actions) {

@@ -380,6 +380,21 @@ cases:
     by: updater
     old: {data: {profile: {type: a, path: a}}, aggregationRule: {selectors: a}, b: x, owners: {helm Apply: [b, data.profile.path, aggregationRule.selectors]}}
     new: {data: {}, b: x, owners: {helm Apply: [b]}}
+  - name: a setter that puts an item in front has changed no field of the others
+    policy: {hold: [{<<: *rule, fields: ["list[*].a"]}]}
+    by: updater
+    old: {list: [{host: x, a: v1}], owners: {helm Apply: [list, data]}}
+    new: {list: [{host: z, a: v2}, {host: x, a: v1}], owners: {helm Apply: [data], updater Update: [list]}}
+  - name: a claim on a list that is gone holds nothing that the manifest adds
+    policy: {hold: [{<<: *rule, fields: [env]}]}
+    by: argocd-controller
+    old: {owners: {updater Update: [env]}}
+    new: {env: [{name: A}], owners: {argocd-controller Apply: ["env[name=A]._"]}}
+  - name: a second call leaves a record removed that the first one has removed
+    route: /mutate/hold/rewritten
+    by: argocd-controller
+    old: *forced
+    new: {data: {a: v2}, owners: {updater Update: [data.a], fieldwarden-for-argocd-controller Update: [data.a]}}
   - name: nothing is sealed for an applier that the rule is not against
     policy: {hold: [{<<: *rule, against: [argocd-controller]}]}
     by: other

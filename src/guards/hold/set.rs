@@ -5,6 +5,7 @@ use super::{
     judgement::{Judgement, Selected},
     machine::{self, Action, Event, State},
     memory,
+    moved::{Follower, Moved},
     wording::Act,
     writer::Role,
 };
@@ -23,9 +24,18 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         return;
     }
     let (changes, is_complete) = judgement.changes(|rule| judgement.writer.role(rule) == Role::Setter);
-    let mut recorded = Vec::new();
-    for selected @ Selected { rule, change, .. } in &changes {
-        let path = selected.lasting_path(write);
+    let paths: Vec<Path> = changes.iter().map(|selected| selected.lasting_path(write)).collect();
+    let (mut follower, mut recorded) = (Follower::new(write, &paths), Vec::new());
+    for (selected @ Selected { rule, change, .. }, path) in changes.iter().zip(paths) {
+        // The change may only be that another item is in this place now.
+        let has_only_moved = match follower.follow(&path) {
+            Moved::To(place) => place != path && Located::value_at(&write.new, &place) == change.old,
+            Moved::Removed => true,
+            Moved::Unclear { .. } => false,
+        };
+        if has_only_moved {
+            continue;
+        }
         let is_ambiguous = |object| Located::find(object, &path).is_some_and(|at| at.ambiguous_step.is_some());
         if is_ambiguous(&write.old) || is_ambiguous(&write.new) {
             judgement.notes.add(Some(rule), Act::Ambiguous, &change.path, Vec::new());

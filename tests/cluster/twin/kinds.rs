@@ -167,7 +167,9 @@ pub fn all() -> Vec<Kind> {
     let service =
         named("v1", "Service", "").with("/spec", json!({"ports": [{"port": 80}], "selector": {"app": "web"}}));
     let lists = [json!(["x"]), json!(["x", "y"]), json!({"z": 1})];
-    let custom = vec![knob("spec/tuned/level", [1, 2, 3]), knob("spec/tuned/shape", lists), knob("spec/other", TEXTS)];
+    let custom = || {
+        vec![knob("spec/tuned/level", [1, 2, 3]), knob("spec/tuned/shape", lists.clone()), knob("spec/other", TEXTS)]
+    };
     let gear = named("twin.example.com/v1", "Gear", "").with("/spec/size", 1);
     let mut mirrored = workload();
     mirrored.truncate(2);
@@ -183,9 +185,11 @@ pub fn all() -> Vec<Kind> {
         ),
         ingress(),
         autoscaler(),
+        kind("Gear", "gears", gear.clone(), custom()),
+        // Where an applier drops a map, Kubernetes itself prunes the members that others own in another version. So this one keeps it.
         Kind {
             convert: Some(|it| it.with("/apiVersion", "twin.example.com/v2")),
-            ..kind("Gear", "gears", gear, custom)
+            ..kind("Gear in two versions", "gears", gear.with("/spec/tuned/fixed", 1), custom())
         },
         kind(
             "Secret",

@@ -9,7 +9,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     kinds::Kind,
@@ -129,18 +129,6 @@ impl<'k> Pair<'k> {
             self.may_go[at] |=
                 is_named || knob.atomic.is_some() || (knob.path == "spec/metrics" && record.contains("targetCPU"));
         }
-        // The setter also gives up a map that it has added. Between API versions, Kubernetes keeps a map's members only for its owner.
-        let (plain, record) = (&self.sides[1], serde_json::from_str::<Value>(record).unwrap_or_default());
-        let mut entries = plain.get(&self.base)["metadata"]["managedFields"].take();
-        for held in record["fields"].as_array().into_iter().flatten() {
-            let steps =
-                held["path"].as_array().unwrap().iter().map(|step| format!("/f:{}", step.as_str().unwrap_or("?")));
-            let pointer = format!("/fieldsV1{}", steps.collect::<String>());
-            for entry in entries.as_array_mut().into_iter().flatten().filter(|entry| entry["manager"] == held["by"]) {
-                entry.pointer_mut(&pointer).and_then(Value::as_object_mut).map(|members| members.remove("."));
-            }
-        }
-        plain.merge(&self.base, &json!({"metadata": {"managedFields": entries}}));
     }
 
     /// Makes a write twice, and checks that the second time stores nothing.

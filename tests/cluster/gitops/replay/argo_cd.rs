@@ -41,7 +41,7 @@ impl Replay {
         let predicted = leaves(&without_last_applied(result.clone()));
         // By default it sees what is removed, and of the rest only what it would own.
         let counts = |steps: &[String]| self.tool.has("IncludeMutationWebhook") || owns(&result, MANAGER, steps);
-        let is_changed = predicted.iter().any(|(steps, value)| counts(steps) && stored.get(steps) != Some(&value));
+        let is_changed = predicted.iter().any(|(steps, value)| counts(steps) && stored.get(steps) != Some(value));
         Ok(!is_changed && stored.keys().all(|steps| predicted.contains_key(steps)))
     }
 
