@@ -86,8 +86,13 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
             Edit::Revoke { manager, field } => ledger.revoke(manager, field),
         }
     }
-    for map in KeyKind::IN_METADATA.map(KeyKind::container).into_iter().filter(|map| is_emptied(map, &edits, new)) {
-        patch.remove(map);
+    let removals = edits.iter().filter(|edit| matches!(edit, Edit::Remove { .. })).filter_map(|edit| edit.pointer());
+    let maps: BTreeSet<Path> = removals.filter(|pointer| !pointer.is_item()).map(|pointer| pointer.up(1)).collect();
+    for map in maps.iter().filter(|map| is_emptied(map, &edits, new)) {
+        // A custom resource would store these empty, and lose them at the next write, which would move its version.
+        if KeyKind::IN_METADATA.iter().any(|kind| kind.container() == map) {
+            patch.remove(map);
+        }
         // A claim on the map would go to the next writer that sends one, even in a repeat of this write.
         for entry in new.owners_of(map).filter(|entry| !entry.manager.is_apply()) {
             ledger.revoke(&entry.manager, map);
@@ -103,8 +108,7 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     patch.operations
 }
 
-/// Whether the edits remove every key. Such a map has to go too: a custom resource would store it, and lose it at the next
-/// write, which would move its version.
+/// Whether the edits remove every key.
 fn is_emptied(map: &Path, edits: &[&Edit], object: &Object<'_>) -> bool {
     let inside: Vec<_> = edits.iter().filter(|edit| edit.pointer().is_some_and(|it| it.is_key_of(map))).collect();
     !inside.is_empty()

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::{
-    kinds::Kind,
+    kinds::{Kind, Knob},
     steps::Tool,
     world::{Fault, World},
 };
@@ -90,11 +90,19 @@ impl<'k> Pair<'k> {
     }
 
     pub fn rendered(&self) -> Value {
-        self.kind
-            .knobs
-            .iter()
-            .zip(&self.manifest)
-            .fold(self.base.clone(), |object, (knob, value)| knob.set(object, value))
+        self.render(&self.manifest)
+    }
+
+    fn render(&self, values: &[Value]) -> Value {
+        self.kind.knobs.iter().zip(values).fold(self.base.clone(), |object, (knob, value)| knob.set(object, value))
+    }
+
+    /// The `values` of a manifest, without those in an item or a probe that it lacks.
+    pub fn declared(&self, values: &[Value]) -> Vec<Value> {
+        let manifest = self.render(values);
+        let of_knob =
+            |(knob, value): (&Knob, &Value)| if knob.whole(&manifest).is_null() { Value::Null } else { value.clone() };
+        self.kind.knobs.iter().zip(values).map(of_knob).collect()
     }
 
     fn values_in(&self, stored: &Value) -> Vec<Value> {

@@ -166,7 +166,7 @@ fn deploy(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), Strin
     }
     if tool == Tool::ClientSideKubectl || (tool == Tool::Helm && rng.usize(..6) == 0) {
         // What a three-way merge comes to.
-        let (now, before) = (pair.manifest.clone(), pair.deployed.clone());
+        let (now, before) = (pair.declared(&pair.manifest), pair.declared(&pair.deployed));
         let merge = |side: &Client, _| {
             let mut object = side.get(&base);
             for (at, knob) in knobs.iter().enumerate().filter(|(at, _)| !now[*at].is_null() || !before[*at].is_null()) {
