@@ -42,6 +42,9 @@ impl<'a> Parts<'_, 'a> {
     /// parts     .spec.ports[port=80].targetPort Change, .spec.ports[port=443] Add
     /// ```
     pub fn of(&self, change: &Change<'a>) -> Vec<(Path, Verb)> {
+        if change.is_repeat {
+            return vec![(change.path.clone(), Verb::Change)];
+        }
         let mut parts: Vec<(Path, Verb)> = Vec::new();
         let mut found = |part: Change<'a>| {
             let verb = part.verb();

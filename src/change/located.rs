@@ -109,6 +109,7 @@ impl<'o, 'a> Located<'o, 'a> {
             old: old.value,
             new: new.value,
             depths: [old.depth, new.depth],
+            is_repeat: false,
             holders: [None, None],
         })
     }

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     cell::{OnceCell, RefCell},
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
 };
 
 use crate::{
@@ -70,6 +70,35 @@ pub(super) fn is_keyed<'a>(path: &[Step], compared: &Compared<'_, 'a>, [old, new
         Identity::Name => path.last().and_then(Step::name).is_some_and(lists::is_keyed_by_name),
         Identity::Position => false,
     }
+}
+
+/// Each key that both lists have and one of them repeats, if its items differ. Of several items, the last is given.
+pub(super) fn changed_repeats<'a>(
+    path: &[Step],
+    compared: &Compared<'_, 'a>,
+    lists: &[Vec<Json<'a>>; 2],
+) -> Vec<(Step, [Item<'a>; 2])> {
+    let [old, new] = lists;
+    if old.is_empty() || old.len().max(new.len()) < 2 || !is_keyed(path, compared, lists) {
+        return Vec::new();
+    }
+    let identity = Identity::of(path, compared, old.iter().chain(new));
+    let mut by_key: BTreeMap<Step, [Vec<Item<'a>>; 2]> = BTreeMap::new();
+    for (side, list) in lists.iter().enumerate() {
+        items_of(list).for_each(|item| by_key.entry(identity.step(item)).or_default()[side].push(item));
+    }
+    let mut repeats = Vec::new();
+    for (step, [old, new]) in by_key {
+        let differs =
+            || old.iter().map(|it| identity.content(it.value)).ne(new.iter().map(|it| identity.content(it.value)));
+        if let (Some(&before), Some(&after)) = (old.last(), new.last())
+            && old.len().max(new.len()) > 1
+            && differs()
+        {
+            repeats.push((step, [before, after]));
+        }
+    }
+    repeats
 }
 
 /// Gives the steps that name the items of a list in `object`.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use json_patch::jsonptr::Token;
 
+use super::item_steps;
 use crate::{
     fields::{Ledger, Manager, Path, Step},
     json::{Json, quote},
@@ -94,8 +95,9 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
             patch.remove(map);
         }
         // A claim on the map would go to the next writer that sends one, even in a repeat of this write.
-        for entry in new.owners_of(map).filter(|entry| !entry.manager.is_apply()) {
-            ledger.revoke(&entry.manager, map);
+        let map = with_keys(new, map);
+        for entry in new.owners_of(&map).filter(|entry| !entry.manager.is_apply()) {
+            ledger.revoke(&entry.manager, &map);
         }
     }
     // The inner lists first, while the items that hold them are still in place.
@@ -108,12 +110,25 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     patch.operations
 }
 
-/// Whether the edits remove every key.
+/// Whether the edits remove every key, and put nothing back.
 fn is_emptied(map: &Path, edits: &[&Edit], object: &Object<'_>) -> bool {
-    let inside: Vec<_> = edits.iter().filter(|edit| edit.pointer().is_some_and(|it| it.is_key_of(map))).collect();
-    !inside.is_empty()
-        && inside.iter().all(|edit| matches!(edit, Edit::Remove { .. }))
-        && object.get(map).is_some_and(|keys| keys.members().len() == inside.len())
+    let inside: Vec<_> = edits.iter().filter(|edit| edit.pointer().is_some_and(|it| it.is_within(map))).collect();
+    let keys = inside.iter().filter(|edit| edit.pointer().is_some_and(|it| it.is_key_of(map))).count();
+    inside.iter().all(|edit| matches!(edit, Edit::Remove { .. }))
+        && object.get(map).is_some_and(|members| members.members().len() == keys)
+}
+
+/// A pointer with each item named as managedFields name it.
+fn with_keys(object: &Object<'_>, pointer: &Path) -> Path {
+    let (steps_of, mut path) = (item_steps(object), Path::default());
+    for (at, step) in pointer.steps().iter().enumerate() {
+        let mut named = None;
+        if let (&Step::Index(index), Some(list)) = (step, object.follow(&pointer.steps()[..at])) {
+            named = steps_of(&path, &list.items()).into_iter().nth(index);
+        }
+        path = path.then(named.unwrap_or_else(|| step.clone()));
+    }
+    path
 }
 
 /// Two rules that cover one field ask for the same edit, and where one covers more, its edit does both jobs.

@@ -86,7 +86,7 @@ impl Takeover<'_, '_> {
     }
 
     /// Whether the applier had a share in this before the write.
-    fn had(&self, path: &Path) -> bool {
+    pub fn had(&self, path: &Path) -> bool {
         self.write.old.entries().iter().any(|entry| entry.manager.is(self.applier) && entry.set().reaches(path))
     }
 }

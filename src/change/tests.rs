@@ -121,7 +121,8 @@ fn items_are_paired_by_their_key_else_by_name_else_by_position_and_each_change_c
             let lines: Vec<String> =
                 found.iter().map(|it| format!("{:?} {} at {}", it.verb(), it.path, it.pointer)).collect();
             assert_eq!(lines, expected);
-            let edits: Vec<Edit> = found.iter().flat_map(|change| change.undo(write)).collect();
+            let mut undo = Undo::new(write, found.iter().map(|change| &change.path).collect());
+            let edits: Vec<Edit> = found.iter().flat_map(|change| undo.edits(change)).collect();
             json_patch(&edits, &write.new, &write.old).join(",")
         });
         ::json_patch::patch(&mut new, &serde_json::from_str::<::json_patch::Patch>(&format!("[{patch}]")).unwrap())

@@ -8,7 +8,6 @@ use serde::Deserialize;
 use super::{
     Edit, Write,
     pairing::{self, Compared, Pair},
-    restore_owners,
 };
 use crate::{
     fields::{Cursor, Item, Path, PathPattern, Step},
@@ -36,6 +35,8 @@ pub struct Change<'a> {
     pub new: Option<Json<'a>>,
     /// How many steps of the path lead to a map or a list, in the old and in the new object.
     pub depths: [usize; 2],
+    /// Whether several items have this key, so that another of them may now be the one in effect. That has no undo.
+    pub is_repeat: bool,
     /// The old and the new map or list that holds the field.
     pub(super) holders: Sides<'a>,
 }
@@ -174,7 +175,7 @@ impl<'o, 'a> Walk<'o, 'a> {
 
     fn record(&mut self, pattern: usize, [old, new]: Sides<'a>, holders: Sides<'a>) {
         let [path, pointer] = [&self.path, &self.pointer].map(|steps| steps.iter().cloned().collect());
-        (self.found)(Change { path, pointer, pattern, old, new, depths: self.depths, holders });
+        (self.found)(Change { path, pointer, pattern, old, new, depths: self.depths, is_repeat: false, holders });
     }
 
     fn members(&mut self, cursors: &Cursors<'_>, holders: Sides<'a>) {
@@ -218,6 +219,30 @@ impl<'o, 'a> Walk<'o, 'a> {
         }
         if !cursors.is_empty() {
             self.pairs(&cursors, pairing::differing(&self.path, self.compared, &lists), sides);
+            if matches!(self.reach, Reach::Lists | Reach::Leaves) {
+                self.repeats(&cursors, &lists, sides);
+            }
+        }
+    }
+
+    /// A second variable of one name overrides the first, and so changes whatever is selected in that.
+    fn repeats(&mut self, cursors: &Cursors<'_>, lists: &[Vec<Json<'a>>; 2], holders: Sides<'a>) {
+        for (step, [old, new]) in pairing::changed_repeats(&self.path, self.compared, lists) {
+            let [path, pointer]: [Path; 2] = [(&self.path, step.clone()), (&self.pointer, Step::Index(new.index))]
+                .map(|(steps, last)| steps.iter().cloned().chain([last]).collect());
+            for (pattern, _) in advance(cursors, |it| it.enter(&step, Some(old)).or(it.enter(&step, Some(new)))) {
+                let (path, pointer, [old, new]) = (path.clone(), pointer.clone(), [old, new].map(|it| Some(it.value)));
+                (self.found)(Change {
+                    path,
+                    pointer,
+                    pattern,
+                    old,
+                    new,
+                    depths: self.depths,
+                    is_repeat: true,
+                    holders,
+                });
+            }
         }
     }
 
@@ -280,29 +305,5 @@ impl<'a> Change<'a> {
             Some(value) if self.pointer.is_item() && self.new.is_none() => Edit::Insert { was_at: pointer, value },
             Some(value) => Edit::Set { pointer, value },
         }
-    }
-
-    /// The edits that put back a key's old value and its owners.
-    pub fn undo(&self, write: &Write<'_>) -> Vec<Edit> {
-        let mut edits = vec![self.undo_value()];
-        edits.extend(restore_owners(write, |_| Some(&self.path)));
-        if !self.pointer.is_item() {
-            edits.extend(self.restore_owners_of_map(write));
-        }
-        edits
-    }
-
-    /// Where this key was the map's only one, the write also created or dropped the map itself.
-    fn restore_owners_of_map(&self, write: &Write<'_>) -> Vec<Edit> {
-        let [old, new] = self.holders.map(|holder| holder.and_then(Json::non_null));
-        let created_it = old.is_none() && new.is_some_and(|map| map.members().len() == 1);
-        let dropped_it = old.is_some() && new.is_none();
-        if !created_it && !dropped_it {
-            return Vec::new();
-        }
-        let map = self.path.up(1);
-        let mut edits = restore_owners(write, |_| Some(&map));
-        edits.retain(|edit| matches!(edit, Edit::Revoke { .. }) == created_it);
-        edits
     }
 }

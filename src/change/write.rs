@@ -34,6 +34,8 @@ pub struct Write<'a> {
     pub operation: Operation,
     pub subject: Subject<'a>,
     pub subresource: Subresource,
+    /// The version that the client wrote in, if the API server has converted both objects to the subject's.
+    pub converted_from: Option<Cow<'a, str>>,
     pub user: User<'a>,
     pub dry_run: bool,
     /// The manager that the client named, if it did.
@@ -63,6 +65,11 @@ impl Write<'_> {
     pub fn stores(&self, catalog: &Catalog) -> Stores {
         let resource = &self.subject.resource;
         self.subresource.stores(resource, self.subresource != Subresource::None && catalog.is_custom(resource))
+    }
+
+    /// Whether the API server may keep a change at `path`.
+    pub fn may_store(&self, catalog: &Catalog, path: &Path) -> bool {
+        self.subresource.may_store(path, self.stores(catalog))
     }
 
     /// Whether the API server is about to answer 409. It compares versions as numbers, and stores

@@ -83,7 +83,10 @@ fn kind_of(definition: Definition) -> Option<Kind> {
         let path = &version.subresources.as_ref()?.scale.as_ref()?.spec_replicas_path;
         Some((version.name.clone(), path.trim_start_matches('.').split('.').map(Step::field).collect()))
     };
+    let mut served: Vec<&Version> = versions.iter().filter(|version| version.served).collect();
+    served.sort_by_key(|version| !version.storage);
     Some(Kind {
+        versions: if served.len() > 1 { served.iter().map(|it| it.name.clone()).collect() } else { Vec::new() },
         resource: Resource::new(&spec.group, &spec.names.plural),
         name: spec.names.kind,
         // Reading the stored version needs no conversion webhook.

@@ -3,7 +3,6 @@
 //! A [`Path`] names one field, a [`PathPattern`] selects many, and a [`FieldSet`] is what one
 //! managedFields [`Entry`] owns. The [`Ledger`] edits a whole list of entries.
 
-mod advice;
 mod entry;
 mod fingerprint;
 mod ledger;
@@ -18,6 +17,7 @@ mod schema;
 mod set;
 mod set_text;
 mod shortcuts;
+mod slips;
 mod syntax;
 #[cfg(test)]
 mod tests;

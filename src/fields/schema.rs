@@ -135,6 +135,11 @@ impl<'s> Patching<'s> {
         self.has_strategy("merge") && self.merge_key().is_none()
     }
 
+    /// Whether it is a map that a patch replaces whole, such as a disruption budget's selector.
+    pub fn replaces(self) -> bool {
+        self.has_strategy("replace")
+    }
+
     pub fn retains_keys(self) -> bool {
         self.is_retaining_item || self.has_strategy("retainKeys")
     }

@@ -22,6 +22,9 @@ pub struct Hook {
     pub modelled_on: Option<&'static Hook>,
     /// Whether the API server calls it once more if a later webhook changes the object.
     pub is_called_again: bool,
+    /// For an entry that has each write converted, the position among a kind's [versions](crate::kubernetes::Kind::versions)
+    /// of the one that it sees.
+    pub converts_to: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,11 +53,15 @@ pub const FAIL_OPEN_KEYS: Hook =
 
 impl Hook {
     const fn shipped(entry: &'static str, route: &'static str, phase: Phase, fails: Fails) -> Self {
-        Self { entry, route, phase, fails, modelled_on: None, is_called_again: false }
+        Self { entry, route, phase, fails, modelled_on: None, is_called_again: false, converts_to: None }
     }
 
     pub const fn added(model: &'static Self, entry: &'static str, route: &'static str, fails: Fails) -> Self {
         Self { entry, route, fails, modelled_on: Some(model), ..*model }
+    }
+
+    pub const fn converting(model: &'static Self, entry: &'static str, version: usize) -> Self {
+        Self { entry, modelled_on: Some(model), converts_to: Some(version), ..*model }
     }
 }
 

@@ -12,6 +12,9 @@ const CLAIM_LABELS: &str = "spec.selector.matchLabels";
 /// The source's own keys.
 const OWN: &str = "";
 
+/// With this annotation, the Deployment controller copies an old ReplicaSet's template and annotations back to its Deployment.
+pub const ROLLBACK: &str = "deprecated.deployment.rollback.to";
+
 /// Where each resource keeps the pod that it describes.
 const PODS_IN: [(&str, &str); 8] = [
     ("pods", OWN),

@@ -65,6 +65,8 @@ pub struct Kind {
     pub name: String,
     /// A version that is served.
     pub version: String,
+    /// All that are served, the stored one first. Empty if there is only one.
+    pub versions: Vec<String>,
     pub namespaced: bool,
     /// Defined by a CustomResourceDefinition.
     pub custom: bool,
@@ -75,7 +77,7 @@ pub struct Kind {
 impl Kind {
     /// A kind as discovery shows it, which says nothing of counts.
     pub fn discovered(resource: Resource, name: String, version: String, namespaced: bool) -> Self {
-        Self { resource, name, version, namespaced, custom: false, counts: BTreeMap::new() }
+        Self { resource, name, version, versions: Vec::new(), namespaced, custom: false, counts: BTreeMap::new() }
     }
 
     pub fn api_version(&self) -> String {
@@ -192,8 +194,10 @@ fn built_in_kinds() -> impl Iterator<Item = Kind> {
             let resource = Resource::new(group, &usual_plural(name));
             let count = SCALABLE.iter().any(|scalable| resource.is(scalable));
             let counts = count.then(|| (version.into(), Path::of(&["spec", "replicas"])));
+            let versions = if resource.group == "autoscaling" { vec![version.into(), "v1".into()] } else { Vec::new() };
             Kind {
                 resource,
+                versions,
                 name: name.into(),
                 version: version.into(),
                 namespaced: namespaced.contains(&name),

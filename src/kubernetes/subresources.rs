@@ -5,7 +5,7 @@
 
 use strum::{EnumString, IntoStaticStr};
 
-use super::{KeyKind, KeyPlace, Resource};
+use super::{KeyKind, Resource};
 use crate::fields::{Path, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
@@ -25,20 +25,17 @@ pub enum Subresource {
     Other,
 }
 
-/// The parts of a written object that the API server keeps.
+/// The parts of a written object's metadata that the API server keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(clippy::struct_excessive_bools, reason = "these are the columns of a table")]
 pub struct Stores {
     labels: bool,
-    annotations: bool,
+    pub annotations: bool,
     pub references: bool,
-    spec: bool,
 }
 
-const NOTHING: Stores = Stores { labels: false, annotations: false, references: false, spec: false };
+const NOTHING: Stores = Stores { labels: false, annotations: false, references: false };
 const KEYS: Stores = Stores { labels: true, annotations: true, ..NOTHING };
 const METADATA: Stores = Stores { references: true, ..KEYS };
-const EVERYTHING: Stores = Stores { spec: true, ..METADATA };
 
 /// The resources that differ from the usual, which is a `status` that stores all metadata.
 /// A test goes through every subresource that the API server has.
@@ -82,7 +79,7 @@ impl Subresource {
 
     pub fn stores(self, resource: &Resource, is_custom: bool) -> Stores {
         match self {
-            Self::None => EVERYTHING,
+            Self::None => METADATA,
             Self::Scale => NOTHING,
             // What is not known to be discarded is judged.
             _ => Self::with_metadata(resource, is_custom)
@@ -94,12 +91,14 @@ impl Subresource {
 }
 
 /// What each subresource may store outside the metadata.
-const STORED_FIELDS: [(Subresource, &[&str]); 6] = [
+const STORED_FIELDS: [(Subresource, &[&str]); 7] = [
     (Subresource::Status, &["status"]),
     (Subresource::Approval, &["status", "conditions"]),
     (Subresource::Finalize, &["spec", "finalizers"]),
     (Subresource::Resize, &["spec", "containers"]),
     (Subresource::Resize, &["spec", "initContainers"]),
+    // Since Kubernetes 1.36.
+    (Subresource::Resize, &["spec", "resources"]),
     (Subresource::EphemeralContainers, &["spec", "ephemeralContainers"]),
 ];
 
@@ -107,7 +106,11 @@ impl Subresource {
     /// Whether a change at `path` may be stored. The object itself is taken to have a `status` subresource.
     pub fn may_store(self, path: &Path, stores: Stores) -> bool {
         match path.steps().first().and_then(Step::name) {
-            Some("metadata") => stores != NOTHING,
+            Some("metadata") => match KeyKind::of(path) {
+                Some(KeyKind::Label) => stores.labels,
+                Some(_) => stores.annotations,
+                None => stores != NOTHING,
+            },
             top if self == Self::None => top != Some("status"),
             _ => STORED_FIELDS.iter().any(|(it, root)| *it == self && path.is_within(&Path::of(root))),
         }
@@ -118,13 +121,3 @@ impl Subresource {
 pub const BINDINGS: &str = "bindings";
 /// The field of a Pod that a Binding sets.
 pub const BOUND_FIELD: [&str; 2] = ["spec", "nodeName"];
-
-impl Stores {
-    pub fn keys_at(self, place: &KeyPlace) -> bool {
-        match place.kind {
-            _ if !place.is_own_metadata() => self.spec,
-            KeyKind::Label => self.labels,
-            _ => self.annotations,
-        }
-    }
-}

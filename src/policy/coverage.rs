@@ -5,7 +5,7 @@
 
 use std::{cell::OnceCell, collections::BTreeMap};
 
-use super::{HoldRule, KeyRules, Policy, ProtectRule};
+use super::{HoldRule, Policy, ProtectRule, Protected};
 use crate::{
     change::selected,
     fields::Path,
@@ -25,31 +25,27 @@ pub struct Coverage<'c> {
     subject: &'c Subject<'c>,
     /// The one whose fields are asked about, and the other side of its write. A field is protected on either.
     objects: [&'c Object<'c>; 2],
-    keys: KeyRules<'c, 'c>,
-    /// Each field that a rule selects.
-    fields: OnceCell<BTreeMap<Path, Vec<Covering<'c>>>>,
+    protected: Protected<'c>,
+    /// Each field that a `hold` rule selects.
+    held: OnceCell<BTreeMap<Path, Vec<Covering<'c>>>>,
 }
 
 impl<'c> Coverage<'c> {
     pub fn new(policy: &'c Policy, subject: &'c Subject<'c>, objects: [&'c Object<'c>; 2], moment: Moment) -> Self {
-        let keys = KeyRules::new(&policy.protection, subject, objects[0], moment);
-        Self { policy, subject, objects, keys, fields: OnceCell::new() }
+        let protected = Protected::new(&policy.protection, subject, &objects, moment);
+        Self { policy, subject, objects, protected, held: OnceCell::new() }
     }
 
     /// Those on the field, on something in it or on something around it. The first that has a say in a matter wins.
     pub fn on(&self, path: &Path) -> Vec<Covering<'c>> {
-        let fields = self.fields.get_or_init(|| self.select());
+        let fields = self.held.get_or_init(|| self.select_held());
         let above = path.and_above().skip(1).filter_map(|above| fields.get(&above));
         let within = fields.range(path..).take_while(|(field, _)| field.is_within(path)).map(|(_, rules)| rules);
-        let on_keys = self.keys.on(path).into_iter().filter(|rule| rule.is_enforced()).map(Covering::Protect);
-        let mut rules: Vec<_> = above.chain(within).flatten().copied().chain(on_keys).collect();
-        rules.sort_by_key(|rule| matches!(rule, Covering::Hold(_)));
-        rules
+        self.protecting(path).into_iter().map(Covering::Protect).chain(above.chain(within).flatten().copied()).collect()
     }
 
     pub fn protecting(&self, path: &Path) -> Vec<&'c ProtectRule> {
-        let protecting = |rule| if let Covering::Protect(rule) = rule { Some(rule) } else { None };
-        self.on(path).into_iter().filter_map(protecting).collect()
+        self.protected.on(path).into_iter().map(|it| it.rule).filter(|rule| rule.is_enforced()).collect()
     }
 
     /// Whether a `protect` rule keeps the field for owners that `manager` may be one of.
@@ -57,16 +53,8 @@ impl<'c> Coverage<'c> {
         self.protecting(path).iter().any(|rule| !rule.forbids_to_own(manager))
     }
 
-    fn select(&self) -> BTreeMap<Path, Vec<Covering<'c>>> {
+    fn select_held(&self) -> BTreeMap<Path, Vec<Covering<'c>>> {
         let (mut fields, [object, _]) = (BTreeMap::<Path, Vec<_>>::new(), self.objects);
-        let distinct = if std::ptr::eq(self.objects[0], self.objects[1]) { 1 } else { 2 };
-        for (path, _, rule) in
-            self.objects[..distinct].iter().flat_map(|it| self.policy.protection.fields_in(self.subject, it))
-        {
-            if rule.is_enforced() {
-                fields.entry(path).or_default().push(Covering::Protect(rule));
-            }
-        }
         for rule in self.policy.holds_on(self.subject).filter(|rule| rule.is_enforced() && rule.selects(&self.objects))
         {
             for path in rule.fields.iter().flat_map(|pattern| selected(object, pattern)) {

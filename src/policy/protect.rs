@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Mode, OnViolation, Selector, format, identity::Owner};
+use super::{Mode, OnViolation, Selector, Site, format, identity::Owner};
 use crate::{
-    change::{User, Verb, selected},
+    change::{User, Verb},
     fields::{Outline, Path, PathPattern},
-    glob::{PatternIndex, Patterns},
+    glob::Patterns,
     kubernetes::{
         BINDINGS, BOUND_FIELD, KeyKind, KeyPlace, Resource, copies,
         server_set::{self, Moment},
@@ -17,10 +17,9 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Protection {
     pub rules: Vec<ProtectRule>,
-    /// The guard and its CEL condition both work from these.
+    /// The guard and its CEL conditions all work from these.
     pub sites: BTreeMap<Resource, Vec<Site>>,
-    pub field_sites: BTreeMap<Resource, Vec<FieldSite>>,
-    /// Of each resource's `field_sites`.
+    /// Of each resource's sites that hold no keys.
     pub outlines: BTreeMap<Resource, Outline>,
 }
 
@@ -36,28 +35,6 @@ pub struct ProtectRule {
     pub verbs: Vec<Verb>,
     pub message: String,
     keys: [Patterns; KeyKind::ALL.len()],
-}
-
-/// A place in one resource's objects, and the rules that cover it. A rule on the labels of `pods`
-/// has a site in Pods, one in the pod template of Deployments, and so on.
-#[derive(Debug)]
-pub struct Site {
-    pub place: KeyPlace,
-    /// Positions in [`Protection::rules`].
-    pub rules: Vec<usize>,
-    index: PatternIndex,
-    /// For each rule with a selector, where the labels of what it protects come from.
-    labels: BTreeMap<usize, Vec<KeyPlace>>,
-}
-
-/// One path of one rule in one resource's objects. Like a key, it can be in a template.
-#[derive(Debug)]
-pub struct FieldSite {
-    pub pattern: PathPattern,
-    /// A position in [`Protection::rules`].
-    pub rule: usize,
-    /// The labels that the rule's selector is matched against.
-    pub labels: KeyPlace,
 }
 
 impl Protection {
@@ -94,18 +71,11 @@ impl Protection {
         for (resource, place) in copies::origins(target, kind) {
             let labels = label_origins.iter().filter(|(source, _)| *source == resource).map(|(_, it)| it.clone());
             let sites = self.sites.entry(resource.clone()).or_default();
-            let at = sites.iter().position(|site| site.place == place).unwrap_or_else(|| {
-                sites.push(Site { place, rules: Vec::new(), index: PatternIndex::default(), labels: BTreeMap::new() });
+            let at = sites.iter().position(|site| site.keys.as_ref() == Some(&place)).unwrap_or_else(|| {
+                sites.push(Site::of_keys(place));
                 sites.len() - 1
             });
-            let site = &mut sites[at];
-            if has_selector {
-                site.labels.entry(position).or_default().extend(labels);
-            }
-            if site.rules.last() != Some(&position) {
-                site.rules.push(position);
-                keys.iter().for_each(|pattern| site.index.insert(pattern, position));
-            }
+            sites[at].add_keys(position, keys, labels.collect());
         }
     }
 
@@ -117,7 +87,7 @@ impl Protection {
         }
         let mut add = |resource: Resource, pattern: PathPattern, labels: KeyPlace| {
             self.outlines.entry(resource.clone()).or_default().add(&pattern);
-            self.field_sites.entry(resource).or_default().push(FieldSite { pattern, rule: self.rules.len(), labels });
+            self.sites.entry(resource).or_default().push(Site::of_field(pattern, self.rules.len(), labels));
         };
         add(target.clone(), pattern.clone(), KeyPlace::own(KeyKind::Label));
         if target.is("pods") && pattern.selects(&Path::of(&BOUND_FIELD)) {
@@ -134,61 +104,33 @@ impl Protection {
         self.sites.get(resource).map_or(&[], Vec::as_slice)
     }
 
-    /// The rules that protect the key at `path`, with their positions.
-    pub fn rules_at(
-        &self,
+    /// The rules of `site` for the subject's namespace, with their positions.
+    pub fn rules_of<'p>(
+        &'p self,
         subject: &Subject<'_>,
-        site: &Site,
+        site: &'p Site,
+    ) -> impl Iterator<Item = (usize, &'p ProtectRule)> {
+        let rules = site.rules.iter().map(|&position| (position, &self.rules[position]));
+        rules.filter(|(_, rule)| rule.namespaces.matches(&subject.namespace))
+    }
+
+    /// Those of them that protect `path`, which the site selects.
+    pub fn rules_at<'p>(
+        &'p self,
+        subject: &Subject<'_>,
+        site: &'p Site,
         path: &Path,
         moment: Moment,
-    ) -> Vec<(usize, &ProtectRule)> {
-        let key = site.place.kind.key_in(path);
+    ) -> Vec<(usize, &'p ProtectRule)> {
+        let Some(KeyPlace { kind, .. }) = site.keys else {
+            let is_a_field = !server_set::is_key_or_bookkeeping(path);
+            return if is_a_field { self.rules_of(subject, site).collect() } else { Vec::new() };
+        };
+        let key = kind.key_in(path);
         let rules = site.rules_for(key).into_iter().map(|position| (position, &self.rules[position]));
         let rules: Vec<_> = rules.filter(|(_, rule)| rule.namespaces.matches(&subject.namespace)).collect();
-        let is_set_by_server =
-            || server_set::patterns(&subject.resource, site.place.kind, moment).any(|it| it.matches(key));
+        let is_set_by_server = || server_set::patterns(&subject.resource, kind, moment).any(|it| it.matches(key));
         if rules.is_empty() || is_set_by_server() { Vec::new() } else { rules }
-    }
-
-    /// The paths that are protected in the subject's resource and namespace, whatever its labels.
-    pub fn fields_of(&self, subject: &Subject<'_>) -> impl Iterator<Item = (&FieldSite, &ProtectRule)> {
-        let sites = self.field_sites.get(&subject.resource).into_iter().flatten();
-        sites.map(|site| (site, &self.rules[site.rule])).filter(|(_, rule)| rule.namespaces.matches(&subject.namespace))
-    }
-
-    /// Each protected field that `object` has, with its site and rule. Labels and annotations are not among them.
-    pub fn fields_in(&self, subject: &Subject<'_>, object: &Object<'_>) -> Vec<(Path, &FieldSite, &ProtectRule)> {
-        let mut found = Vec::new();
-        for (site, rule) in self.fields_of(subject).filter(|(site, rule)| rule.selects(&[object], site.labels())) {
-            found.extend(site.fields_in(object).into_iter().map(|path| (path, site, rule)));
-        }
-        found
-    }
-}
-
-impl FieldSite {
-    pub fn labels(&self) -> &[KeyPlace] {
-        std::slice::from_ref(&self.labels)
-    }
-
-    pub fn is_own(&self) -> bool {
-        self.labels.is_own
-    }
-
-    pub fn fields_in(&self, object: &Object<'_>) -> Vec<Path> {
-        let paths = selected(object, &self.pattern).into_iter();
-        paths.filter(|path| !server_set::is_key_or_bookkeeping(path)).collect()
-    }
-}
-
-impl Site {
-    pub fn labels_for(&self, rule: usize) -> &[KeyPlace] {
-        self.labels.get(&rule).map_or(&[], Vec::as_slice)
-    }
-
-    /// The positions of the rules that protect `key` here, in any namespace.
-    pub fn rules_for(&self, key: &str) -> Vec<usize> {
-        self.index.matching(key)
     }
 }
 
@@ -203,10 +145,6 @@ impl ProtectRule {
 
     pub fn is_as_strict_as(&self, other: &Self) -> bool {
         self.mode >= other.mode
-    }
-
-    pub fn stricter<'r>(&'r self, other: &'r Self) -> &'r Self {
-        if self.is_as_strict_as(other) { self } else { other }
     }
 
     /// Whether the selector matches one of the `objects`. With no labels to go by, it does.

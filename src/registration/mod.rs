@@ -88,7 +88,8 @@ pub fn entries_with_sealed(policy: &Policy, catalog: &Catalog, sealed: &BTreeSet
             conditions.extend(exemptions::build(policy, hook.fails == Fails::Closed).conditions);
         }
         let room = cel::MAX_EXPRESSION - interests.iter().map(|interest| interest.may_grow_by).sum::<usize>();
-        Entry { hook, rules: rules(interests.iter().flat_map(|interest| &interest.calls)), conditions, room }
+        let calls = interests.iter().flat_map(|interest| &interest.calls);
+        Entry { hook, rules: rules(hook, calls, catalog), conditions, room }
     };
     guards::interests(policy, catalog, sealed).into_iter().map(entry).collect()
 }
@@ -116,17 +117,19 @@ fn any_of(interests: &[Interest]) -> String {
         .unwrap_or_else(|| at_level(coarsest))
 }
 
-/// One rule for each group and set of operations. Every version is named, so that an object arrives
-/// unconverted and its paths match its entries'.
-fn rules<'c>(calls: impl Iterator<Item = &'c Call>) -> Vec<Value> {
-    let mut grouped: BTreeMap<(Vec<&str>, &str), BTreeSet<String>> = BTreeMap::new();
+/// One rule for each group, version and set of operations. Unless the hook converts, every version is named, so that an
+/// object arrives as it was written and its paths match its entries'.
+fn rules<'c>(hook: &Hook, calls: impl Iterator<Item = &'c Call>, catalog: &Catalog) -> Vec<Value> {
+    let mut grouped: BTreeMap<(Vec<&str>, &str, &str), BTreeSet<String>> = BTreeMap::new();
     for Call { operations, resource, subresources } in calls {
         let names = subresources
             .iter()
             .map(|sub| format!("{}/{}", resource.plural, sub.name()))
             .chain([resource.plural.to_string()]);
-        grouped.entry((operations.iter().map(Into::into).collect(), &resource.group)).or_default().extend(names);
+        let version = hook.converts_to.and_then(|position| catalog.get(resource)?.versions.get(position));
+        let operations = operations.iter().map(Into::into).collect();
+        grouped.entry((operations, &resource.group, version.map_or("*", String::as_str))).or_default().extend(names);
     }
-    let rule = |((operations, group), resources)| json!({"operations": operations, "apiGroups": [group], "apiVersions": ["*"], "resources": resources, "scope": "*"});
+    let rule = |((operations, group, version), resources)| json!({"operations": operations, "apiGroups": [group], "apiVersions": [version], "resources": resources, "scope": "*"});
     grouped.into_iter().map(rule).collect()
 }

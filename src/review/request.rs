@@ -30,6 +30,7 @@ struct Review<'a> {
     operation: Option<Json<'a>>,
     kind: Option<Json<'a>>,
     resource: Option<Json<'a>>,
+    request_resource: Option<Json<'a>>,
     subresource: Option<Json<'a>>,
     name: Option<Json<'a>>,
     namespace: Option<Json<'a>>,
@@ -68,6 +69,7 @@ impl<'a> Review<'a> {
             "operation" => &mut self.operation,
             "kind" => &mut self.kind,
             "resource" => &mut self.resource,
+            "requestResource" => &mut self.request_resource,
             "subResource" => &mut self.subresource,
             "name" => &mut self.name,
             "namespace" => &mut self.namespace,
@@ -99,14 +101,17 @@ impl<'a> Review<'a> {
         } else {
             name.clone()
         };
+        let version = part(self.resource, "version").unwrap_or_default();
+        let converted_from = part(self.request_resource, "version").filter(|requested| *requested != version);
         Ok(Write {
+            converted_from,
             uid: self.uid.and_then(Json::text).ok_or("it has no `request.uid`")?,
             operation: text_of(self.operation)
                 .parse()
                 .map_err(|_| "`request.operation` must be CREATE, UPDATE, DELETE or CONNECT")?,
             subject: Subject {
                 kind: part(self.kind, "kind").ok_or("it has no `request.kind.kind`")?,
-                version: part(self.resource, "version").unwrap_or_default(),
+                version,
                 resource,
                 namespace,
                 name,

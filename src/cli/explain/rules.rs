@@ -8,9 +8,9 @@ use crate::{
     change::{owned_as, selected},
     fields::{Path, PathPattern},
     guards::{StoredCase, hold, replicas::Count},
-    kubernetes::{KeyKind, KeyPlace, server_set::Moment},
+    kubernetes::{KeyKind, server_set::Moment},
     object::Stored,
-    policy::{KeyRules, ProtectRule},
+    policy::{Protected, Protecting},
 };
 
 /// Each rule in words, under the fields that it selects.
@@ -34,17 +34,11 @@ impl Rules {
                 format!("migrate {:?} ({}) hands it from {} to {}", rule.name, rule.mode, rule.from, rule.to),
             );
         }
-        let protects =
-            |rule: &ProtectRule| format!("protect {:?} ({}) allows {}", rule.name, rule.mode, rule.owners_text());
-        let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
-        for path in
-            policy.protection.sites_in(&subject.resource).iter().flat_map(|site| selected(object, &site.place.pattern))
+        for Protecting { path, rule, .. } in
+            Protected::new(&policy.protection, subject, &[object], Moment::STORED).all()
         {
-            let words = key_rules.on(&path).into_iter().map(protects);
-            rules.entry(path).or_default().extend(words);
-        }
-        for (path, _, rule) in policy.protection.fields_in(subject, object) {
-            rules.entry(path).or_default().push(protects(rule));
+            let words = format!("protect {:?} ({}) allows {}", rule.name, rule.mode, rule.owners_text());
+            rules.entry(path).or_default().push(words);
         }
         let count = Count::of(case).filter(|_| policy.replicas.mode.is_on());
         if let Some((path, hold)) =
@@ -88,31 +82,21 @@ pub struct HeldField {
 pub fn protected_keys(
     StoredCase { policy, stored: Stored { subject, object }, .. }: StoredCase<'_, '_>,
 ) -> Vec<ProtectedKey> {
-    let mut found = Vec::new();
-    let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
-    for kind in KeyKind::ALL {
-        for path in selected(object, &KeyPlace::own(kind).pattern) {
-            found.extend(key_rules.on(&path).into_iter().map(|rule| ProtectedKey {
-                kind: kind.noun(),
-                key: kind.key_in(&path).into(),
-                rule: rule.name.clone(),
-                allowed: rule.owners_text(),
-                managers: object.owner_names(if kind.is_listed() { kind.container() } else { &path }),
-            }));
-        }
-    }
-    found.extend(policy.protection.fields_in(subject, object).into_iter().map(|(path, _, rule)| {
-        let owned = owned_as(&[object], &path);
+    let mut all = Protected::new(&policy.protection, subject, &[object], Moment::STORED).all();
+    all.retain(|it| it.site.is_own || it.site.keys.is_none());
+    all.sort_by_key(|it| (it.site.keys.is_none(), it.site.kind()));
+    let shown = |Protecting { path, site, rule, .. }: Protecting<'_>| {
+        let owned = if site.own_metadata().is_some() { path.clone() } else { owned_as(&[object], &path) };
         let owners = object.entries().iter().filter(|entry| entry.set().reaches(&owned));
         ProtectedKey {
-            kind: "field",
-            key: path.without_values().to_string(),
+            kind: site.kind().map_or("field", KeyKind::noun),
+            key: site.kind().map_or_else(|| path.without_values().to_string(), |kind| kind.key_in(&path).into()),
             rule: rule.name.clone(),
             allowed: rule.owners_text(),
             managers: owners.map(|entry| entry.manager.to_string()).collect(),
         }
-    }));
-    found
+    };
+    all.into_iter().map(shown).collect()
 }
 
 pub fn held_fields(StoredCase { policy, stored, .. }: StoredCase<'_, '_>) -> Vec<HeldField> {

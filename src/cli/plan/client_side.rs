@@ -35,6 +35,7 @@ pub fn with_last_applied(mut manifest: Value) -> Value {
 /// Nothing if the live value needs no change.
 fn difference(patching: Patching<'_>, last: &Value, declared: &Value, live: &Value) -> Option<Value> {
     match (declared, live, patching.merge_key()) {
+        _ if patching.replaces() && declared != live => Some(declared.clone()),
         (Value::Object(members), Value::Object(stored), _) => of_map(patching, last, members, stored),
         (Value::Array(items), Value::Array(stored), Some(key)) => of_list(patching, key, last, items, stored),
         _ if declared == live => None,
@@ -84,7 +85,8 @@ fn of_list(patching: Patching<'_>, key: &str, last: &Value, items: &[Value], sto
             patch.push(change);
         }
     }
-    for dropped in last_items.iter().filter(|before| items.iter().all(|item| item[key] != before[key])) {
+    let with_key_of = |list: &[Value], item: &Value| list.iter().filter(|other| other[key] == item[key]).count();
+    for dropped in last_items.iter().filter(|before| with_key_of(items, before) < with_key_of(last_items, before)) {
         patch.push(json!({key: dropped[key], "$patch": "delete"}));
     }
     if patch.is_empty() { None } else { Some(patch.into()) }

@@ -9,7 +9,7 @@ use crate::{
     guards::StoredCase,
     kubernetes::{KeyKind, Resource, managers, server_set::Moment},
     policy::{
-        KeyRules, Stray,
+        Protected, Stray,
         draft::{Draft, name_of},
         extend::Addition,
     },
@@ -32,7 +32,8 @@ impl Survey {
         if !subject.resource.is("namespaces") && !subject.resource.is("nodes") {
             return;
         }
-        let (rules, mut seen) = (KeyRules::new(&policy.protection, subject, object, Moment::STORED), BTreeSet::new());
+        let (rules, mut seen) =
+            (Protected::new(&policy.protection, subject, &[object], Moment::STORED), BTreeSet::new());
         for (entry, kind) in object.entries().iter().flat_map(|entry| KeyKind::IN_METADATA.map(|kind| (entry, kind))) {
             for path in entry.keys_in(kind.container()).iter().filter(|path| Stray::counts(&subject.resource, path)) {
                 let Some((name, _)) = kind.key_in(path).split_once('/') else { continue };

@@ -105,6 +105,9 @@ fn inherit(hook: &Hook, model: &Value, is_ca_ours: bool) -> Map<String, Value> {
         let timeout = model["timeoutSeconds"].as_u64().unwrap_or(0).max(FAIL_CLOSED_TIMEOUT_SECONDS);
         settings.insert("timeoutSeconds".into(), timeout.into());
     }
+    if hook.converts_to.is_some() {
+        settings.insert("matchPolicy".into(), "Equivalent".into());
+    }
     let has_own_route = hook.modelled_on.is_some_and(|model| model.route != hook.route);
     if has_own_route {
         let policy = if hook.is_called_again { "IfNeeded" } else { "Never" };

@@ -90,7 +90,7 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
             Action::TakeFromSetter => {
                 edits.extend(revoke(&|manager| manager.name == held.by));
                 if event == Event::Ended {
-                    edits.extend(shelter::give_up(&write.new, &held));
+                    edits.extend(shelter::give_up(judgement, &held));
                 }
             }
             Action::Share => edits.extend(share_with_writer(judgement, &held.path)),

@@ -385,6 +385,13 @@ cases:
     by: updater
     old: {list: [{host: x, a: v1}], owners: {helm Apply: [list, data]}}
     new: {list: [{host: z, a: v2}, {host: x, a: v1}], owners: {helm Apply: [data], updater Update: [list]}}
+  - name: one that it appends is recorded, so that no other item looks like its own
+    policy: {hold: [{<<: *rule, fields: ["list[*].a"]}]}
+    by: updater
+    old: {list: [{host: x, a: v1}], owners: {helm Apply: [list, data]}}
+    new: {list: &appended [{host: x, a: v1}, {host: z, a: v2}], owners: &of_list {helm Apply: [data], updater Update: [list]}}
+    findings: ["patched hold/recorded: .list[1].a"]
+    patched: {list: *appended, owners: *of_list, held: [{path: [list, 1, a], value: v2, displaced: null}]}
   - name: a claim on a list that is gone holds nothing that the manifest adds
     policy: {hold: [{<<: *rule, fields: [env]}]}
     by: argocd-controller

@@ -36,7 +36,7 @@ use super::{
 };
 use crate::{
     change::{Operation, json_patch, may_change},
-    kubernetes::{Catalog, KeyKind, KeyPlace, Resource, Subresource},
+    kubernetes::{Catalog, Resource, Subresource},
     policy::{HoldRule, Mode, Policy},
     record,
 };
@@ -158,7 +158,6 @@ fn concerns_a_setter(Case { policy, write, .. }: Case<'_, '_>) -> bool {
 
 /// The subresources through which the record can be written.
 fn storing_annotations(resource: &Resource, catalog: &Catalog) -> Vec<Subresource> {
-    let place = KeyPlace::own(KeyKind::Annotation);
     let all = Subresource::with_metadata(resource, catalog.is_custom(resource)).iter();
-    all.filter(|(it, stores)| *it != Subresource::Binding && stores.keys_at(&place)).map(|(it, _)| *it).collect()
+    all.filter(|(it, stores)| *it != Subresource::Binding && stores.annotations).map(|(it, _)| *it).collect()
 }

@@ -55,6 +55,16 @@ impl<'w> Follower<'w> {
         Moved::To(moved.into_iter().collect())
     }
 
+    /// Whether a path that has been [followed](Self::follow) leads into a new item after the end of the old list.
+    pub fn is_in_an_appended_item(&self, path: &Path) -> bool {
+        path.and_above().any(|item| match (item.steps().last(), self.partners.get(&item.up(1))) {
+            (Some(&Step::Index(index)), Some(Some(partners))) => {
+                index >= partners.len() && !partners.contains(&Moved::To(index))
+            }
+            _ => false,
+        })
+    }
+
     fn pair(&self, old: &Path, new: &Path) -> Option<Vec<Moved<usize>>> {
         let lists = [Located::value_at(&self.write.old, old), Located::value_at(&self.write.new, new)];
         if lists[0] == lists[1] {

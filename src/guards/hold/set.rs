@@ -30,7 +30,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         // The change may only be that another item is in this place now.
         let has_only_moved = match follower.follow(&path) {
             Moved::To(place) => place != path && Located::value_at(&write.new, &place) == change.old,
-            Moved::Removed => true,
+            Moved::Removed => !follower.is_in_an_appended_item(&path),
             Moved::Unclear { .. } => false,
         };
         if has_only_moved {

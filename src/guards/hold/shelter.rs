@@ -2,15 +2,17 @@
 
 use super::{judgement::Judgement, memory, unrecorded};
 use crate::{
-    change::{Edit, Located, owned_as, takeovers},
+    change::{Edit, Located, Write, owned_as, takeovers},
     fields::{Entry, Path},
+    kubernetes::server_set::Moment,
     object::Object,
+    policy::Coverage,
     record::Held,
-    tools,
+    tools::{self, flux},
 };
 
 pub(super) fn edits(judgement: &Judgement<'_>) -> Vec<Edit> {
-    let (write, mut edits) = (judgement.case.write, Vec::new());
+    let (write, mut edits) = (judgement.case.write, shares_without_a_setter(judgement.case.write));
     for takeover in takeovers(write) {
         let object = if takeover.is_now { &write.old } else { &write.new };
         let mut rules = judgement.rules.clone();
@@ -32,14 +34,41 @@ pub(super) fn edits(judgement: &Judgement<'_>) -> Vec<Edit> {
     edits
 }
 
-/// Gives a sheltered field to the tool that it was kept from, whose next apply then prunes it.
-pub(super) fn give_up(object: &Object<'_>, held: &Held) -> Vec<Edit> {
-    let (field, setter, mut edits) = (owned_as(&[object], &held.path), held.setter(), Vec::new());
+/// A deploy tool's share only says that its manifest agrees with a setter. Once that has let go, it would keep the tool from pruning.
+fn shares_without_a_setter(write: &Write<'_>) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    for share in write.new.entries().iter().filter(|it| it.manager.is_shelter && tools::forces(&it.manager.name)) {
+        let is_anothers =
+            |object: &Object<'_>, path: &Path| object.owners_of(path).any(|it| it.manager.name != share.manager.name);
+        for path in share.set().leaves() {
+            if is_anothers(&write.old, &path) && !is_anothers(&write.new, &path) {
+                edits.push(Edit::revoke(&share.manager, &path));
+            }
+        }
+    }
+    edits
+}
+
+/// Gives a sheltered field to the tool that it was kept from, whose next apply then prunes it. An item that was sheltered
+/// for the field's sake goes whole, since it may be invalid without the field.
+pub(super) fn give_up(judgement: &Judgement<'_>, held: &Held) -> Vec<Edit> {
+    let (write, setter, mut edits) = (judgement.case.write, held.setter(), Vec::new());
+    let object = &write.new;
     let would_take =
         |entry: &&Entry<'_>| entry.manager.applies_object() && tools::takes_over(&entry.manager.name, &setter);
     let Some(applier) = object.entries().iter().find(would_take) else { return edits };
+    if flux::leaves_entries(object) {
+        return edits;
+    }
+    let coverage = Coverage::new(judgement.case.policy, &write.subject, [object, &write.old], Moment::STORED);
+    let field = owned_as(&[object], &held.path);
     for shelter in object.entries().iter().filter(|entry| entry.manager.is_shelter && entry.manager.name == held.by) {
-        edits.extend(shelter.set().paths_within(&field).iter().map(|path| Edit::grant(&applier.manager, path)));
+        let is_sheltered_item = |path: &Path| path.is_item() && shelter.owns(path) && !applier.set().reaches(path);
+        let part = field.and_above().filter(is_sheltered_item).last().unwrap_or_else(|| field.clone());
+        if coverage.protecting(&part).is_empty() {
+            edits.extend(shelter.set().paths_within(&part).iter().map(|path| Edit::grant(&applier.manager, path)));
+            edits.push(Edit::revoke(&shelter.manager, &part));
+        }
     }
     edits
 }

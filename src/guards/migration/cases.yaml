@@ -8,7 +8,7 @@ defaults:
 
 cases:
   - name: a declared key is handed over, and the others stay
-    findings: ["patched migration/legacyEntry: keeps new from pruning the label \"team\""]
+    findings: ["patched migration/legacyEntry: \"old\" set the label \"team\""]
     parties: {rule: agent, field: .metadata.labels.team, manager: new, owners: [old]}
     patched: &migrated {labels: *labels, owners: {new Apply: [metadata.labels.team], old Update: [metadata.labels.other]}}
   - {name: a second apply has nothing to do, old: *migrated, new: *migrated}
@@ -36,7 +36,7 @@ cases:
     <<: {by: fieldwarden-repair, old: *shared, new: *migrated}
     findings: ["patched protectedKeys/ownershipForged: from manager \"old\""]
     patched: *shared
-  - {name: a stored legacy entry is repaired, inspect: audit, findings: ["repairable migration/legacyEntry: An old entry of old"], patched: *migrated}
+  - {name: a stored legacy entry is repaired, inspect: audit, findings: ["repairable migration/legacyEntry: Manager \"old\" set"], patched: *migrated}
   - {name: without an Apply entry there is nobody to hand it to, inspect: audit, new: *legacy}
   - {name: a selector leaves other objects alone, policy: {migrate: [{<<: *rule, selector: {matchLabels: {team: b}}}]}}
 

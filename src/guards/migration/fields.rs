@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::plan::Plan;
+use super::handover::Plan;
 use crate::{
     change::selected,
     fields::{Entry, Manager, Path, Step},

@@ -7,11 +7,12 @@
 mod condition;
 mod deploy;
 mod fields;
-mod plan;
+mod handover;
+mod keys;
 mod wording;
 
 use deploy::Pruned;
-use plan::{Plan, Undeclared};
+use handover::{Plan, Undeclared};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{
@@ -96,7 +97,8 @@ impl Guard for Migration {
             if rule.to.matches(name)
                 && let Some(applier) = applier_of(write)
             {
-                findings.extend(plan.key_finding(rule, &applier, &moves, permits));
+                let keys = keys::moves(&plan, rule, &applier, &moves, permits);
+                findings.extend(plan.handing_over(rule, &keys, Undeclared::HandOver));
             }
             findings.extend(of_fields);
         }
@@ -141,7 +143,8 @@ impl Guard for Migration {
             let moves = fields::moves(&plan, rule, ProtectRule::lists_manager);
             for applier in object.entries().iter().filter(|entry| rule.is_applier(&entry.manager)) {
                 let allows = |protecting: &ProtectRule| !protecting.rules_out_manager(&applier.manager.name);
-                findings.extend(plan.key_finding(rule, applier, &moves, allows));
+                let keys = keys::moves(&plan, rule, applier, &moves, allows);
+                findings.extend(plan.handing_over(rule, &keys, Undeclared::HandOver));
             }
             findings.extend(plan.handing_over(rule, &moves, undeclared));
         }

@@ -11,7 +11,6 @@ use crate::{
 };
 
 pub(super) enum Problem<'p> {
-    Keys { rule: &'p MigrateRule, applier: &'p str, keys: &'p [(KeyKind, Path)] },
     Fields { rule: &'p MigrateRule, from: &'p str, applier: &'p str, fields: &'p [Path], fate: Fate },
     Unparked { from: &'p str, fields: &'p [Path], has_rule: bool },
     TooLarge { rule: &'p MigrateRule, from: &'p str },
@@ -31,17 +30,6 @@ impl Violation for Problem<'_> {
 
     fn words(&self, subject: &Subject<'_>) -> Words {
         match self {
-            Self::Keys { rule, applier, keys } => {
-                let keys = summarize(keys.iter().map(|(kind, path)| in_words(Some(*kind), path)));
-                Words::new(
-                    format!("An old entry of {} keeps {applier} from pruning {keys} on {subject}.", rule.from),
-                    "",
-                )
-                .mended(format!(
-                    "Rule {:?} hands that over; the next apply prunes what it does not declare.",
-                    rule.name
-                ))
-            }
             Self::Unparked { from, fields: [], .. } => {
                 Words::new(format!("Nothing that manager {from:?} set on {subject} waits for an apply any more."), "")
                     .mended("Its list is removed.")

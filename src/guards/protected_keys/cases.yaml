@@ -215,3 +215,36 @@ cases:
   - {<<: *scale, name: a scale's selector is matched against its parent, policy: &tiered {protect: [{<<: *count, selector: {matchLabels: {tier: data}}}]}, cluster: {Deployment.apps/web: {}}}
   - {<<: *scale, name: which can match, policy: *tiered, cluster: {Deployment.apps/web: {labels: {tier: data}}}, findings: ["denied protectedKeys/changed: replicas"]}
   - {<<: *scale, name: and is taken to if it cannot be read, policy: *tiered, findings: ["denied protectedKeys/changed: replicas"]}
+
+  # Other routes
+  - name: a second variable of one name changes the first
+    <<: &repeated
+      policy: {protect: [&mode {<<: *image, fields: ["spec.containers[*].env[name=MODE].value"], verbs: [change]}]}
+      old: {spec: {containers: [{name: a, env: [&safe {name: MODE, value: safe}]}]}}
+    new: {spec: {containers: [{name: a, env: [*safe, &unsafe {name: MODE, value: unsafe}]}]}}
+    findings: &shares ["denied protectedKeys/changed: changes the items that share the key of the field .spec.containers[name=\"a\"].env[name=\"MODE\"]"]
+  - {<<: *repeated, name: also one with no value, new: {spec: {containers: [{name: a, env: [*safe, {name: MODE}]}]}}, findings: *shares}
+  - {<<: *repeated, name: and so does swapping two, old: {spec: {containers: [{name: a, env: [*unsafe, *safe]}]}}, new: {spec: {containers: [{name: a, env: [*safe, *unsafe]}]}}, findings: *shares}
+  - {<<: *repeated, name: or dropping the one in effect, old: {spec: {containers: [{name: a, env: [*unsafe, *safe]}]}}, new: {spec: {containers: [{name: a, env: [*unsafe]}]}}, findings: *shares}
+  - {<<: *repeated, name: two of another name do not, new: {spec: {containers: [{name: a, env: [*safe, {name: B}, {name: B}]}]}}}
+  - {<<: *repeated, name: nor two that stay as they are, old: {spec: {containers: [{name: a, env: [*unsafe, *safe]}]}}, new: {spec: {containers: [{name: a, env: [*unsafe, {name: B}, *safe]}]}}}
+  - name: a rule on the whole list sees it too
+    <<: *repeated
+    policy: {protect: [{<<: *mode, fields: ["spec.containers[*].env"]}]}
+    new: {spec: {containers: [{name: a, env: [*safe, *unsafe]}]}}
+    findings: ["denied protectedKeys/changed: changes the field .spec.containers[name=\"a\"].env"]
+  - name: a resize stores the resources of the pod as a whole
+    via: resize
+    policy: {protect: [{<<: *image, fields: [spec.resources], onViolation: restore}]}
+    old: &small {spec: {resources: {limits: {cpu: "1"}}}}
+    new: {spec: {resources: {limits: {cpu: "8"}}}}
+    findings: ["patched protectedKeys/changed: changes the field .spec.resources.limits.cpu"]
+    patched: *small
+  - name: a rollback replaces the template
+    <<: &rollback {kind: Deployment, policy: {protect: [*image]}, old: {}, new: {annotations: {deprecated.deployment.rollback.to: "1"}}}
+    findings: &asks ["denied protectedKeys/changed: asks with deprecated.deployment.rollback.to for an older template"]
+  - {<<: *rollback, name: with its labels, policy: {protect: [{<<: *restore, resources: [pods], selector: {matchLabels: {a: b}}}]}, findings: *asks}
+  - {<<: *rollback, name: and the annotations, policy: {protect: [{name: a, resources: [deployments.apps], annotations: [a], owners: []}]}, findings: *asks}
+  - {<<: *rollback, name: but no label of the Deployment, policy: {protect: [{name: a, resources: [deployments.apps], labels: [a], owners: []}]}}
+  - {<<: *rollback, name: nor its count, policy: {protect: [*count]}}
+  - {<<: *rollback, name: an owner may ask for one, as: [keeper], by: keeper}

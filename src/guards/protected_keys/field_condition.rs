@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::is_judged_at;
+use super::{key_condition, rules::is_judged_at, stand_in};
 use crate::{
     cel::{
         self, GROUPS, NOTHING, RESOURCE, SUBRESOURCE, longest_subject,
@@ -15,8 +15,8 @@ use crate::{
     change::Verb,
     fields::{Lead, Path},
     guards::{Call, Hook, Phase},
-    kubernetes::{BINDINGS, BOUND_FIELD, Catalog, Resource, Subresource, identities::KUBELET_GROUP},
-    policy::{FieldSite, Policy, ProtectRule},
+    kubernetes::{BINDINGS, BOUND_FIELD, Catalog, Resource, Subresource, copies::ROLLBACK, identities::KUBELET_GROUP},
+    policy::{Policy, ProtectRule, Site},
 };
 
 /// A share of the 1,000,000 that one expression may cost.
@@ -29,53 +29,92 @@ struct Row {
     owners: String,
     on_create: bool,
     on_claims: bool,
+    /// Whether a write in another API version may drop the field unseen.
+    may_be_dropped: bool,
     /// None stand for all but the metadata and the status.
     steps: Vec<Lead>,
 }
 
+/// Each site with each of its rules that `hook` judges by. One that converts only has the kinds with its version.
 fn sites_judged_at<'p>(
     hook: &Hook,
     policy: &'p Policy,
-) -> impl Iterator<Item = (&'p Resource, &'p FieldSite, &'p ProtectRule)> {
-    let protection = &policy.protection;
-    let sites = protection.field_sites.iter().flat_map(|(resource, sites)| sites.iter().map(move |it| (resource, it)));
-    let with_rules = sites.map(|(resource, site)| (resource, site, &protection.rules[site.rule]));
-    with_rules.filter(move |(.., rule)| is_judged_at(hook, rule))
+    catalog: &Catalog,
+) -> Vec<(&'p Resource, &'p Site, &'p ProtectRule)> {
+    let (protection, mut found) = (&policy.protection, Vec::new());
+    for (resource, sites) in &protection.sites {
+        let versions = catalog.get(resource).map_or(0, |kind| kind.versions.len());
+        if hook.converts_to.is_some_and(|position| position >= versions) {
+            continue;
+        }
+        for site in sites {
+            let rules = site.rules.iter().map(|&rule| &protection.rules[rule]);
+            found.extend(rules.filter(|rule| is_judged_at(hook, rule)).map(|rule| (resource, site, rule)));
+        }
+    }
+    found
 }
 
-fn covers_count(resource: &Resource, site: &FieldSite, rule: &ProtectRule, catalog: &Catalog) -> bool {
+/// The keys have a condition of their own, which knows nothing of versions.
+fn is_compared(hook: &Hook, site: &Site) -> bool {
+    site.keys.is_none() || (hook.converts_to.is_some() && site.own_metadata().is_none())
+}
+
+fn covers_count(hook: &Hook, resource: &Resource, site: &Site, rule: &ProtectRule, catalog: &Catalog) -> bool {
     let mut counts = catalog.get(resource).into_iter().flat_map(|kind| kind.counts.values());
-    rule.verbs.contains(&Verb::Change) && counts.any(|path| site.pattern.selects(path))
+    hook.converts_to.is_none() && rule.verbs.contains(&Verb::Change) && counts.any(|path| site.pattern.selects(path))
 }
 
 pub(super) fn calls(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Call> {
-    let call = |(resource, site, rule): (&Resource, &FieldSite, &ProtectRule)| {
-        let routes = Subresource::with_metadata(resource, catalog.is_custom(resource)).iter().map(|(it, _)| *it);
-        let scale = covers_count(resource, site, rule, catalog).then_some(Subresource::Scale);
-        let subresources = routes.filter(|_| site.is_own()).chain(scale).collect();
-        Call { operations: Call::WRITES, resource: resource.clone(), subresources }
-    };
-    sites_judged_at(hook, policy).map(call).collect()
+    let mut calls = Vec::new();
+    for (resource, site, rule) in sites_judged_at(hook, policy, catalog) {
+        if !is_compared(hook, site) && !stand_in::is_rolled_back(resource, site) {
+            continue;
+        }
+        let mut subresources = Vec::new();
+        if site.is_own {
+            subresources
+                .extend(Subresource::with_metadata(resource, catalog.is_custom(resource)).iter().map(|(it, _)| *it));
+        }
+        if covers_count(hook, resource, site, rule, catalog) {
+            subresources.push(Subresource::Scale);
+        }
+        calls.push(Call { operations: Call::WRITES, resource: resource.clone(), subresources });
+    }
+    calls
 }
 
 /// The most exact condition, one that ignores namespaces and owners, and one for any write to the resources.
 pub(super) fn build(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<String> {
     let mutates = hook.phase == Phase::Mutating;
     let mut table: BTreeMap<String, BTreeSet<Row>> = BTreeMap::new();
-    for (resource, site, rule) in sites_judged_at(hook, policy) {
-        let [namespaces, owners] = super::condition::scope_of(rule);
-        let on_create = rule.verbs.contains(&Verb::Add);
-        let row =
-            |steps| Row { namespaces: namespaces.clone(), owners: owners.clone(), on_create, on_claims: false, steps };
+    for (resource, site, rule) in sites_judged_at(hook, policy, catalog) {
+        let [namespaces, owners] = key_condition::scope_of(rule);
+        let row = |steps| Row {
+            namespaces: namespaces.clone(),
+            owners: owners.clone(),
+            on_create: rule.verbs.contains(&Verb::Add),
+            on_claims: false,
+            may_be_dropped: false,
+            steps,
+        };
         let mut add =
             |suffix: &str, row: Row| table.entry(cel::resource_key(resource) + suffix).or_default().insert(row);
+        if stand_in::is_rolled_back(resource, site) {
+            add("", Row { on_create: true, ..row(Lead::plain(&["metadata", "annotations", ROLLBACK])) });
+        }
+        if !is_compared(hook, site) {
+            continue;
+        }
         if resource.is(BINDINGS) {
             add("", row(Lead::plain(&["target", "name"])));
             continue;
         }
-        let steps = site.pattern.leads().into_iter().take(MAX_STEPS).collect();
-        add("", Row { on_claims: mutates && site.is_own() && rule.guards_ownership(), ..row(steps) });
-        if covers_count(resource, site, rule, catalog) {
+        let on_claims = mutates && site.is_own && rule.guards_ownership();
+        let may_be_dropped =
+            hook.converts_to.is_some() && catalog.is_custom(resource) && rule.verbs.contains(&Verb::Remove);
+        add("", Row { on_claims, may_be_dropped, ..row(site.pattern.leads().into_iter().take(MAX_STEPS).collect()) });
+        if covers_count(hook, resource, site, rule, catalog) {
             add("/scale", row(Lead::plain(&["spec", "replicas"])));
         }
         if resource.is("pods") && site.pattern.selects(&Path::of(&BOUND_FIELD)) {
@@ -86,7 +125,11 @@ pub(super) fn build(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Stri
     let key = format!("({RESOURCE} + ({SUBRESOURCE} in ['scale', 'binding'] ? '/' + {SUBRESOURCE} : ''))");
     let fitted = |is_exact: bool| table.iter().map(|(key, rows)| (key, fit(rows, is_exact))).collect();
     let any_write = format!("{key} in {}", cel::list(table.keys()));
-    let is_judged = if mutates { String::new() } else { format!("!('{KUBELET_GROUP}' in {GROUPS}) && ") };
+    let mut is_judged = if mutates { String::new() } else { format!("!('{KUBELET_GROUP}' in {GROUPS}) && ") };
+    if hook.converts_to.is_some() {
+        // Unlike in the review, `request.resource` is not converted here.
+        is_judged.push_str("request.?requestKind.?version.orValue('') != request.kind.version && ");
+    }
     let conditions = [any_row(&key, &fitted(true)), any_row(&key, &fitted(false)), any_write];
     // The entry's own condition lets a built-in controller's scale through.
     conditions.map(|condition| format!("{is_judged}!{} && {condition}", cel::is_built_in())).into()
@@ -132,7 +175,10 @@ fn any_row(key: &str, table: &BTreeMap<&String, BTreeSet<Row>>) -> String {
         )
     );
     let depth = rows().map(|row| row.steps.len()).max().unwrap_or(0);
-    let differs = paths::differs(depth);
+    let mut differs = paths::differs(depth);
+    if rows().any(|row| row.may_be_dropped) {
+        differs = format!("{differs} || 'dropped' in p[0] && {}", paths::is_claimed_in_this_version());
+    }
     let matches = format!(
         "rows.exists(p, (request.operation != 'CREATE' || 'create' in p[0]) && (claims && 'claims' in p[0] || {differs}) && {applies})"
     );
@@ -144,7 +190,8 @@ fn any_row(key: &str, table: &BTreeMap<&String, BTreeSet<Row>>) -> String {
 
 impl Row {
     fn to_cel(&self) -> String {
-        let flags = [(self.on_create, "create"), (self.on_claims, "claims")].into_iter().filter(|(is_set, _)| *is_set);
+        let flags = [(self.on_create, "create"), (self.on_claims, "claims"), (self.may_be_dropped, "dropped")];
+        let flags = flags.into_iter().filter(|(is_set, _)| *is_set);
         paths::row([&*self.namespaces, &*self.owners].into_iter().chain(flags.map(|(_, flag)| flag)), &self.steps)
     }
 }

@@ -1,46 +1,102 @@
 //! Writes that leave a protected value alone but change who owns it.
 
-use std::collections::HashSet;
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
 
 use super::{
-    RulesAt,
+    changes::Changes,
+    rules::{Rule, Rules},
+    stand_in,
     tally::{Response, Tally},
     wording::{Act, KeyChange},
 };
 use crate::{
-    change::{Direction, Shift, shifts},
+    change::{Direction, Shift, selected, shifts},
     fields::{Manager, Path},
     guards::Case,
     kubernetes::managers,
-    object::Object,
-    policy::ProtectRule,
+    policy::{ProtectRule, Site},
     record::seal,
 };
 
-/// `next` has the values that will be stored. The `changed` keys have been judged by their value,
-/// which settles their owners too.
-pub(super) fn judge_keys(rules: &RulesAt<'_, '_>, changed: &HashSet<String>, next: &Object<'_>, tally: &mut Tally) {
-    let (case, place) = (rules.case, &rules.site.place);
-    let map = place.kind.container();
-    let is_wanted = |path: &Path| {
-        let key = place.kind.key_in(path);
-        path.is_key_of(map) && !changed.contains(key) && !rules.site.rules_for(key).is_empty()
+/// What is among the `changes` has been judged by its value, which settles its owners too.
+pub(super) fn judge(rules: &Rules<'_, '_>, changes: &Changes<'_, '_>, tally: &mut Tally) {
+    let Case { write, route, .. } = rules.case;
+    // A Binding's entries do not reach its Pod.
+    if !route.mutates() || stand_in::is_one(rules.case) {
+        return;
+    }
+    let has_guard = |&site: &usize| rules.sites[site].has_owners() && rules.of(site).any(|it| it.1.guards_ownership());
+    let (of_keys, of_fields): (Vec<usize>, Vec<usize>) =
+        (0..rules.sites.len()).filter(has_guard).partition(|&site| rules.sites[site].keys.is_some());
+    let root = match (of_keys.as_slice(), of_fields.is_empty() || write.is_create()) {
+        ([], true) => return,
+        ([only], true) => rules.sites[*only].own_metadata().cloned().unwrap_or_default(),
+        (_, true) => Path::of(&["metadata"]),
+        (_, false) => Path::default(),
     };
-    for shift in &shifts(case.write, map, is_wanted) {
-        let exists = || next.get(&shift.path).is_some();
-        judge(case, shift, &rules.key(&shift.path), exists, |act| KeyChange::new(place, &shift.path, act), tally);
+    // A path can select an item by more than its key, so it is matched against the object and not the entries.
+    let fields = LazyCell::new(|| {
+        let mut sites: HashMap<Path, Vec<usize>> = HashMap::new();
+        for &site in &of_fields {
+            selected(&write.old, &rules.sites[site].pattern)
+                .into_iter()
+                .for_each(|it| sites.entry(it).or_default().push(site));
+        }
+        sites
+    });
+    let settled = LazyCell::new(|| Settled::by(changes));
+    let rules_on = |path: &Path| {
+        let mut sites = of_keys.clone();
+        sites.retain(|&site| rules.sites[site].own_metadata().is_some_and(|map| path.is_key_of(map)));
+        sites.extend(path.and_above().filter_map(|above| fields.get(&above)).flatten());
+        let mut found: Vec<Rule<'_>> = sites.iter().flat_map(|&site| rules.at(site, path)).collect();
+        // Whoever changes more than is kept is an owner or is denied.
+        found.retain(|&(rule, _)| !changes.are_too_many_for(rule) && !settled.has(rule, path));
+        found.sort_by_key(|(position, _)| *position);
+        found.dedup_by_key(|(position, _)| *position);
+        sites.first().map(|&site| (&rules.sites[site], found)).filter(|(_, found)| !found.is_empty())
+    };
+    for shift in &shifts(write, &root, |path| rules_on(path).is_some()) {
+        if let Some((site, covering)) = rules_on(&shift.path) {
+            judge_shift(rules.case, shift, site, &covering, tally);
+        }
+    }
+}
+
+/// The changed fields of each rule.
+#[derive(Default)]
+struct Settled {
+    changed: HashSet<(usize, Path)>,
+    /// Whoever changes a member of an atomic map comes to own the map, and one who adds the first comes to own any map.
+    around: HashSet<(usize, Path)>,
+}
+
+impl Settled {
+    fn by(changes: &Changes<'_, '_>) -> Self {
+        let mut settled = Self::default();
+        for (rule, change) in changes.covered.iter().filter_map(|it| Some((it.rule.0, it.change.as_ref()?))) {
+            settled.changed.insert((rule, change.path.clone()));
+            settled.around.extend(change.path.and_above().map(|above| (rule, above)));
+        }
+        settled
+    }
+
+    fn has(&self, rule: usize, path: &Path) -> bool {
+        self.around.contains(&(rule, path.clone()))
+            || path.and_above().any(|above| self.changed.contains(&(rule, above)))
     }
 }
 
 /// Judges one shift by each of the `rules` that cover its field.
-pub(super) fn judge(
-    case: Case<'_, '_>,
-    shift: &Shift<'_, '_>,
-    rules: &[(usize, &ProtectRule)],
-    exists: impl Fn() -> bool,
-    describe: impl Fn(Act) -> KeyChange,
-    tally: &mut Tally,
-) {
+fn judge_shift(case: Case<'_, '_>, shift: &Shift<'_, '_>, site: &Site, rules: &[Rule<'_>], tally: &mut Tally) {
+    let Case { write, facts, .. } = case;
+    let exists = || {
+        let next = if write.may_store(&facts.catalog, &shift.path) { &write.new } else { &write.old };
+        site.keys.is_none() || next.get(&shift.path).is_some()
+    };
     if tally.is_settled(shift) {
         return;
     }
@@ -50,11 +106,11 @@ pub(super) fn judge(
             continue;
         }
         // An applier may well repeat hundreds of protected fields, and dropping such a claim is cheap.
-        let response = if judged.is_claim() && !describe(Act::Claim).is_key() {
+        let response = if judged.is_claim() && site.keys.is_none() {
             Response::DropClaim
         } else if !tally.has_budget(rule, &shift.path) {
             Response::Deny
-        } else if judged.is_harmless(&exists) {
+        } else if judged.is_harmless(exists) {
             continue;
         } else if judged.is_claim() {
             Response::DropClaim
@@ -66,7 +122,8 @@ pub(super) fn judge(
             Direction::Gain => Act::GiveTo(shift.manager.name.to_string()),
             Direction::Loss => Act::TakeFrom(shift.manager.name.to_string()),
         };
-        tally.add(position, response, case.write.field_manager.as_deref(), describe(act), vec![shift.undo()]);
+        let change = KeyChange::new(site, &shift.path, act);
+        tally.add(position, response, write.field_manager.as_deref(), change, vec![shift.undo()]);
     }
 }
 

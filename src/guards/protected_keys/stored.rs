@@ -9,34 +9,33 @@ use crate::{
     guards::{Finding, Parties, Remedy, StoredCase},
     kubernetes::{KeyKind, managers, server_set::Moment},
     object::Stored,
-    policy::{KeyRules, ProtectRule},
+    policy::{ProtectRule, Protected, Protecting},
 };
 
 /// A finding for each key, and one for all the fields that an entry owns against one rule.
 pub(super) fn wrong_owners(StoredCase { policy, stored, .. }: StoredCase<'_, '_>) -> Vec<Finding> {
     let Stored { subject, object } = stored;
+    let mut protected = Protected::new(&policy.protection, subject, &[object], Moment::STORED).all();
+    protected.retain(|it| it.site.has_owners());
+    // The strongest mode decides whether `repair` acts on a key.
+    protected.sort_by_key(|it| std::cmp::Reverse(it.rule.mode));
     let mut findings = Vec::new();
-    let has_keys = !policy.protection.sites_in(&subject.resource).is_empty();
-    let key_rules = KeyRules::new(&policy.protection, subject, object, Moment::STORED);
-    let fields = policy.protection.fields_in(subject, object);
     for entry in object.entries().iter().filter(|entry| !managers::CONTROL_PLANE.contains(&&*entry.manager.name)) {
-        let is_wrong = |rule: &ProtectRule| rule.forbids_to_own(&entry.manager.name);
-        for kind in KeyKind::IN_METADATA.into_iter().filter(|_| has_keys) {
-            for path in entry.keys_in(kind.container()) {
-                let rules = key_rules.on(&path).into_iter();
-                // The strongest mode decides whether `repair` acts.
-                let rule = rules.filter(|rule| is_wrong(rule)).reduce(ProtectRule::stricter);
-                findings.extend(rule.map(|rule| finding(stored, entry, rule, &[(Some(kind), path)])));
+        let (mut keys, mut fields) = (BTreeMap::new(), BTreeMap::<usize, Vec<_>>::new());
+        for Protecting { path, site, position, rule } in &protected {
+            if !rule.forbids_to_own(&entry.manager.name) || !entry.set().reaches(path) {
+                continue;
+            }
+            match site.kind() {
+                Some(kind) => _ = keys.entry((kind, path)).or_insert(rule),
+                None => fields.entry(*position).or_default().push((None, path.clone())),
             }
         }
-        let mut by_rule: BTreeMap<usize, Vec<_>> = BTreeMap::new();
-        for (path, site, _) in fields.iter().filter(|(_, site, rule)| site.is_own() && is_wrong(rule)) {
-            if entry.set().reaches(path) {
-                by_rule.entry(site.rule).or_default().push((None, path.clone()));
-            }
+        for ((kind, path), rule) in keys {
+            findings.push(finding(stored, entry, rule, &[(Some(kind), path.clone())]));
         }
         let rules = &policy.protection.rules;
-        findings.extend(by_rule.iter().map(|(&rule, owned)| finding(stored, entry, &rules[rule], owned)));
+        findings.extend(fields.iter().map(|(&rule, owned)| finding(stored, entry, &rules[rule], owned)));
     }
     findings
 }

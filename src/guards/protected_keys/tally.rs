@@ -1,4 +1,4 @@
-//! Gathers what one write does to protected keys into one finding for each rule and response.
+//! Gathers what one write does to protected keys and fields into one finding for each rule and response.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -54,13 +54,6 @@ impl Tally {
         self.rescued.iter().any(|rescued| rescued.settles(shift))
     }
 
-    /// Counts one more change under a rule. Whoever may not make one of them may not make any, and is
-    /// denied long before this says no, so the rest need not take memory.
-    pub fn is_worth_keeping(count: &mut usize) -> bool {
-        *count += 1;
-        *count <= Self::MAX_KEPT
-    }
-
     /// A key counts once however many rules cover it, and a rule that is not enforced cannot use up
     /// the budget of those that are.
     pub fn has_budget(&mut self, rule: &ProtectRule, key: &Path) -> bool {
@@ -103,6 +96,7 @@ impl Tally {
                 username: &write.user.username,
                 manager: manager.as_deref(),
                 changes: &changes,
+                converted_from: write.converted_from.as_deref(),
             };
             Finding::new(&problem, &write.subject, rule.mode, parties, remedy)
         };

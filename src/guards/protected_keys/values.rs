@@ -1,94 +1,81 @@
-//! Writes that add, change or remove a protected key.
+//! What becomes of a write that adds, changes or removes a protected key or field.
 
-use std::{
-    cell::LazyCell,
-    collections::{HashMap, HashSet},
-};
+use std::cell::LazyCell;
 
 use super::{
-    RulesAt, is_own_kubelet,
+    changes::{Changes, Covered},
     tally::{Response, Tally},
     wording::{Act, KeyChange},
 };
 use crate::{
-    change::{Change, Verb, Write, for_each_change},
+    change::{Change, Undo, Write},
     fields::Step,
     guards::Case,
     json::{Json, text_of},
-    kubernetes::{KeyKind, KeyPlace},
-    policy::{OnViolation, ProtectRule},
+    kubernetes::KeyKind,
+    policy::{OnViolation, Site},
 };
 
-/// Returns the protected keys that change.
-pub(super) fn judge(rules: &RulesAt<'_, '_>, tally: &mut Tally) -> HashSet<String> {
-    let (case, write, place) = (rules.case, rules.case.write, &rules.site.place);
-    if place.is_own_metadata() && write.old.get(place.kind.container()) == write.new.get(place.kind.container()) {
-        return HashSet::new();
+pub(super) fn judge(case: Case<'_, '_>, changes: &Changes<'_, '_>, tally: &mut Tally) {
+    let write = case.write;
+    let manager = LazyCell::new(|| write.manager(changes.written.as_ref()));
+    let mut refused = Vec::new();
+    for covered in changes.covered.iter().filter(|covered| !covered.rule.1.permits(*manager, &write.user)) {
+        refused.extend(response(case, covered, tally).map(|response| (covered, response)));
     }
-    let (mut changed, mut written) = (HashSet::new(), None);
-    let (mut judged, mut counts) = (Vec::new(), HashMap::<usize, usize>::new());
-    for_each_change(write, &place.pattern, |change| {
-        if written.is_none() && change.verb() != Verb::Remove {
-            written = Some(change.path.up(usize::from(place.kind.is_listed())));
-        }
-        let mut covering = rules.key(&change.path);
-        if covering.is_empty() || drops_its_template(place, &change) {
-            return;
-        }
-        changed.insert(place.kind.key_in(&change.path).to_owned());
-        covering.retain(|(position, rule)| {
-            rule.verbs.contains(&change.verb()) && Tally::is_worth_keeping(counts.entry(*position).or_default())
-        });
-        judged.extend((!covering.is_empty()).then_some((change, covering)));
-    });
+    if refused.is_empty() {
+        return;
+    }
 
-    let manager = LazyCell::new(|| write.manager(written.as_ref()));
-    for (change, covering) in &judged {
-        for &(position, rule) in covering.iter().filter(|(_, rule)| !rule.permits(*manager, &write.user)) {
-            let Some(response) = response(case, place, rule, change, tally) else { continue };
-            let undo = if response == Response::Restore { change.undo(write) } else { Vec::new() };
-            let act = Act::Value(change.verb());
-            tally.add(position, response, *manager, KeyChange::new(place, &change.path, act), undo);
-        }
+    let enforced = refused.iter().filter(|(covered, _)| covered.rule.1.is_enforced());
+    let mut undo = Undo::new(write, enforced.filter_map(|(covered, _)| Some(&covered.change.as_ref()?.path)).collect());
+    for (Covered { site, rule, path, act, change }, response) in refused {
+        let edits = match change {
+            Some(change) if response == Response::Restore => undo.edits(change),
+            _ => Vec::new(),
+        };
+        tally.add(rule.0, response, *manager, KeyChange::new(site, path, act.clone()), edits);
     }
-    changed
 }
 
+/// Nothing if it is left to the other side.
 fn response(
-    case: Case<'_, '_>,
-    place: &KeyPlace,
-    rule: &ProtectRule,
-    change: &Change<'_>,
+    Case { write, route, .. }: Case<'_, '_>,
+    Covered { site, rule: (_, rule), act, change, .. }: &Covered<'_, '_>,
     tally: &mut Tally,
 ) -> Option<Response> {
-    let Case { write, route, .. } = case;
-    if rule.on_violation == OnViolation::Deny && !is_own_kubelet(write) {
-        return Some(Response::Deny);
+    if rule.on_violation == OnViolation::Restore || is_own_kubelet(write) {
+        // If a Node joined without its taint, pods that should avoid it would land on it. The mutating
+        // side says so, and the validating side must then let it pass.
+        if site.kind() == Some(KeyKind::Taint) && write.subject.resource.is("nodes") && write.is_create() {
+            return route.mutates().then_some(Response::Tolerate);
+        }
+        if let (Some(change), Act::Value(_), true) = (change, act, route.mutates())
+            && !is_in_selector(write, site, change)
+            && tally.has_budget(rule, &change.path)
+        {
+            return Some(Response::Restore);
+        }
     }
-    // If a Node joined without its taint, pods that should avoid it would land on it. The mutating
-    // side says so, and the validating side must then let it pass.
-    if place.kind == KeyKind::Taint && write.subject.resource.is("nodes") && write.is_create() {
-        return route.mutates().then_some(Response::Tolerate);
-    }
-    let can_restore = route.mutates() && tally.has_budget(rule, &change.path) && !is_in_selector(write, place, change);
-    Some(if can_restore { Response::Restore } else { Response::Deny })
+    // After the mutating webhooks the API server still fills in fields that a client left out, such as a
+    // Service's address. So their denial is left to the validating entry, unless that is not called.
+    let is_validated_later = route.mutates() && route.hook.is_some() && rule.is_enforced() && !write.user.is_kubelet();
+    if site.keys.is_none() && is_validated_later { None } else { Some(Response::Deny) }
 }
 
-/// Whether the key goes because a list's item, such as a volume, no longer has the template that held
-/// it. Like dropping the whole item, that changes no copy.
-fn drops_its_template(place: &KeyPlace, change: &Change<'_>) -> bool {
-    // Up from the key, its map and `metadata`.
-    let template = &change.pointer.steps()[..change.pointer.steps().len().saturating_sub(3)];
-    let is_in_list = template.iter().any(|step| matches!(step, Step::Index(_)));
-    !place.is_own && is_in_list && change.depths[1] < template.len()
+/// A kubelet that is refused cannot register its Node or report on it.
+pub(super) fn is_own_kubelet(write: &Write<'_>) -> bool {
+    write.subject.resource.is("nodes") && write.user.is_kubelet_of(&write.subject.name)
 }
 
 /// Whether the workload's selector names this label of its pods, so that undoing it would make the workload invalid.
-fn is_in_selector(write: &Write<'_>, place: &KeyPlace, change: &Change<'_>) -> bool {
+fn is_in_selector(write: &Write<'_>, site: &Site, change: &Change<'_>) -> bool {
     let is_in_list = change.pointer.steps().iter().any(|step| matches!(step, Step::Index(_)));
-    let is_pod_label = place.kind == KeyKind::Label && !place.is_own && !is_in_list;
-    let Some(selector) = write.new.spec("selector").filter(|_| is_pod_label) else { return false };
-    let key = place.kind.key_in(&change.path);
+    if site.kind() != Some(KeyKind::Label) || site.is_own || is_in_list {
+        return false;
+    }
+    let Some(selector) = write.new.spec("selector") else { return false };
+    let key = KeyKind::Label.key_in(&change.path);
     let expressions = selector.get("matchExpressions").map(Json::items).unwrap_or_default();
     selector.get("matchLabels").unwrap_or(selector).get(key).is_some()
         || expressions.iter().any(|expression| text_of(expression.get("key")) == key)

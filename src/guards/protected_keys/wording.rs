@@ -7,9 +7,9 @@ use crate::{
     change::Verb,
     fields::{Path, Step},
     guards::{self, Violation, Words},
-    kubernetes::{KeyKind, KeyPlace, in_words},
+    kubernetes::{KeyKind, copies::ROLLBACK, in_words},
     object::Subject,
-    policy::ProtectRule,
+    policy::{ProtectRule, Site},
     text::summarize,
 };
 
@@ -20,11 +20,13 @@ pub(super) enum Problem<'p> {
         username: &'p str,
         manager: Option<&'p str>,
         changes: &'p [KeyChange],
+        converted_from: Option<&'p str>,
     },
     Sheltered {
         owner: &'p str,
         applier: &'p str,
         fields: &'p [Path],
+        loses_its_claim: bool,
     },
     WrongOwner {
         rule: &'p ProtectRule,
@@ -42,29 +44,28 @@ pub(super) struct KeyChange {
     act: Act,
 }
 
+#[derive(Clone)]
 pub(super) enum Act {
     Value(Verb),
+    /// It changes the items that share one key.
+    Repeat,
+    /// Its API version has no place for the field.
+    Drop,
+    RollBack,
     Claim,
     GiveTo(String),
     TakeFrom(String),
 }
 
 impl KeyChange {
-    pub fn new(place: &KeyPlace, path: &Path, act: Act) -> Self {
-        Self { path: path.clone(), kind: Some(place.kind), is_own: place.is_own, act }
-    }
-
-    pub fn field(path: &Path, act: Act) -> Self {
-        Self { path: path.without_values(), kind: None, is_own: true, act }
+    pub fn new(site: &Site, path: &Path, act: Act) -> Self {
+        let kind = if matches!(act, Act::Drop | Act::RollBack) { None } else { site.kind() };
+        Self { path: path.without_values(), kind, is_own: site.is_own || kind.is_none(), act }
     }
 
     /// Whether this is a label or an annotation of the object itself, which is in no atomic list.
     pub fn has_own_owners(&self) -> bool {
         self.is_own && self.kind.is_some_and(|kind| !kind.is_listed())
-    }
-
-    pub fn is_key(&self) -> bool {
-        self.kind.is_some()
     }
 }
 
@@ -81,11 +82,20 @@ impl Violation for Problem<'_> {
 
     fn words(&self, subject: &Subject<'_>) -> Words {
         match self {
-            Self::Write { rule, response, username, manager, changes } => {
+            Self::Write { rule, response, username, manager, changes, converted_from } => {
                 let manager = manager.map(|manager| format!(" (manager {manager:?})")).unwrap_or_default();
-                let problem =
-                    format!("{username}{manager} {} on {subject}, against rule {:?}.", summarize(*changes), rule.name);
-                let advice = format!("Leave that to {}. {}", rule.owners_text(), rule.message.trim());
+                let version = converted_from.map(|from| format!(", by a write in version {from},")).unwrap_or_default();
+                let problem = format!(
+                    "{username}{manager}{version} {} on {subject}, against rule {:?}.",
+                    summarize(*changes),
+                    rule.name
+                );
+                let way_out = if changes.iter().all(|change| matches!(change.act, Act::Drop)) {
+                    format!("Write in {}, which has that field.", subject.api_version())
+                } else {
+                    format!("Leave that to {}.", rule.owners_text())
+                };
+                let advice = format!("{way_out} {}", rule.message.trim());
                 Words::new(problem, advice.trim_end()).mended(match response {
                     Response::Restore => "That is undone, and the rest is stored.",
                     Response::DropClaim => "The claim is dropped.",
@@ -93,10 +103,14 @@ impl Violation for Problem<'_> {
                     Response::Deny | Response::Tolerate => "",
                 })
             }
-            Self::Sheltered { owner, applier, fields } => {
+            Self::Sheltered { owner, applier, fields, loses_its_claim } => {
                 let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
                 Words::new(format!("{applier} would take {fields} of {subject} over from {owner}, and prune that."), "")
-                    .mended("It goes to an entry that is not taken over.")
+                    .mended(if *loses_its_claim {
+                        "It stays, with no owner."
+                    } else {
+                        "It goes to an entry that is not taken over."
+                    })
             }
             Self::WrongOwner { rule, manager, owned } => Words::new(
                 format!(
@@ -119,6 +133,9 @@ impl fmt::Display for KeyChange {
             Act::Value(Verb::Add) => write!(f, "adds {key}"),
             Act::Value(Verb::Change) => write!(f, "changes {key}"),
             Act::Value(Verb::Remove) => write!(f, "removes {key}"),
+            Act::Repeat => write!(f, "changes the items that share the key of {key}"),
+            Act::Drop => write!(f, "drops {key}"),
+            Act::RollBack => write!(f, "asks with {ROLLBACK} for an older template and annotations"),
             Act::Claim => write!(f, "claims {key}"),
             Act::GiveTo(manager) => write!(f, "gives {key} to manager {manager:?}"),
             Act::TakeFrom(manager) => write!(f, "takes {key} from manager {manager:?}"),

@@ -13,7 +13,7 @@ hold:
     for: [{managers: [tuner, kubectl-set, kubectl-rollout, kubectl-client-side-apply]}]
   - {name: incidents, resources: [deployments.apps], fields: ["spec.template.spec.containers[*].image"], for: [{users: [ada]}]}
 protect:
-  - {name: team, resources: [deployments.apps], labels: [team], owners: [{users: [ada], managers: [kubectl, platform]}]}
+  - {name: team, resources: [deployments.apps], labels: [team], annotations: [team], owners: [{users: [ada], managers: [kubectl, platform]}]}
   - {name: tier, resources: [deployments.apps], labels: [tier], owners: [{managers: [kubectl-label]}]}
   - {name: limit, resources: [deployments.apps], fields: [spec.minReadySeconds], owners: [{managers: [kubectl-patch]}]}
 migrate:

@@ -76,7 +76,8 @@ fn a_made_up_takeover_or_shelter_changes_no_owner() {
     for (owner, heirs, expected) in [
         ("platform", &["kustomize-controller", "tenant"][..], vec!["platform"]),
         ("platform", &["fieldwarden-for-platform"], vec!["platform"]),
-        ("kubectl", &["kustomize-controller", "tenant"], vec![]),
+        ("kubectl", &["kustomize-controller", "tenant"], vec!["kubectl"]),
+        ("kubectl", &["kustomize-controller"], vec!["kubectl"]),
     ] {
         let ns = deployed("kustomize-controller", &web());
         ns.as_user("ada", &[]).by(owner).apply(&team("red")).clean();
@@ -98,4 +99,41 @@ fn a_made_up_takeover_or_shelter_changes_no_owner() {
             .warned("protectedKeys/ownershipForged", &[]);
         assert_eq!(stored.label_owners("team"), expected);
     }
+}
+
+#[test]
+fn a_protected_annotation_is_not_pruned_with_its_map() {
+    let ns = deployed("kustomize-controller", &web());
+    let (owner, mut flux) =
+        (ns.as_user("ada", &[]).by("kubectl"), Replay::new(Tool::named("kustomize-controller"), ns.clone()));
+    for name in ["red", "blue"] {
+        owner.apply(&named("apps/v1", "Deployment", "web").annotation("team", name).annotation("note", "x")).clean();
+        assert_eq!([flux.pass(&web()), flux.pass(&web())], [Shown::Deployed, Shown::Unchanged]);
+        assert_eq!(["team", "note"].map(|key| ns.get(&web()).annotation_value(key).to_owned()), [name, ""]);
+    }
+}
+
+#[test]
+fn ending_the_hold_on_an_added_containers_image_gives_flux_the_whole_container() {
+    let ns = deployed("kustomize-controller", &web());
+    let mut flux = Replay::new(Tool::named("kustomize-controller"), ns.clone());
+    let sidecar = json!({"spec": {"template": {"spec": {"containers": [{"name": "extra", "image": "extra:v1", "args": ["a"]}]}}}});
+    ns.by("kubectl-set").patch("strategic-merge", &web(), &sidecar).ok();
+    let containers = || ns.get(&web())["spec"]["template"]["spec"]["containers"].as_array().unwrap().len();
+    flux.pass(&web());
+    assert_eq!(containers(), 3);
+    ns.by("kubectl-annotate").merge(&web(), &json!({"metadata": {"annotations": {RECORD: null}}})).ok();
+    assert_eq!((flux.pass(&web()), containers()), (Shown::Deployed, 2));
+}
+
+#[test]
+fn argo_cd_prunes_a_field_that_git_followed_once_its_setter_has_let_go() {
+    let pinned = |zone: &str| web().with("/spec/template/spec/nodeSelector", json!({"zone": zone}));
+    let ns = deployed("argocd ServerSideApply=true", &pinned("a"));
+    let argo = || Replay::new(Tool::named("argocd ServerSideApply=true"), ns.clone());
+    let nothing = named("apps/v1", "Deployment", "web");
+    ns.by("tuner").force_apply(&nothing.clone().with("/spec/template/spec/nodeSelector", json!({"zone": "b"}))).ok();
+    argo().deploy(&pinned("b")).ok();
+    ns.by("tuner").apply(&nothing).ok();
+    assert_eq!(argo().deploy(&web()).ok()["spec"]["template"]["spec"]["nodeSelector"], Value::Null);
 }

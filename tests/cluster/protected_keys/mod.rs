@@ -1,5 +1,6 @@
 mod concurrency;
 mod copies;
+mod detours;
 mod fail_closed;
 mod field_migration;
 mod fields;

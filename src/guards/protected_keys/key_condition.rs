@@ -11,7 +11,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{is_judged_at, sites_judged_at};
+use super::rules::is_judged_at;
 use crate::{
     cel::{self, GROUPS, MAX_ITEMS, NOTHING, RESOURCE, entries_of, longest_subject, whole_line, with},
     fields::{Path, Step},
@@ -45,6 +45,18 @@ pub(super) fn build(hook: &Hook, policy: &Policy) -> Vec<String> {
     [exact, wider, "lines.trim() != ''".into()].iter().map(|matcher| builder.condition(matcher)).collect()
 }
 
+/// The sites of keys that `hook` has a rule for. Keys are the same in every API version, so one that converts has none.
+pub(super) fn sites<'p>(hook: &Hook, policy: &'p Policy) -> Vec<(&'p Resource, &'p Site, &'p KeyPlace)> {
+    let (protection, mut found) = (&policy.protection, Vec::new());
+    let is_judged = |site: &&Site| {
+        hook.converts_to.is_none() && site.rules.iter().any(|&rule| is_judged_at(hook, &protection.rules[rule]))
+    };
+    for (resource, sites) in &protection.sites {
+        found.extend(sites.iter().filter(is_judged).filter_map(|site| Some((resource, site, site.keys.as_ref()?))));
+    }
+    found
+}
+
 struct Builder<'p> {
     hook: &'p Hook,
     policy: &'p Policy,
@@ -63,12 +75,12 @@ struct Numbered<'p> {
 impl<'p> Builder<'p> {
     fn new(hook: &'p Hook, policy: &'p Policy) -> Self {
         let mut builder = Self { hook, policy, resources: Vec::new(), places: Vec::new(), sites: Vec::new() };
-        for (resource, site) in sites_judged_at(hook, policy) {
+        for (resource, site, keys) in sites(hook, policy) {
             if builder.resources.last() != Some(&resource) {
                 builder.resources.push(resource);
             }
-            let known = builder.places.iter().position(|place| **place == site.place);
-            builder.places.extend(known.is_none().then_some(&site.place));
+            let known = builder.places.iter().position(|place| *place == keys);
+            builder.places.extend(known.is_none().then_some(keys));
             let place = known.unwrap_or(builder.places.len() - 1);
             builder.sites.push(Numbered { site, resource: builder.resources.len() - 1, place });
         }
@@ -165,7 +177,7 @@ impl<'p> Builder<'p> {
             let mut keys = Keys::default();
             for at in &self.sites {
                 let moment = Moment { is_create, is_early: self.mutates() };
-                let patterns = server_set::patterns(self.resources[at.resource], at.site.place.kind, moment);
+                let patterns = server_set::patterns(self.resources[at.resource], self.places[at.place].kind, moment);
                 patterns.filter(|key| !at.site.rules_for(key.as_str()).is_empty()).for_each(|key| keys.add(&key, at));
             }
             keys
@@ -184,7 +196,7 @@ impl<'p> Builder<'p> {
             let rules = at.site.rules.iter().map(|&rule| &self.policy.protection.rules[rule]);
             for rule in rules.filter(|rule| is_judged_at(self.hook, rule)) {
                 let keys = exact.entry(scope_of(rule)).or_default();
-                for pattern in rule.patterns(at.site.place.kind).iter() {
+                for pattern in rule.patterns(self.places[at.place].kind).iter() {
                     keys.add(pattern, at);
                     merged.add(pattern, at);
                 }

@@ -9,7 +9,7 @@ use crate::{
     change::{Edit, Located},
     fields::{Entry, Manager, Path, marks},
     guards::{Finding, Parties, Remedy},
-    kubernetes::{Catalog, KeyKind, server_set::Moment},
+    kubernetes::{Catalog, server_set::Moment},
     object::{Object, Stored, Subject},
     policy::{Coverage, Covering, MigrateRule, Mode, Policy, ProtectRule},
     tools,
@@ -169,39 +169,5 @@ impl<'c, 'a> Plan<'c, 'a> {
         let named = Path::worth_naming(paths);
         let problem = Problem::Fields { rule, from: &from.name, applier: &to.name, fields: &named, fate };
         Finding::new(&problem, self.subject, rule.mode, parties(named.clone()), Remedy::Mend(edits))
-    }
-
-    /// The declared and abandoned keys that `rule` hands to `applier`, besides those that go in `moves`.
-    /// A protected key only goes if each enforced rule on it `allows` that.
-    pub fn key_finding(
-        &self,
-        rule: &MigrateRule,
-        applier: &Entry<'_>,
-        moves: &[Move],
-        allows: impl Fn(&ProtectRule) -> bool,
-    ) -> Option<Finding> {
-        let (mut edits, mut keys) = (Vec::new(), Vec::new());
-        for kind in KeyKind::IN_METADATA {
-            let declared = applier.keys_in(kind.container());
-            for legacy in self.object.entries().iter().filter(|entry| rule.is_legacy(&entry.manager)) {
-                for path in legacy.keys_in(kind.container()) {
-                    let is_allowed = || !self.is_outranked(&path, &legacy.manager.name, &applier.manager.name, &allows);
-                    let is_wanted = declared.binary_search(&path).is_ok() || rule.abandons(path.steps());
-                    if is_wanted && !moves.iter().any(|it| it.paths.contains(&path)) && is_allowed() {
-                        edits.extend([Edit::revoke(&legacy.manager, &path), Edit::grant(&applier.manager, &path)]);
-                        keys.push((kind, path));
-                    }
-                }
-            }
-        }
-        let parties = Parties {
-            since: None,
-            rule: Some(rule.name.clone()),
-            owners: self.stored.owner_names(&keys.first()?.1),
-            fields: keys.iter().map(|(_, path)| path.clone()).collect(),
-            manager: Some(applier.manager.name.to_string()),
-        };
-        let problem = Problem::Keys { rule, applier: &applier.manager.name, keys: &keys };
-        Some(Finding::new(&problem, self.subject, rule.mode, parties, Remedy::Mend(edits)))
     }
 }

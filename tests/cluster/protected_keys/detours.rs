@@ -1,0 +1,186 @@
+//! Ways to change a protected field without writing at its path.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use super::{CHANGED, keeper, mallory};
+use crate::{
+    planes::{Shared, define},
+    support::{
+        Client, ControlPlane, Install, Object, mock_webhook,
+        objects::{crd, deployment, hpa, named},
+        wait_until,
+    },
+};
+
+const POLICY: &str = r#"
+protect:
+  - name: image
+    resources: [deployments.apps]
+    namespaces: ["rollback-*"]
+    fields: ["spec.template.spec.containers[*].image"]
+    verbs: [change]
+    owners: &keeper [{serviceAccounts: [platform/keeper]}]
+  - {name: pod-label, resources: [pods], namespaces: ["labelled-*"], labels: [tier], owners: *keeper}
+  - {name: metrics, resources: [&hpa horizontalpodautoscalers.autoscaling], namespaces: ["v2-*"], fields: [spec.metrics, spec.behavior], owners: *keeper}
+  - {name: target, resources: [*hpa], namespaces: ["v1-*"], fields: [spec.targetCPUUtilizationPercentage], owners: *keeper}
+  - {name: open, resources: [*hpa], namespaces: ["open-*"], fields: [spec.metrics], owners: *keeper, failOpen: true, onViolation: restore}
+  - {name: size, resources: [tanks.detours.example.com, vats.detours.example.com], namespaces: ["size-*"], fields: [spec.size], owners: *keeper}
+  - {name: capacity, resources: [tanks.detours.example.com], namespaces: ["capacity-*"], fields: [spec.capacity], owners: *keeper}
+  - &mode {name: mode, resources: [deployments.apps], namespaces: ["item-*"], fields: ["spec.template.spec.containers[*].env[name=MODE]"], owners: *keeper}
+  - {<<: *mode, name: changed, namespaces: ["changed-*"], verbs: [change, remove]}
+  - {<<: *mode, name: value, namespaces: ["value-*"], fields: ["spec.template.spec.containers[*].env[name=MODE].value"]}
+  - {<<: *mode, name: restored, namespaces: ["restored-*"], onViolation: restore}
+"#;
+const ROLLBACK: &str = "deprecated.deployment.rollback.to";
+
+fn installed() -> &'static Shared {
+    static INSTALLED: LazyLock<Shared> = LazyLock::new(|| {
+        let plane = ControlPlane::start();
+        let server = Install(&plane).complete(POLICY);
+        Shared { plane, server }
+    });
+    &INSTALLED
+}
+
+fn namespace(prefix: &str) -> Client {
+    installed().plane.namespace(prefix)
+}
+
+#[test]
+fn only_an_owner_may_have_the_deployment_controller_bring_an_old_template_back() {
+    for prefix in ["rollback", "labelled"] {
+        let (ns, web) = (namespace(prefix), deployment("web").replicas(0));
+        for (revision, image) in [("1", "app:v1"), ("2", "app:v2")] {
+            keeper(&ns).apply(&web.clone().image(image).with("/spec/template/metadata/labels/tier", revision)).clean();
+            ns.wait_for(&web, |it| it.annotation_value("deployment.kubernetes.io/revision") == revision);
+        }
+        let old = ns.list("apps/v1", "ReplicaSet").into_iter().find(|it| it.stored_image() == "app:v1").unwrap();
+        mallory(&ns).edit(&old, |it| it.image("app:evil")).clean();
+
+        let request = json!({}).annotation(ROLLBACK, "1");
+        mallory(&ns).merge(&web, &request).denied(CHANGED, &[ROLLBACK]);
+        assert_eq!(mallory(&ns).through("status").merge(&web, &request).clean().annotation_value(ROLLBACK), "");
+        assert_eq!(ns.get(&web).stored_image(), "app:v2");
+        keeper(&ns).merge(&web, &request).clean();
+        ns.wait_for(&web, |it| it.stored_image() == "app:evil");
+    }
+}
+
+fn cpu(percent: u8) -> Value {
+    json!([{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": percent}}}])
+}
+
+#[test]
+fn an_autoscalers_field_is_protected_in_both_of_its_versions() {
+    let newer = hpa(&deployment("absent"), 1).with("/spec/metrics", cpu(50));
+    let older = named("autoscaling/v1", "HorizontalPodAutoscaler", "absent");
+    let by_older = older.clone().with("/spec/targetCPUUtilizationPercentage", 99);
+    let behavior = r#"{"ScaleDown":{"Policies":[{"Type":"Pods","Value":9,"PeriodSeconds":1}]}}"#;
+    let by_annotation = older.clone().annotation("autoscaling.alpha.kubernetes.io/behavior", behavior);
+    for (prefix, detour, field) in [
+        ("v2", &by_older, ".spec.metrics"),
+        ("v2", &by_annotation, ".spec.behavior"),
+        ("open", &by_older, ".spec.metrics"),
+        ("v1", &newer.clone().with("/spec/metrics", cpu(99)), ".spec.targetCPUUtilizationPercentage"),
+    ] {
+        let ns = namespace(prefix);
+        keeper(&ns).apply(&newer).clean();
+        mallory(&ns).merge(detour, detour).denied(CHANGED, &[field, "by a write in version"]);
+        for version in [&older, &newer] {
+            mallory(&ns)
+                .merge(version, &json!({"spec": {"maxReplicas": 30 + version.text("/apiVersion").len()}}))
+                .clean();
+        }
+        assert_eq!(ns.get(&newer)["spec"]["metrics"], cpu(50));
+        keeper(&ns).merge(detour, detour).clean();
+    }
+}
+
+/// `v1` is stored, and has `size`. `v2` has `in_v2` in its place.
+fn define_two_versions(kind: &str, in_v2: &str, conversion: Value) {
+    let version = |name: &str, field: &str| {
+        let spec = json!({"type": "object", "properties": {field: {"type": "integer"}, "free": {"type": "integer"}}});
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+        json!({"name": name, "served": true, "storage": name == "v1", "schema": schema})
+    };
+    let versions = json!([version("v1", "size"), version("v2", in_v2)]);
+    let definition =
+        crd("detours.example.com", kind).with("/spec/versions", versions).with("/spec/conversion", conversion);
+    let Shared { plane, server } = installed();
+    define(plane, &definition);
+    let plural = definition.text("/spec/names/plural");
+    wait_until("its registration", || Install(plane).entry("version-2")["rules"].to_string().contains(plural));
+    Install(plane).wait_for_registration(server);
+}
+
+fn custom(kind: &str, version: &str, spec: Value) -> Value {
+    named(&format!("detours.example.com/{version}"), kind, "a").with("/spec", spec)
+}
+
+#[test]
+fn a_custom_field_is_protected_under_the_name_that_it_has_in_another_version() {
+    let rename = mock_webhook(|request| {
+        let wanted = request.text("/desiredAPIVersion");
+        let (from, to) = if wanted.ends_with("v2") { ("size", "capacity") } else { ("capacity", "size") };
+        let convert = |object: &Value| match object["spec"].get(from) {
+            Some(value) => object.clone().without(&format!("/spec/{from}")).with(&format!("/spec/{to}"), value.clone()),
+            None => object.clone(),
+        };
+        let converted = request["objects"].as_array().unwrap().iter().map(|it| convert(it).with("/apiVersion", wanted));
+        json!({"result": {"status": "Success"}, "convertedObjects": converted.collect::<Value>()})
+    });
+    let webhook = json!({"clientConfig": rename, "conversionReviewVersions": ["v1"]});
+    define_two_versions("Tank", "capacity", json!({"strategy": "Webhook", "webhook": webhook}));
+    let tank = |version, spec| custom("Tank", version, spec);
+    for (prefix, version, other_name) in [("size", "v2", "capacity"), ("capacity", "v1", "size")] {
+        let (ns, detour) = (namespace(prefix), tank(version, json!({other_name: 9})));
+        mallory(&ns).create(&detour).denied(CHANGED, &["adds the field .spec"]);
+        keeper(&ns).apply(&tank("v1", json!({"size": 1}))).clean();
+        mallory(&ns).merge(&detour, &detour).denied(CHANGED, &[&format!("changes the field .spec.{prefix}")]);
+        mallory(&ns).merge(&detour, &tank(version, json!({"free": 1}))).clean();
+        assert_eq!(ns.get(&tank("v1", json!({})))["spec"], json!({"size": 1, "free": 1}));
+    }
+}
+
+#[test]
+fn a_write_in_a_version_that_lacks_the_field_may_not_drop_it() {
+    define_two_versions("Vat", "other", json!({"strategy": "None"}));
+    let [sized, in_v1, in_v2] = [("v1", "size"), ("v1", "free"), ("v2", "free")]
+        .map(|(version, field)| custom("Vat", version, json!({field: 1})));
+    let (guarded, unguarded) = (namespace("size"), namespace("other"));
+    for ns in [&guarded, &unguarded] {
+        keeper(ns).apply(&sized).clean();
+    }
+    mallory(&unguarded).merge(&in_v2, &in_v2).clean();
+    assert_eq!(unguarded.get(&sized)["spec"], json!({"free": 1}), "Kubernetes alone drops it");
+
+    mallory(&guarded)
+        .merge(&in_v2, &in_v2)
+        .denied(CHANGED, &["drops the field .spec.size", "Write in detours.example.com/v1"]);
+    assert_eq!(mallory(&guarded).merge(&in_v1, &in_v1).clean()["spec"], json!({"size": 1, "free": 1}));
+}
+
+#[test]
+fn a_second_variable_of_one_name_is_a_change_of_the_first() {
+    const ENV: &str = "/spec/template/spec/containers/0/env";
+    let safe = json!([{"name": "MODE", "value": "safe"}]);
+    let web = deployment("web").with("/spec/paused", true).with(ENV, safe.clone());
+    let append = |item: &Value| json!([{"op": "add", "path": format!("{ENV}/-"), "value": item}]);
+    for prefix in ["item", "changed", "value", "restored"] {
+        let ns = namespace(prefix);
+        keeper(&ns).apply(&web).clean();
+        let from_label = json!({"name": "MODE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+        for second in [json!({"name": "MODE", "value": "unsafe"}), json!({"name": "MODE"}), from_label] {
+            let reply = mallory(&ns).patch("json", &web, &append(&second));
+            if prefix == "restored" {
+                reply.warned(CHANGED, &["MODE", "undone"]);
+            } else {
+                reply.denied(CHANGED, &["MODE"]);
+            }
+            assert_eq!(ns.get(&web).pointer(ENV), Some(&safe));
+        }
+        mallory(&ns).patch("json", &web, &append(&json!({"name": "OTHER"}))).clean();
+    }
+}
