@@ -67,6 +67,10 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [get, list, watch]
+  # For the audit of hand edits. The role `view` leaves these out.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list]
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [get, list, watch]

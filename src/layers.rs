@@ -56,3 +56,16 @@ fn a_module_uses_only_those_above_it_and_no_guard_uses_another() {
         assert!(guard == other || user.is_none(), "{user:?} uses {other}");
     }
 }
+
+#[test]
+fn the_commands_print_only_through_the_file_that_hides_passwords() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let prints = |file: &PathBuf| {
+        let text = fs::read_to_string(file).unwrap_or_default().replace("().is_terminal()", "");
+        ["stdout()", "stderr()", "println!", "print!"].iter().any(|call| text.contains(call))
+    };
+    let mut printing: Vec<PathBuf> =
+        modules().iter().flat_map(|module| sources(&root.join(module))).filter(prints).collect();
+    printing.sort();
+    assert_eq!(printing, ["cli/output.rs", "server/logging.rs"].map(|file| root.join(file)));
+}

@@ -2,6 +2,7 @@
 //!
 //! The product is the `fieldwarden` command. This library only offers a way to run it.
 
+mod advice;
 mod audit;
 mod cel;
 mod change;
@@ -17,17 +18,23 @@ mod kubernetes;
 #[cfg(test)]
 mod layers;
 mod live;
+mod manifests;
 mod metrics;
 mod object;
+mod plan;
 mod policy;
 #[cfg(fuzzing)]
 pub mod properties;
 #[cfg(all(test, not(fuzzing)))]
 mod properties;
 mod record;
+mod redact;
 mod registration;
+mod repair;
 mod review;
 mod server;
+mod session;
+mod suggest;
 #[cfg(test)]
 #[path = "../tests/support/mod.rs"]
 mod support;

@@ -64,6 +64,11 @@ pub fn summarize<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// `1 object`, `2 objects`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
     // Below this, suggestions are more often noise than help.

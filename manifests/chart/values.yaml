@@ -22,6 +22,10 @@ policy:
 # Namespaces for which the webhook is never called, besides kube-system and its own.
 excludedNamespaces: []
 
+# Groups that may read the policy, the webhook configuration and the list of CRDs. `audit`, `plan` and `explain` need those to
+# know what is held.
+policyReaders: []
+
 certificate:
   # self: issued and rotated by fieldwarden.
   # cert-manager: issued and injected by cert-manager.

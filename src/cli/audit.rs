@@ -7,22 +7,26 @@ use serde::Serialize;
 use super::{
     Error,
     connection::Connection,
-    open_reports,
-    output::{BAD, BOLD, NOTABLE, Output, StoredFinding, counted, print},
-    session::Session,
-    unreadable_owners,
+    exit_code_after, open_reports,
+    output::{BAD, BOLD, NOTABLE, Output, PLAIN, Text, print},
 };
 use crate::{
+    advice::StoredFinding,
     cluster::{applications, discovery, listing::Listing, schemas},
-    guards::{Depth, Inspection},
+    guards::Depth,
     kubernetes::Resource,
+    session::{
+        Session,
+        unreadable_owners::{self, Unreadable},
+    },
+    text::counted,
 };
 
 /// Find what is already wrong in a cluster. Changes nothing, and needs no install
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fieldwarden audit -A
-  fieldwarden audit certificates,roles -n shop
+  fieldwarden audit certificates,roles -n shop -o wide
   fieldwarden audit -n shop --policy-file policy.yaml -o json
   fieldwarden audit -A -o report | kubectl apply --server-side -f -")]
 pub struct Arguments {
@@ -41,7 +45,10 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
+    /// A table
     Text,
+    /// Each finding in sentences, with what to do
+    Wide,
     Json,
     /// OpenReports objects, for kubectl apply
     Report,
@@ -63,7 +70,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     if arguments.output == Format::Report && (!arguments.types.is_empty() || arguments.connection.selector.is_some()) {
         return Err("a report replaces its namespace's last one, so -o report takes neither types nor -l".into());
     }
-    let mut session = Session::open(&arguments.connection, arguments.all_namespaces).await?;
+    let mut session = arguments.connection.open(arguments.all_namespaces).await?;
     let kinds = session.kinds(&arguments.types).await?;
     if let Some(kind) =
         kinds.iter().find(|kind| !kind.namespaced && !kind.resource.is("namespaces") && !arguments.all_namespaces)
@@ -73,22 +80,18 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     // Most people may not read them, and a finding then says that it is not known.
     session.installation.applications = Some(applications::read(&session.lookups).await.unwrap_or_default());
     if arguments.output == Format::Report {
-        let rows = session.audit(Inspection::Everything, &kinds, |_, object, findings| {
-            findings
-                .iter()
-                .map(|finding| (open_reports::Row::new(object, finding), finding.is_confirmed))
-                .collect::<Vec<_>>()
+        let rows = session.audit_and_advise(&kinds, true, |object, finding, described| {
+            let is_confirmed = described.confirmed;
+            (open_reports::Row::new(object, finding, described), is_confirmed)
         });
-        let (rows, confirmed): (Vec<_>, Vec<bool>) = rows.await?.into_iter().flatten().unzip();
-        let status = session.exit_code(confirmed.contains(&true));
+        let (rows, confirmed): (Vec<_>, Vec<bool>) = rows.await?.into_iter().unzip();
+        let status = exit_code_after(&session, confirmed.contains(&true));
         let terminating = terminating_namespaces(&session).await;
         print(&open_reports::render(rows, &session.summary, session.namespace.as_deref(), &terminating)?)?;
         return Ok(status);
     }
-    let findings = session.audit(Inspection::Everything, &kinds, |_, object, findings| {
-        findings.iter().map(|finding| StoredFinding::new(object, finding)).collect::<Vec<_>>()
-    });
-    let findings = findings.await?.into_iter().flatten().collect();
+    let findings =
+        session.audit_and_advise(&kinds, arguments.output != Format::Text, |_, _, described| described).await?;
     let report = Report {
         policy: &session.policy_source,
         objects: session.summary.objects,
@@ -100,13 +103,18 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     };
 
     Output::as_json(arguments.output == Format::Json).print(&report, |report, text| {
-        text.findings(&report.findings);
+        let is_wide = arguments.output == Format::Wide;
+        if is_wide {
+            text.findings(&report.findings)
+        } else {
+            tabulate(text, &report.findings)
+        }
         text.list("Not read, so not known to be clean", BAD, report.unread);
         text.list("Policy warnings", NOTABLE, &report.policy_warnings);
-        report.unreadable_owners.describe(text);
+        describe_owners(text, &report.unreadable_owners);
         let repair = match report.findings.iter().filter(|finding| finding.repairable).count() {
             0 => String::new(),
-            repairable => format!(" `fieldwarden repair` can mend {repairable}."),
+            repairable => format!(" A repair can mend {repairable}."),
         };
         text.gap();
         text.line(
@@ -118,8 +126,42 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
                 session.extent()
             ),
         );
+        if !is_wide && !report.findings.is_empty() {
+            text.line(PLAIN, "With -o wide, each is explained.");
+        }
     })?;
-    Ok(session.exit_code(report.findings.iter().any(|finding| finding.confirmed)))
+    Ok(exit_code_after(&session, report.findings.iter().any(|finding| finding.confirmed)))
+}
+
+fn tabulate(text: &mut Text, findings: &[StoredFinding]) {
+    let mut sorted: Vec<&StoredFinding> = findings.iter().collect();
+    sorted.sort_by_key(|it| (&it.namespace, &it.resource, &it.name, &it.check));
+    let row = |StoredFinding { check, resource, namespace, name, parties, confirmed, .. }: &StoredFinding| {
+        let field = match parties.fields.as_slice() {
+            [] => String::new(),
+            [only] => only.to_string(),
+            [first, more @ ..] => format!("{first} and {} more", more.len()),
+        };
+        let object = format!("{}/{name}", Resource::named(resource).plural);
+        let check = format!("{check}{}", if *confirmed { "" } else { "?" });
+        (PLAIN, [namespace.clone(), object, check, parties.manager.clone().unwrap_or_default(), field])
+    };
+    if !sorted.is_empty() {
+        let header = (BOLD, ["NAMESPACE", "OBJECT", "FINDING", "MANAGER", "FIELD"].map(String::from));
+        text.table([header].into_iter().chain(sorted.into_iter().map(row)));
+    }
+}
+
+fn describe_owners(text: &mut Text, report: &unreadable_owners::Report) {
+    if !report.kinds.is_empty() {
+        text.heading("Owners that the server may not read, so danglingOwner is off for them");
+        text.line(PLAIN, "  Add these to the chart's rbac.extraRules, or to a ClusterRole labelled fieldwarden.io/aggregate-to-reader=true:");
+    }
+    for Unreadable { resource, rule } in &report.kinds {
+        let caution = if resource == "secrets" { "  # lets it read every Secret's data too" } else { "" };
+        text.line(NOTABLE, format!("  - {rule}{caution}"));
+    }
+    text.list("Not known: which owners the server may read", NOTABLE, &report.unknown);
 }
 
 /// As far as they can be read.

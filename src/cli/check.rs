@@ -7,11 +7,12 @@ use serde::Serialize;
 
 use super::{
     Error, exit_code, input,
-    output::{BAD, GOOD, NOTABLE, Output, PLAIN, Text, counted},
+    output::{BAD, GOOD, NOTABLE, Output, PLAIN, Text},
 };
 use crate::{
     policy::{Policy, Problem, decode_text},
-    registration,
+    redact, registration,
+    text::counted,
 };
 
 /// Validate a policy, bare or inside its ConfigMap
@@ -77,6 +78,9 @@ fn quote_line(text: &mut Text, style: Style, source: &str, problem: &Problem) {
     // A JSON policy can be one very long line.
     const REACH: usize = 60;
     let Some(line) = problem.line.checked_sub(1).and_then(|index| source.lines().nth(index)) else { return };
+    if !redact::may_quote_line(source, problem.line) {
+        return;
+    }
     let before = problem.column.saturating_sub(1);
     let skipped = before.saturating_sub(REACH);
     let shown: String = line.replace('\t', " ").chars().skip(skipped).take(2 * REACH).collect();

@@ -2,15 +2,19 @@
 
 use std::{
     ffi::OsString,
-    io::Write,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use kube::Client;
-
-use super::{Error, label_selector::LabelSelector, output::show_progress};
-use crate::{cluster::connection::locate, text::printable};
+use super::{
+    Error, input,
+    output::{say, show_progress},
+};
+use crate::{
+    advice::{Flags, flag},
+    cluster::connection::locate,
+    session::{LabelSelector, Session, Settings},
+};
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -48,7 +52,9 @@ fn parse_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
 }
 
 impl Connection {
-    pub async fn client(&self) -> Result<Client, Error> {
+    pub async fn open(&self, all_namespaces: bool) -> Result<Session, Error> {
+        let read = |path: &Path| input::policy(path).map(|policy| (policy, input::name_of(path)));
+        let policy = self.policy_file.as_deref().map(read).transpose()?;
         let mut location = locate(self.kubeconfig.as_deref().map(Path::new), self.context.as_deref()).await?;
         let identity = &mut location.config.auth_info;
         identity.impersonate = self.user.clone().filter(|user| !user.is_empty()).or(identity.impersonate.take());
@@ -57,9 +63,24 @@ impl Connection {
         }
         let tell = |news: &str| {
             show_progress("");
-            let _ = writeln!(std::io::stderr(), "{}", printable(news));
+            say(news);
         };
-        Ok(location.for_command(Some(self.request_timeout).filter(|timeout| !timeout.is_zero()), tell)?)
+        let client = location.for_command(Some(self.request_timeout).filter(|timeout| !timeout.is_zero()), tell)?;
+        let namespace = (!all_namespaces).then(|| self.namespace().unwrap_or(client.default_namespace()).into());
+        let (selector, flags) = (self.selector.clone(), self.flags());
+        Session::open(Settings { client, namespace, selector, policy, flags, progress: show_progress }).await
+    }
+
+    fn flags(&self) -> Flags {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let single = [("kubeconfig", &kubeconfig), ("context", &self.context), ("as", &self.user)];
+        let given =
+            single.into_iter().filter_map(|(name, value)| Some((name, value.as_ref().filter(|it| !it.is_empty())?)));
+        let groups = self.groups.iter().map(|group| ("as-group", group));
+        Flags {
+            cluster: given.chain(groups).map(|(name, value)| flag(name, value)).collect(),
+            policy_file: self.policy_file.iter().map(|path| flag("policy-file", &path.to_string_lossy())).collect(),
+        }
     }
 
     pub fn namespace(&self) -> Option<&str> {

@@ -5,8 +5,6 @@ mod check;
 mod connection;
 mod explain;
 mod input;
-mod label_selector;
-mod manifests;
 mod offline;
 mod open_reports;
 mod output;
@@ -14,18 +12,18 @@ mod plan;
 mod repair;
 mod review;
 mod serve;
-mod session;
 mod suggest;
 mod test;
-mod unreadable_owners;
-mod values;
 mod watch;
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{policy::Policy, text::printable};
+use crate::{
+    policy::Policy,
+    session::{Error, InvalidPolicy, Session},
+};
 
 /// Shows who owns any field of a Kubernetes object, and ends the fights over it
 #[derive(Parser)]
@@ -68,13 +66,6 @@ enum Command {
     },
 }
 
-type Error = Box<dyn std::error::Error>;
-
-/// A policy that a command needs is invalid, which is a finding and not a failure to run.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}: {1}")]
-struct InvalidPolicy(String, crate::policy::Problem);
-
 const FINDINGS: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
 
@@ -82,11 +73,16 @@ fn exit_code(has_findings: bool) -> ExitCode {
     if has_findings { FINDINGS.into() } else { ExitCode::SUCCESS }
 }
 
+/// Findings come first. Without any, what could not be read keeps the run from counting as clean.
+fn exit_code_after(session: &Session, has_findings: bool) -> ExitCode {
+    if has_findings || session.summary.gaps.is_empty() { exit_code(has_findings) } else { COULD_NOT_RUN.into() }
+}
+
 pub fn run() -> ExitCode {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     dispatch().unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {}", printable(&error.to_string()));
+        output::say(&format!("error: {error}"));
         if error.is::<InvalidPolicy>() { FINDINGS } else { COULD_NOT_RUN }.into()
     })
 }

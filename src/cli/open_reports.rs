@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::output::StoredFinding;
 use crate::{
     NAME,
+    advice::StoredFinding,
     audit::Summary,
     guards::Finding,
     object::Stored,
@@ -27,9 +27,8 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(stored: &Stored<'_>, finding: &Finding) -> Self {
-        let StoredFinding { check, namespace, name, parties, message, repairable, .. } =
-            StoredFinding::new(stored, finding);
+    pub fn new(stored: &Stored<'_>, finding: &Finding, described: StoredFinding) -> Self {
+        let StoredFinding { check, namespace, name, parties, message, repairable, .. } = described;
         let properties = [
             ("field", parties.fields.first().map(ToString::to_string)),
             ("manager", parties.manager),

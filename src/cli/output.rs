@@ -1,14 +1,13 @@
-//! Text for people and JSON for programs.
+//! Text for people and JSON for programs. No command prints but through this file, so that no password is missed.
 
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::values::age;
 use crate::{
-    guards::{Finding, Parties, Remedy},
-    object::Stored,
+    advice::StoredFinding,
+    redact::scrub,
     text::{printable, printable_json},
 };
 
@@ -59,10 +58,20 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 /// Drops the colours unless a terminal is reading. A reader that has left is no error.
 pub fn print(text: &str) -> io::Result<()> {
-    match anstream::stdout().write_all(text.as_bytes()) {
+    match anstream::stdout().write_all(scrub(text).as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// One line on standard error.
+pub fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(&scrub(line)));
+}
+
+/// Straight to the terminal, since [`print`] drops such sequences with the colours.
+pub fn control(sequence: &str) {
+    let _ = io::stdout().write_all(sequence.as_bytes()).and_then(|()| io::stdout().flush());
 }
 
 /// Replaces the last such line, on a terminal only. The empty one clears it.
@@ -132,40 +141,4 @@ impl Text {
             );
         }
     }
-}
-
-/// A finding about a stored object.
-#[derive(Serialize)]
-pub struct StoredFinding {
-    pub check: String,
-    pub resource: String,
-    pub namespace: String,
-    pub name: String,
-    #[serde(flatten)]
-    pub parties: Parties,
-    pub message: String,
-    pub repairable: bool,
-    pub confirmed: bool,
-}
-
-impl StoredFinding {
-    pub fn new(Stored { subject, .. }: &Stored<'_>, finding: &Finding) -> Self {
-        let when =
-            finding.parties.since.as_deref().and_then(age).map(|age| format!("That was {age}. ")).unwrap_or_default();
-        Self {
-            check: finding.check.to_string(),
-            resource: subject.resource.to_string(),
-            namespace: subject.home().into(),
-            name: subject.name.to_string(),
-            parties: finding.parties.clone(),
-            message: format!("{} {when}{}", finding.words.problem, finding.words.advice).trim_end().into(),
-            repairable: matches!(finding.remedy, Remedy::Mend(_)),
-            confirmed: finding.is_confirmed,
-        }
-    }
-}
-
-/// `1 object`, `2 objects`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -10,11 +10,10 @@ use serde_json::json;
 
 use super::{
     Error, exit_code, input,
-    manifests::{self, Manifest},
     offline::{Judgement, Outcome, Writer},
-    output::{BOLD, Output, PLAIN, counted},
+    output::{BOLD, Output, PLAIN},
 };
-use crate::kubernetes::split_api_version;
+use crate::{kubernetes::split_api_version, manifests::Manifest, text::counted};
 
 const NOT_LOOKED_UP: &str = "Not looked up, as there is no cluster";
 
@@ -23,7 +22,7 @@ const NOT_LOOKED_UP: &str = "Not looked up, as there is no cluster";
 #[command(after_help = "Examples:
   fieldwarden review --policy-file policy.yaml review.json
   fieldwarden review --policy-file policy.yaml --old live.yaml --new next.yaml --as alice --manager helm --autoscaled
-  helm template web chart | fieldwarden review --policy-file policy.yaml --old released.yaml --new - --as ci")]
+  helm template web chart -n shop | fieldwarden review --policy-file policy.yaml --old released.yaml --new - --as ci -n shop")]
 pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     policy_file: PathBuf,
@@ -140,7 +139,7 @@ fn reviews_of_manifests(arguments: &Arguments, new: &Path) -> Result<(Vec<String
 
 /// A renderer that failed leaves nothing, which must not pass for harmless.
 fn objects_in(path: &Path) -> Result<Vec<Manifest>, Error> {
-    let objects = manifests::read(path)?;
+    let objects = input::objects(path)?;
     if objects.is_empty() { Err(format!("{} holds no objects", input::name_of(path)).into()) } else { Ok(objects) }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     collections::BTreeMap,
-    io::{self, IsTerminal, Write as _},
+    io::{self, IsTerminal},
     process::ExitCode,
     time::Duration,
 };
@@ -16,8 +16,7 @@ use super::{
     COULD_NOT_RUN, Error,
     connection::Connection,
     exit_code,
-    output::{BAD, BOLD, GOOD, Output, PLAIN, Text, counted, print},
-    session::Session,
+    output::{BAD, BOLD, GOOD, Output, PLAIN, Text, control, print, say},
 };
 use crate::{
     cluster::{
@@ -27,7 +26,8 @@ use crate::{
     fights::{Fight, Over, Party, Tracker},
     guards::Depth,
     kubernetes::{Kind, Resource},
-    text::{printable, printable_json},
+    session::Session,
+    text::{counted, printable_json},
 };
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -86,7 +86,7 @@ struct Watch<'w> {
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let session = tokio::select! {
-        session = Session::open(&arguments.connection, arguments.all_namespaces) => session?,
+        session = arguments.connection.open(arguments.all_namespaces) => session?,
         _ = interrupt.recv() => return Ok(COULD_NOT_RUN.into()),
     };
     session.check_namespace().await?;
@@ -125,7 +125,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     } else {
         String::new()
     };
-    let _ = writeln!(io::stderr(), "{} found.{gaps}{forgotten}", counted(watch.found, "fight"));
+    say(&format!("{} found.{gaps}{forgotten}", counted(watch.found, "fight")));
     Ok(if watch.found == 0 && unwatched > 0 { COULD_NOT_RUN.into() } else { exit_code(watch.found > 0) })
 }
 
@@ -172,13 +172,14 @@ impl Watch<'_> {
 
     fn say(&mut self, line: &str) {
         self.erase();
-        let _ = writeln!(io::stderr(), "{}", printable(line));
+        say(line);
     }
 
     fn report(&mut self, fight: &Fight) {
         self.found += 1;
         self.erase();
-        let advice = fight.advice(&self.session.policy, &self.session.caches.catalog.load());
+        let advice =
+            fight.advice(&self.session.policy, &self.session.caches.catalog.load(), &self.session.installation);
         let (rule, since) = (advice.rule.map(|rule| rule.to_yaml()), format!("{:.0}", fight.since));
         let shown = if self.output.is_json() {
             let line = Line {
@@ -247,9 +248,4 @@ impl Watch<'_> {
             control(&format!("\x1b[{}A\r\x1b[J", std::mem::take(&mut self.drawn)));
         }
     }
-}
-
-/// Straight to the terminal, since `print` drops such sequences with the colours.
-fn control(sequence: &str) {
-    let _ = io::stdout().write_all(sequence.as_bytes()).and_then(|()| io::stdout().flush());
 }

@@ -17,13 +17,14 @@ use tokio::time::Instant;
 use super::{
     api_resource, autoscalers, describe,
     listing::{Listing, Selection},
-    status_of,
+    releases, status_of,
 };
 use crate::{
     facts::{Answer, Facts, Metadata, ObjectKey, Query, Workload},
     guards::Depth,
     kubernetes::{Catalog, Kind, Resource, is_spelling_of, may_be_a_kind, split_api_version},
     object::Object,
+    redact,
 };
 
 /// For an audit or a command.
@@ -66,18 +67,20 @@ pub struct Lookups {
     pub client: Client,
     /// What the selectors of one resource in one namespace may take.
     max_list_bytes: usize,
+    /// The server neither reads releases nor prints values.
+    is_for_a_command: bool,
     /// When each permission was last refused in a namespace.
     refusals: Mutex<HashMap<Permission, HashMap<String, Instant>>>,
 }
 
 impl Lookups {
     pub fn for_command(client: Client) -> Self {
-        Self { client, max_list_bytes: usize::MAX, refusals: Mutex::default() }
+        Self { client, max_list_bytes: usize::MAX, is_for_a_command: true, refusals: Mutex::default() }
     }
 
     /// One object can ask for six lists, and the server has little memory.
     pub fn for_server(client: Client) -> Self {
-        Self { max_list_bytes: 1 << 20, ..Self::for_command(client) }
+        Self { max_list_bytes: 1 << 20, is_for_a_command: false, ..Self::for_command(client) }
     }
 
     /// Runs `guards`, and again with the answers, until they have no questions left. One that fails
@@ -124,6 +127,10 @@ impl Lookups {
                     |kind: &Kind, object: &Object<'_>| Answer::Workloads([Workload::of(&kind.name, object)].into());
                 self.get(catalog, key, Depth::Whole, keep).await
             }
+            Query::Release(key) if self.is_for_a_command => Ok(releases::read(self, catalog, key)
+                .await?
+                .map_or(Answer::Unknown, |it| Answer::Release(Arc::new(it)))),
+            Query::Release(_) => Ok(Answer::Unknown),
             Query::Workloads { resource, namespace } => match catalog.get(resource) {
                 Some(kind) => self.workloads(kind, namespace).await,
                 None => Ok(Answer::NotServed),
@@ -180,7 +187,13 @@ impl Lookups {
         let request =
             if depth == Depth::Whole { collection.get(name, &params) } else { collection.get_metadata(name, &params) };
         match self.send("get", kind, namespace, request).await? {
-            Ok(body) => read_object(body).await.map(Some),
+            Ok(body) => {
+                let text = read_object(body).await?;
+                if self.is_for_a_command && kind.resource.is("secrets") {
+                    redact::remember(&serde_json::from_str(&text).unwrap_or_default());
+                }
+                Ok(Some(text))
+            }
             // A 404 that does not name the object is about the API, which may be mid-change.
             Err(kube::Error::Api(status))
                 if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name) =>

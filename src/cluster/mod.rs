@@ -12,6 +12,7 @@ pub mod installation;
 pub mod listing;
 pub mod lookups;
 pub mod policy_map;
+pub mod releases;
 pub mod schemas;
 pub mod seals;
 pub mod secret;

@@ -7,6 +7,7 @@ mod applications;
 mod autoscalers;
 mod installation;
 mod metadata;
+mod release;
 mod workload;
 mod workload_index;
 
@@ -23,8 +24,9 @@ use std::{
 pub use applications::{Applications, Drift};
 use arc_swap::ArcSwap;
 pub use autoscalers::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target};
-pub use installation::{Installation, Unguarded};
+pub use installation::{Installation, Unguarded, Unholdable};
 pub use metadata::Metadata;
+pub use release::{Release, ReleaseKey, Revision};
 pub use workload::{LabelSet, Token, Workload};
 pub use workload_index::WorkloadIndex;
 
@@ -79,6 +81,7 @@ pub enum Query {
     Workload(ObjectKey),
     Workloads { resource: Resource, namespace: String },
     Autoscalers { namespace: String },
+    Release(ReleaseKey),
 }
 
 impl fmt::Display for Query {
@@ -88,6 +91,7 @@ impl fmt::Display for Query {
             Self::Labels(key) => write!(f, "the labels of {} {:?}", key.kind, key.name),
             Self::Workload(key) => write!(f, "the selector of {} {:?}", key.kind, key.name),
             Self::Workloads { resource, namespace } => write!(f, "the {resource} in namespace {namespace:?}"),
+            Self::Release(key) => write!(f, "the Helm release {:?}", key.name),
             Self::Autoscalers { namespace } => write!(f, "the autoscalers in namespace {namespace:?}"),
         }
     }
@@ -99,6 +103,7 @@ pub enum Answer {
     Labels(Arc<Labels>),
     Workloads(Arc<[Workload]>),
     Autoscalers(Arc<Autoscalers>),
+    Release(Arc<Release>),
     Missing,
     /// No API serves the kind.
     NotServed,

@@ -11,6 +11,7 @@ pub mod marks;
 #[cfg(test)]
 mod order_test;
 mod outline;
+mod owner;
 mod path;
 mod pattern;
 mod schema;
@@ -27,6 +28,7 @@ pub use fingerprint::{Fingerprint, Spelling, fingerprint};
 pub use ledger::Ledger;
 pub use literal::Literal;
 pub use outline::Outline;
+pub use owner::{Owner, age};
 pub use path::{Path, Step};
 pub use pattern::{Cursor, Item, Lead, PathPattern};
 pub use schema::{Patching, Schemas};

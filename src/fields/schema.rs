@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
-use super::{PathPattern, pattern::Part};
+use super::{Path, PathPattern, pattern::Part};
 use crate::text::nearest;
 
 /// The OpenAPI v3 document of one API version, without its descriptions.
@@ -29,6 +30,7 @@ struct Schema {
     properties: BTreeMap<String, Self>,
     additional_properties: Option<Box<Others>>,
     items: Option<Box<Self>>,
+    default: Option<Value>,
     #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
     takes_anything: bool,
     #[serde(rename = "x-kubernetes-group-version-kind")]
@@ -59,6 +61,19 @@ impl Schemas {
 
     pub fn patching(&self, kind: &str) -> Patching<'_> {
         Patching { at: self.of_kind(kind).map(|schema| (self, schema)), is_retaining_item: false }
+    }
+
+    pub fn default_at(&self, kind: &str, path: &Path) -> Option<&Value> {
+        let mut schema = self.of_kind(kind)?;
+        for step in path.steps() {
+            let holder = self.resolve(schema)?;
+            schema = match (step.name(), holder.additional_properties.as_deref()) {
+                (None, _) => holder.items.as_deref()?,
+                (Some(_), Some(Others::Of(member))) => member,
+                (Some(name), _) => holder.properties.get(name)?,
+            };
+        }
+        schema.default.as_ref()
     }
 
     fn of_kind(&self, kind: &str) -> Option<&Schema> {

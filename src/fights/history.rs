@@ -74,7 +74,7 @@ impl History {
                 else {
                     continue;
                 };
-                losers.chain([gainer]).for_each(|seen| moves.involve(seen));
+                losers.chain([gainer]).for_each(|seen| moves.involve(seen, true));
                 if moves.arrive(fingerprint(gainer.party().name()), now, WINDOW) >= ROUNDS && moves.over.is_none() {
                     fought_over.push(field);
                 }
@@ -120,7 +120,7 @@ impl History {
         };
         let path = controller.path();
         let owners = object.entries().iter().zip(&new.entries).filter(|(entry, _)| entry.set().reaches(&path));
-        owners.for_each(|(_, seen)| moves.involve(seen));
+        owners.for_each(|(_, seen)| moves.involve(seen, true));
         if !moves.controllers.contains(&controller.to_string()) && moves.controllers.len() < MAX_PARTIES {
             moves.controllers.push(controller.to_string());
             moves.controllers.sort();
@@ -137,7 +137,7 @@ impl History {
         }
         let writer = writers.iter().find(|seen| seen.is_of_the_object())?;
         let moves = self.moved(Key::Writes, now)?;
-        moves.involve(writer);
+        moves.involve(writer, false);
         moves.arrive(fingerprint(writer.party().name()), now, BUSY_WINDOW);
         let is_busy = |party: &&Party| {
             moves.arrivals.iter().filter(|(_, who)| *who == fingerprint(party.name())).count() >= BUSY_WRITES
@@ -200,12 +200,18 @@ impl History {
 }
 
 impl Moves {
-    fn involve(&mut self, seen: &Seen) {
-        let party = seen.party();
+    fn involve(&mut self, seen: &Seen, sets_it: bool) {
+        let party = Party { sets_it, ..seen.party() };
         match self.parties.binary_search_by_key(&party.name(), Party::name) {
             Ok(at) => {
                 let known = &self.parties[at];
-                self.parties[at] = Party { size: party.size.max(known.size), moves: known.moves + 1, ..party };
+                self.parties[at] = Party {
+                    size: party.size.max(known.size),
+                    moves: known.moves + 1,
+                    controls: party.controls || known.controls,
+                    sets_it: sets_it || known.sets_it,
+                    ..party
+                };
             }
             Err(at) if self.parties.len() < MAX_PARTIES => self.parties.insert(at, Party { moves: 1, ..party }),
             Err(_) => {}
@@ -215,7 +221,7 @@ impl Moves {
     /// A write that only removes leaves no trace of its writer.
     fn blame(&mut self, writers: &[&Seen]) {
         match writers {
-            [only] => self.involve(only),
+            [only] => self.involve(only, false),
             _ => self.has_unknown_party = true,
         }
     }

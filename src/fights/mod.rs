@@ -4,7 +4,6 @@
 //! not own it, and when it is put back after that. A manager that gets it by three moves within ten
 //! minutes is in a fight.
 
-mod advice;
 mod history;
 mod snapshot;
 #[cfg(test)]
@@ -17,7 +16,7 @@ pub use tracker::Tracker;
 use crate::{fields::Path, object::Subject, text::summarize};
 
 const WINDOW: SignedDuration = SignedDuration::from_mins(10);
-const ROUNDS: usize = 3;
+pub const ROUNDS: usize = 3;
 
 /// One field of one object that goes back and forth.
 #[derive(Clone, Debug)]
@@ -50,6 +49,10 @@ pub struct Party {
     pub manager: String,
     pub subresource: String,
     pub applies: bool,
+    /// Whether it has written the object's controller reference.
+    pub controls: bool,
+    /// False if it only removes the field.
+    pub sets_it: bool,
     /// How many fields it owns.
     pub size: usize,
     /// In how many of the moves it had a part.

@@ -6,7 +6,7 @@ use super::Party;
 use crate::{
     fields::{Entry, Fingerprint, Path, Spelling, fingerprint},
     kubernetes::managers::{BOOKKEEPING, HELD_FIELDS},
-    object::Object,
+    object::{Object, OwnerRef},
 };
 
 /// The API server allows any number of appliers.
@@ -24,6 +24,7 @@ pub(super) struct Seen {
     manager: Arc<str>,
     subresource: Box<str>,
     applies: bool,
+    controls: bool,
     identity: Fingerprint,
     time: Fingerprint,
     /// Of the field set's text, so that one which has not changed is not read again.
@@ -41,6 +42,8 @@ pub(super) struct Shift {
 
 impl Snapshot {
     pub fn of(object: &Object<'_>, previous: Option<&Self>) -> Self {
+        let controller = object.references().into_iter().find(|it| it.controller);
+        let reference = controller.as_ref().map(OwnerRef::path);
         let seen = |entry: &Entry<'_>| {
             let (manager, text) = (&entry.manager, fingerprint(entry.fields.map(super::super::json::Json::raw)));
             let same = previous.and_then(|it| it.entries.iter().find(|seen| seen.text == text));
@@ -48,6 +51,7 @@ impl Snapshot {
                 manager: (*manager.name).into(),
                 subresource: (*manager.subresource).into(),
                 applies: manager.is_apply(),
+                controls: reference.as_ref().is_some_and(|path| entry.set().reaches(path)),
                 identity: fingerprint(manager.identity()),
                 time: fingerprint(&manager.time),
                 text,
@@ -56,7 +60,7 @@ impl Snapshot {
         };
         Self {
             entries: object.entries().iter().take(MAX_ENTRIES).map(seen).collect(),
-            controller: object.references().iter().find(|it| it.controller).map(|it| fingerprint(&it.uid)),
+            controller: controller.map(|it| fingerprint(&it.uid)),
             record: fingerprint(object.annotation(HELD_FIELDS)),
         }
     }
@@ -121,6 +125,8 @@ impl Seen {
             manager: self.manager.to_string(),
             subresource: self.subresource.to_string(),
             applies: self.applies,
+            controls: self.controls,
+            sets_it: false,
             size: self.fields.len(),
             moves: 0,
         }

@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
+    facts::Installation,
     kubernetes::{Catalog, Resource},
     object::{Object, Stored},
     policy::Policy,
@@ -104,8 +105,11 @@ fn each_kind_of_fight_is_found_once_with_a_rule_that_loads() {
         let [fight] = found.as_slice() else { panic!("{states:?}: {found:#?}") };
         assert!(fight.sentence().contains(sentence), "{}", fight.sentence());
         assert!((fight.rate() - 30.0).abs() < 0.1, "{}", fight.rate());
-        let yaml =
-            fight.advice(&Policy::default(), &Catalog::built_in()).rule.map(|it| it.to_yaml()).unwrap_or_default();
+        let yaml = fight
+            .advice(&Policy::default(), &Catalog::built_in(), &Installation::default())
+            .rule
+            .map(|it| it.to_yaml())
+            .unwrap_or_default();
         assert!(yaml.contains(rule) && yaml.is_empty() == rule.is_empty(), "{yaml}");
         assert_eq!(Policy::parse(&(Policy::default().text + &yaml)).unwrap().warnings, []);
     }
@@ -162,4 +166,51 @@ fn whoever_had_the_field_to_begin_with_is_no_party() {
         observe(&mut tracker, &object("web", &format!("{name}: spec.a"), &json!({})), second)
     });
     assert_eq!(found.map(|fight| fight.party_names()).collect::<Vec<_>>(), [["a", "b"]]);
+}
+
+#[test]
+fn an_objects_controller_wins_a_field_that_it_sets_and_not_one_that_it_only_strips() {
+    let reference =
+        json!({"ownerReferences": [{"kind": "Certificate", "name": "web", "uid": "1", "controller": true}]});
+    let claim = r#""f:owns":{}"#;
+    let of_reference = r#""f:metadata":{"f:ownerReferences":{"k:{\"uid\":\"1\"}":{}}}"#;
+    let flip = ["issuer@#: owns data.a data.b", "issuer@#-: owns data.b; intruder@#: data.a"];
+    let smaller = [
+        "issuer@#: owns data.a; intruder: data.b data.c data.d",
+        "issuer@#-: owns; intruder@#: data.a data.b data.c data.d",
+    ];
+    let stripped = ["issuer: owns data.b", "issuer: owns data.b; intruder@#: data.a"];
+    for (resource, states, is_named, winner) in [
+        ("secrets", flip, true, "issuer"),
+        ("secrets", flip, false, "issuer"),
+        ("secrets", smaller, true, "issuer"),
+        ("configmaps", flip, true, "issuer"),
+        ("configmaps", flip, false, "intruder"),
+        ("secrets", stripped, true, "intruder"),
+    ] {
+        let (catalog, mut tracker, mut fights) = (Catalog::built_in(), Tracker::default(), Vec::new());
+        for number in 0..12_usize {
+            let entries = states[number % 2]
+                .replace("#-", &number.saturating_sub(1).to_string())
+                .replace('#', &number.to_string());
+            let text = object("web", &entries, &if is_named { reference.clone() } else { json!({}) });
+            let text = text.replace(claim, of_reference);
+            let stored = Stored::new(catalog.get(&Resource::named(resource)).unwrap(), Object::parse(&text).unwrap());
+            fights.extend(tracker.observe(&stored, at(number)));
+        }
+        let rule = fights[0].advice(&Policy::default(), &catalog, &Installation::default()).rule.unwrap().to_yaml();
+        assert!(rule.contains(&format!("for: [{{managers: [{winner}]}}]")), "{resource} {states:?}: {rule}");
+        assert_eq!(rule.contains("onManifestChange: hold"), resource == "secrets" || winner == "issuer", "{rule}");
+    }
+}
+
+#[test]
+fn no_rule_is_advised_where_none_is_called_or_the_policy_is_not_known() {
+    let excluded = Installation { excluded: vec!["shop".into()], ..Installation::default() };
+    for (installation, cause) in
+        [(excluded, "not guarded"), (Installation { is_policy_known: false, ..Installation::default() }, "not known")]
+    {
+        let advice = fights_in(&FLIP, 8, 1)[0].advice(&Policy::default(), &Catalog::built_in(), &installation);
+        assert!(advice.rule.is_none() && advice.words.contains(cause), "{}", advice.words);
+    }
 }

@@ -6,7 +6,7 @@
 //! `Kind[.group]/name`, with a `!` in front for the controller; its UID is its name. `held` lists the
 //! entries of a `hold` record, with values in place of digests. Those that are handed back get their seals, and helm its
 //! mark, unless `sealed` lists others. In a path, `MIGRATED` and `PARKED` are those marks,
-//! and `RECORD` is the key of the record.
+//! `RECORD` is the key of the record, and `%` is a dot in a key.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,11 +20,12 @@ use super::{Case, Inspection, Remedy, Route, StoredCase, Verdict};
 use crate::{
     change::{Write, json_patch},
     facts::{
-        Answer, AtZero, Autoscaler, AutoscalerKind, Autoscalers, Caches, Facts, Installation, Metadata, Query, Target,
-        Workload,
+        Answer, AtZero, Autoscaler, AutoscalerKind, Autoscalers, Caches, Facts, Installation, Metadata, Query, Release,
+        Target, Workload,
     },
     fields::marks,
     kubernetes::{Catalog, Kind, managers::HELD_FIELDS},
+    manifests::Manifest,
     object::{Object, Stored},
     policy::Policy,
     record::{Record, record_from_short, seal},
@@ -49,7 +50,7 @@ struct Row {
     via: Option<String>,
     route: Option<String>,
     autoscaler: Option<AutoscalerState>,
-    /// What lookups find, by reference. Without it they fail.
+    /// What lookups find, by reference. Without it they fail. `Release/name` is what that chart has for the object.
     cluster: Option<BTreeMap<String, Value>>,
     /// Makes it a case of `audit` or `release`, of the object in `old`.
     inspect: Option<String>,
@@ -243,6 +244,12 @@ impl Row {
                 let kind = Catalog::built_in().get(resource)?.name.clone();
                 Answer::Workloads(stored(&kind)?.iter().map(|(_, text)| workload(&kind, text)).collect())
             }
+            Query::Release(key) => {
+                let chart = object(NAME, self.cluster.as_ref()?.get(&format!("Release/{}", key.name))?);
+                let mut manifest = json!({"apiVersion": kind.api_version(), "kind": kind.name});
+                json_patch::merge(&mut manifest, &chart);
+                Answer::Release(Arc::new(Release::new(NAMESPACE, &[Manifest(manifest)])))
+            }
             Query::Metadata(key) if key.kind == "Gadget" => Answer::NotServed,
             Query::Metadata(key) if key.namespace.is_empty() && kind_named(&key.kind)?.namespaced => Answer::Namespaced,
             Query::Metadata(key) | Query::Labels(key) | Query::Workload(key) => {
@@ -326,6 +333,7 @@ fn entry((who, paths): (&String, &Value)) -> Value {
                     step.replace("MIGRATED", marks::MIGRATED)
                         .replace("PARKED", marks::PARKED)
                         .replace("RECORD", HELD_FIELDS)
+                        .replace('%', ".")
                 ),
             });
         *steps.fold(&mut fields, |node, step| &mut node[step.replace("f:_", ".")]) = json!({});

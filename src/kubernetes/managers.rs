@@ -23,7 +23,8 @@ pub const KEDA: &str = "keda";
 /// ServiceAccounts of scalers that name no manager, each with the name that its User-Agent gives it.
 pub const SCALER_ACCOUNTS: [(&str, &str); 1] = [("keda-operator", KEDA)];
 /// The names under which the control plane, which is never judged, owns the keys that it sets or copies.
-pub const CONTROL_PLANE: [&str; 4] = [CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver", "k3s"];
+pub const CONTROL_PLANE: [&str; 5] =
+    [CONTROLLER_MANAGER, "clusterrole-aggregation-controller", "kube-scheduler", "kube-apiserver", "k3s"];
 
 /// The entry that the API server makes up for an object that had none.
 pub const BEFORE_FIRST_APPLY: &str = "before-first-apply";

@@ -174,6 +174,14 @@ impl<'a> Object<'a> {
         self.root.first.iter().any(|(name, _)| !matches!(&**name, "apiVersion" | "kind" | "metadata"))
     }
 
+    /// Whether this manifest of a Secret sets a key of `data` by its `stringData`.
+    pub fn has_string_data_for(&self, path: &Path) -> bool {
+        let Some((Some("data"), rest)) = path.steps().split_first().map(|(top, rest)| (top.name(), rest)) else {
+            return false;
+        };
+        self.follow(&[&[Step::field("stringData")], rest].concat()).is_some()
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.meta("deletionTimestamp").is_some()
     }

@@ -41,7 +41,21 @@ impl Subject<'_> {
 
     /// As a command names it: `deployments.apps/web -n shop`.
     pub fn as_arguments(&self) -> String {
-        let object = shell_word(&format!("{}/{}", self.resource, self.name));
+        self.with_type(&self.resource.to_string())
+    }
+
+    /// The same as `deployments.v1.apps/web -n shop`.
+    pub fn as_arguments_with_version(&self) -> String {
+        let Resource { group, plural } = &self.resource;
+        if group.is_empty() {
+            self.as_arguments()
+        } else {
+            self.with_type(&format!("{plural}.{}.{group}", self.version))
+        }
+    }
+
+    fn with_type(&self, type_name: &str) -> String {
+        let object = shell_word(&format!("{type_name}/{}", self.name));
         if self.home().is_empty() { object } else { format!("{object} -n {}", shell_word(self.home())) }
     }
 

@@ -5,7 +5,7 @@
 
 use std::{cell::OnceCell, collections::BTreeMap};
 
-use super::{HoldRule, Policy, ProtectRule, Protected};
+use super::{HoldRule, Policy, ProtectRule, Protected, Protecting};
 use crate::{
     change::selected,
     fields::Path,
@@ -46,6 +46,12 @@ impl<'c> Coverage<'c> {
 
     pub fn protecting(&self, path: &Path) -> Vec<&'c ProtectRule> {
         self.protected.on(path).into_iter().map(|it| it.rule).filter(|rule| rule.is_enforced()).collect()
+    }
+
+    /// A rule that would undo a change of the field's owners.
+    pub fn guarding_owners(&self, path: &Path) -> Option<&'c ProtectRule> {
+        let guards = |it: &Protecting<'_>| it.site.has_owners() && it.rule.is_enforced() && it.rule.guards_ownership();
+        self.protected.on(path).into_iter().find(guards).map(|it| it.rule)
     }
 
     /// Whether a `protect` rule keeps the field for owners that `manager` may be one of.

@@ -9,7 +9,7 @@ use crate::{
     object::Object,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct MigrateRule {
     pub name: String,
     pub mode: Mode,
@@ -17,6 +17,8 @@ pub struct MigrateRule {
     pub from: Patterns,
     pub to: Pattern,
     pub fields: Vec<PathPattern>,
+    /// Whether an `Apply` entry of `from` gives its fields up too, which no rule of a policy lets it.
+    pub takes_applied: bool,
     abandoned: Patterns,
     selector: Option<Selector>,
 }
@@ -24,8 +26,18 @@ pub struct MigrateRule {
 impl MigrateRule {
     pub(super) fn compile(rule: format::MigrateRule, top_mode: Mode) -> Option<Self> {
         let format::MigrateRule { name, mode, resources, from, to, abandoned, fields, selector } = rule;
-        Some(Self { name, mode: mode.min(top_mode), resources, from, to, fields, abandoned, selector })
-            .filter(|rule| rule.mode != Mode::Off)
+        Some(Self {
+            name,
+            mode: mode.min(top_mode),
+            resources,
+            from,
+            to,
+            fields,
+            takes_applied: false,
+            abandoned,
+            selector,
+        })
+        .filter(|rule| rule.mode != Mode::Off)
     }
 
     /// For one run of `repair`.
@@ -37,6 +49,7 @@ impl MigrateRule {
             from,
             to,
             fields,
+            takes_applied: false,
             abandoned: Patterns::default(),
             selector: None,
         }
@@ -52,7 +65,7 @@ impl MigrateRule {
 
     /// Whether this is an old entry, which gives keys up.
     pub fn is_legacy(&self, manager: &Manager<'_>) -> bool {
-        !manager.is_apply() && self.from.matches(&manager.name)
+        self.from.matches(&manager.name) && (!manager.is_apply() || (self.takes_applied && !self.is_applier(manager)))
     }
 
     pub fn is_applier(&self, manager: &Manager<'_>) -> bool {

@@ -6,7 +6,6 @@ use super::{HandBackWhen, Mode, format};
 use crate::{
     fields::Manager,
     glob::{Pattern, Patterns},
-    json::quote,
     kubernetes::Resource,
     tools,
 };
@@ -87,17 +86,23 @@ impl Replicas {
             .collect()
     }
 
-    /// The policy lines that make `manager` an applier that is handed back to, and drop nobody.
-    pub fn lines_to_add(&self, manager: &str) -> String {
-        let line = |field: &str, listed: &Patterns| {
-            let names: Vec<String> = listed.iter().map(Pattern::as_str).chain([manager]).map(quote).collect();
-            format!("`{field}: [{}]`", names.join(", "))
-        };
-        let extra = line("extraAppliers", &self.extra_appliers);
+    /// The members that make `manager` an applier that is handed back to, and drop nobody.
+    pub fn members_to_add(&self, manager: &str) -> Vec<(&'static str, Value)> {
+        let with_it = |listed: &Patterns| listed.iter().map(Pattern::as_str).chain([manager]).collect::<Value>();
+        let extra = ("extraAppliers", with_it(&self.extra_appliers));
         match &self.hand_back_to {
-            None => extra,
-            Some(listed) if self.is_applier(manager) => line("handBackTo", listed),
-            Some(listed) => format!("{extra} and {}", line("handBackTo", listed)),
+            None => vec![extra],
+            Some(listed) if self.is_applier(manager) => vec![("handBackTo", with_it(listed))],
+            Some(listed) => vec![extra, ("handBackTo", with_it(listed))],
         }
+    }
+
+    /// The same for a sentence.
+    pub fn lines_to_add(&self, manager: &str) -> String {
+        let line = |(member, names): (&str, Value)| {
+            let names: Vec<String> = names.as_array().into_iter().flatten().map(Value::to_string).collect();
+            format!("`{member}: [{}]`", names.join(", "))
+        };
+        self.members_to_add(manager).into_iter().map(line).collect::<Vec<_>>().join(" and ")
     }
 }

@@ -42,7 +42,7 @@ enum Operator {
     DoesNotExist,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Selector {
     requirements: kube::core::Selector,

@@ -9,7 +9,7 @@ use serde::{
 use serde_saphyr::{Error, Location, Spanned};
 
 use super::{Document, Problem, validate::Flaw};
-use crate::text::nearest;
+use crate::{redact, text::nearest};
 
 /// The key of the policy in its ConfigMap.
 pub const CONFIG_MAP_KEY: &str = "policy.yaml";
@@ -114,7 +114,7 @@ impl<'t> Source<'t> {
             Ok(None) => return Err(empty()),
             Err(error) => error,
         };
-        let mut problem = describe_yaml_error(&error);
+        let mut problem = describe_yaml_error(&error, &self.text);
         problem.field = self.tree.value.field_at((problem.line, problem.column)).trim_start_matches('.').into();
         Err(self.origin.place(problem))
     }
@@ -160,7 +160,7 @@ impl Origin {
 }
 
 fn read_documents(text: &str) -> Result<Vec<Spanned<Node>>, Problem> {
-    serde_saphyr::from_multiple(text).map_err(|error| describe_yaml_error(&error))
+    serde_saphyr::from_multiple(text).map_err(|error| describe_yaml_error(&error, text))
 }
 
 fn only_document(documents: Vec<Spanned<Node>>) -> Result<Spanned<Node>, Problem> {
@@ -188,13 +188,14 @@ fn at(location: Location, message: &str) -> Problem {
 }
 
 /// In a user's words, and without the text around it.
-pub fn describe_yaml_error(error: &Error) -> Problem {
+pub fn describe_yaml_error(error: &Error, text: &str) -> Problem {
     let error = error.without_snippet();
     let unknown = |what: &str, word: &str, expected: &[&str]| match nearest(word, expected.iter().copied()) {
         Some(name) => format!("unknown {what} `{word}`; did you mean `{name}`?"),
         None => format!("unknown {what} `{word}`; expected {}", expected.join(", ")),
     };
     let message = match error {
+        _ if let Some(harmless) = redact::yaml_fault(error, text) => harmless,
         Error::SerdeUnknownField { field, expected, .. } => unknown("field", field, expected),
         Error::SerdeUnknownVariant { variant, expected, .. } if matches!(variant.as_str(), "~" | "") => {
             format!("the value is missing; expected {}", expected.join(", "))

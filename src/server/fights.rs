@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use arc_swap::ArcSwap;
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::Client;
 use tracing::warn;
@@ -16,10 +17,12 @@ use crate::{
     cluster::{
         discovery,
         events::{Events, Notice},
+        installation,
         listing::Selection,
         lookups::LookupError,
         writes::{self, Signal},
     },
+    facts::Installation,
     fights::{Fight, Tracker},
     guards::{Depth, Event},
     kubernetes::{Kind, Resource},
@@ -36,13 +39,18 @@ struct Watcher<'w> {
     client: Client,
     events: Events,
     tracker: Mutex<Tracker>,
+    /// It says which namespaces no rule can help in.
+    installation: ArcSwap<Installation>,
 }
 
 pub async fn watch(live: &Live, client: Client, events: Events) {
-    let watcher = Watcher { live, client, events, tracker: Mutex::default() };
+    let watcher = Watcher { live, client, events, tracker: Mutex::default(), installation: ArcSwap::default() };
     let mut changes = live.changed.subscribe();
     loop {
         let resources = wanted(live);
+        if let Ok(Ok(installation)) = tokio::time::timeout(REFRESH, installation::read(&watcher.client)).await {
+            watcher.installation.store(installation.into());
+        }
         watcher.tracker().retain(|subject| resources.iter().any(|(it, _)| *it == subject.resource));
         live.metrics.fights.reset();
         live.metrics.fights_unwatched.reset();
@@ -127,7 +135,8 @@ impl Watcher<'_> {
     }
 
     fn report(&self, policy: &Policy, fight: &Fight) {
-        let (subject, advice) = (&fight.subject, fight.advice(policy, &self.live.caches.catalog.load()));
+        let (subject, advice) =
+            (&fight.subject, fight.advice(policy, &self.live.caches.catalog.load(), &self.installation.load()));
         let rule = advice.rule.map(|rule| rule.to_line());
         warn!(
             resource = %subject.resource,

@@ -1,7 +1,11 @@
 //! Argo CD syncs with kubectl's client-side apply by default, and forces when it applies server-side.
 
 use super::{Drift, Role, Tool, Update};
-use crate::{fields::Manager, kubernetes::KeyKind, object::Object};
+use crate::{
+    fields::Manager,
+    kubernetes::KeyKind,
+    object::{Object, Stored},
+};
 
 /// Its value is `application:group/Kind:namespace/name`.
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
@@ -15,17 +19,20 @@ pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 pub const SERVER_SIDE_APPLY: &str = "ServerSideApply=true";
 pub const SERVER_SIDE_DIFF: &str = "ServerSideDiff=true";
 pub const APPLICATIONS: &str = "applications.argoproj.io";
+const SERVER: &str = "argocd-server";
 /// The manager of a sync with `Replace=true`, which names none.
 pub const REPLACER: &str = "argocd-application-controller";
 
 pub const TOOL: Tool = Tool {
     managers: &[
         // It never syncs. This is someone who edits or scales in the UI.
-        ("argocd-server", Role::Person),
+        (SERVER, Role::Person),
         (REPLACER, Role::Updates(Update::Replace)),
         ("argocd-*", Role::AppliesForced(Update::ClientSideApply)),
     ],
     adds: &[(KeyKind::Annotation, TRACKING_ID)],
+    obeys: &[SYNC_OPTIONS, COMPARE_OPTIONS],
+    keeps_data_in,
     release: |object| Some(format!("the Application {}", application(object)?.replace('_', "/"))),
     takes_over: &[("argocd-controller", "kubectl-client-side-apply")],
     drift: Some(Drift {
@@ -39,6 +46,15 @@ pub const TOOL: Tool = Tool {
     copies_live_values: true,
     runs_charts: &["argocd"],
 };
+
+/// Its server writes its signing key, passwords, repositories and accounts into Secrets and ConfigMaps that a chart ships.
+fn keeps_data_in(manager: &str, Stored { subject, object }: &Stored<'_>) -> bool {
+    let is_of_argo_cd = || {
+        subject.name.starts_with("argocd-")
+            || object.labels().get("app.kubernetes.io/part-of").is_some_and(|it| it == "argocd")
+    };
+    manager == SERVER && (subject.resource.is("secrets") || (subject.resource.is("configmaps") && is_of_argo_cd()))
+}
 
 pub fn syncs_as(manager: &str) -> bool {
     TOOL.role_of(manager).is_some_and(Role::deploys)

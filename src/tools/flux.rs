@@ -18,6 +18,12 @@ pub(super) const TOOL: Tool = Tool {
         (KeyKind::Label, HELM_RELEASE),
         (KeyKind::Label, "helm.toolkit.fluxcd.io/namespace"),
     ],
+    obeys: &[
+        "helm.toolkit.fluxcd.io/driftDetection",
+        "kustomize.toolkit.fluxcd.io/prune",
+        "kustomize.toolkit.fluxcd.io/reconcile",
+        "kustomize.toolkit.fluxcd.io/ssa",
+    ],
     release,
     takes_over: &[(KUSTOMIZE, "kubectl"), (KUSTOMIZE, "before-first-apply"), (KUSTOMIZE, KUSTOMIZE)],
     runs_charts: &["helm-controller"],

@@ -20,6 +20,7 @@ pub const ADDS: [(KeyKind, &str); 3] = [
 pub(super) const TOOL: Tool = Tool {
     managers: &[(MANAGER, Role::AppliesUnforced)],
     adds: &ADDS,
+    obeys: &["helm.sh/resource-policy"],
     release: |object| Some(format!("the Helm release {}", object.annotation(RELEASE_NAME)?)),
     runs_charts: &[MANAGER],
     ..Tool::PLAIN

@@ -7,7 +7,7 @@ use crate::kubernetes::{KeyKind, managers::LAST_APPLIED};
 pub const SERVER_SIDE_APPLY: &str = "kubectl";
 pub const ANNOTATE: &str = "kubectl-annotate";
 
-pub(super) const TOOL: Tool = Tool {
+pub const TOOL: Tool = Tool {
     managers: &[
         (SERVER_SIDE_APPLY, Role::AppliesUnforced),
         ("kubectl-client-side-apply", Role::Updates(Update::ClientSideApply)),

@@ -12,10 +12,10 @@ mod terraform;
 use std::borrow::Cow;
 
 use crate::{
-    fields::{Entry, Manager},
+    fields::{Entry, Manager, Path},
     glob::{Pattern, Patterns},
     kubernetes::{KeyKind, managers::LAST_APPLIED},
-    object::Object,
+    object::{Object, Stored},
 };
 
 /// The first tool with a matching manager decides, so `other` comes last.
@@ -35,6 +35,10 @@ pub struct Tool {
     managers: &'static [(&'static str, Role)],
     /// The labels and annotations that it adds to each object, and that are in no manifest.
     adds: &'static [(KeyKind, &'static str)],
+    /// The labels and annotations by which a person tells it not to delete or change an object.
+    obeys: &'static [&'static str],
+    /// Whether this manager of its keeps its own data in an object, such as a signing key.
+    keeps_data_in: fn(&str, &Stored<'_>) -> bool,
     /// The release that deploys an object, in words, as those keys name it.
     release: fn(&Object<'_>) -> Option<String>,
     /// Which of its managers folds whose entries into its own before it applies, each by the start of its name.
@@ -100,6 +104,8 @@ impl Tool {
     const PLAIN: Self = Self {
         managers: &[],
         adds: &[],
+        obeys: &[],
+        keeps_data_in: |_, _| false,
         release: |_| None,
         takes_over: &[],
         drift: None,
@@ -226,6 +232,15 @@ pub fn is_among(listed: &Patterns, manager: &str) -> bool {
 /// Whether a tool adds this label or annotation to the objects that it deploys.
 pub fn adds(kind: KeyKind, key: &str) -> bool {
     ALL.iter().any(|tool| tool.adds.contains(&(kind, key)))
+}
+
+/// Whether this label or annotation tells a tool to leave its object alone. Pruning it could get the object deleted.
+pub fn is_obeyed(path: &Path) -> bool {
+    KeyKind::of(path).is_some_and(|kind| ALL.iter().any(|tool| tool.obeys.contains(&kind.key_in(path))))
+}
+
+pub fn keeps_data_in(manager: &str, stored: &Stored<'_>) -> bool {
+    (of(manager).keeps_data_in)(manager, stored)
 }
 
 fn managers_that(is_wanted: fn(Role) -> bool) -> impl Iterator<Item = &'static str> {

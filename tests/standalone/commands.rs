@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Runs in a folder that holds `files` and a policy.yaml.
-fn fieldwarden(arguments: &str, files: &[(&str, &Value)], input: &str) -> Output {
+pub fn fieldwarden(arguments: &str, files: &[(&str, &Value)], input: &str) -> Output {
     let folder = scratch_dir();
     fs::write(folder.join("policy.yaml"), policy(RULES)).unwrap();
     for (name, content) in files {

@@ -9,6 +9,7 @@ mod harness;
 mod patience;
 mod policy_tests;
 mod release;
+mod secrets;
 mod serve;
 #[path = "../support/mod.rs"]
 mod support;

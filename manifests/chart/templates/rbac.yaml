@@ -45,6 +45,10 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [get, list, watch]
+  # For the audit of hand edits. The role `view` leaves these out.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list]
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [get, list, watch]
@@ -67,4 +71,38 @@ kind: ClusterRoleBinding
 {{ include "fieldwarden.metadata" (dict "name" $binding) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role }}}
 {{ include "fieldwarden.subjects" $ }}
+{{- end }}
+{{- with .Values.policyReaders }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "fieldwarden.metadata" (dict "name" "fieldwarden-policy-reader" "release" $.Release) }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [fieldwarden]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "fieldwarden.metadata" (dict "name" "fieldwarden-policy-reader") }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [fieldwarden]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list]
+{{- range $kind, $place := dict "Role" (dict "release" $.Release) "ClusterRole" (dict) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "fieldwarden.metadata" (set $place "name" "fieldwarden-policy-reader") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: fieldwarden-policy-reader}
+subjects:
+  {{- range $.Values.policyReaders }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ toJson . }}}
+  {{- end }}
+{{- end }}
 {{- end }}

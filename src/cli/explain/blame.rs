@@ -7,14 +7,12 @@ use serde::Serialize;
 use super::rules::Rules;
 use crate::{
     change::{item_steps, selected},
-    cli::{
-        output::{PLAIN, Text},
-        values::{Owner, Shown},
-    },
-    fields::{Entry, Literal, Path, PathPattern, Step},
+    cli::output::{PLAIN, Text},
+    fields::{Entry, Literal, Owner, Path, PathPattern, Schemas, Step},
     json::Json,
     object::Stored,
     policy::draft::scalar,
+    redact::Shown,
 };
 
 /// Below this, a value is shown whole.
@@ -28,6 +26,8 @@ pub struct Leaf {
     pub field: String,
     pub value: Shown,
     pub owners: Vec<Owner>,
+    /// Whether it is in an atomic list or map, and has its default there. Its owners may never have declared it.
+    pub default: bool,
     pub rules: Vec<String>,
     #[serde(skip)]
     path: Path,
@@ -37,7 +37,7 @@ pub struct Leaf {
 }
 
 /// In the object's order. With a pattern, those that it selects.
-pub fn fields(stored: &Stored<'_>, rules: &Rules, only: Option<&PathPattern>) -> Vec<Leaf> {
+pub fn fields(stored: &Stored<'_>, rules: &Rules, schemas: Option<&Schemas>, only: Option<&PathPattern>) -> Vec<Leaf> {
     let Stored { subject, object } = stored;
     let mut owners: HashMap<Path, Vec<Owner>> = HashMap::new();
     let migrated: Vec<_> = object.entries().iter().filter_map(Entry::parked).collect();
@@ -51,12 +51,21 @@ pub fn fields(stored: &Stored<'_>, rules: &Rules, only: Option<&PathPattern>) ->
     let has_parts: HashSet<Path> = owners.keys().flat_map(|path| path.and_above().skip(1)).collect();
     let field = |path: Path, pointer: Path, value| {
         // What is in an atomic list or map has the owners of that.
-        let owned =
-            path.and_above().take_while(|it| *it == path || !has_parts.contains(it)).find_map(|it| owners.get(&it));
+        let owned = path
+            .and_above()
+            .take_while(|it| *it == path || !has_parts.contains(it))
+            .find_map(|it| owners.get_key_value(&it));
+        let depth = owned.map_or(usize::MAX, |(whole, _)| whole.steps().len());
+        let has_its_default = |part: Path| {
+            let default = schemas.and_then(|it| it.default_at(&subject.kind, &part));
+            default.is_some_and(|default| object.get(&part).and_then(Json::read).as_ref() == Some(default))
+        };
+        let default = pointer.and_above().take_while(|part| part.steps().len() > depth).any(has_its_default);
         Leaf {
             field: path.to_string(),
             value: Shown::of(&subject.resource, &path, value),
-            owners: owned.cloned().unwrap_or_default(),
+            owners: owned.map(|(_, owners)| owners.clone()).unwrap_or_default(),
+            default,
             rules: rules.on(&path),
             path,
             pointer,
@@ -95,7 +104,7 @@ pub fn fields(stored: &Stored<'_>, rules: &Rules, only: Option<&PathPattern>) ->
 /// Valid YAML, with the owners as comments.
 pub fn draw(text: &mut Text, fields: &[Leaf]) {
     let mut open: &[Step] = &[];
-    for Leaf { pointer, value, owners, .. } in fields {
+    for Leaf { pointer, value, owners, default, .. } in fields {
         let steps = pointer.steps();
         let shared = open.iter().zip(steps).take_while(|(a, b)| a == b).count();
         let mut line = String::new();
@@ -116,7 +125,7 @@ pub fn draw(text: &mut Text, fields: &[Leaf]) {
         let dated = |owner: &Owner| {
             format!("{} {}", owner.name(), owner.since.as_deref().unwrap_or_default()).trim_end().to_owned()
         };
-        let blame: Vec<String> = owners.iter().map(dated).collect();
+        let blame: Vec<String> = if *default { vec!["default".into()] } else { owners.iter().map(dated).collect() };
         text.line(PLAIN, if blame.is_empty() { line } else { format!("{line:COLUMN$} # {}", blame.join(", ")) });
         open = steps;
     }
@@ -124,9 +133,9 @@ pub fn draw(text: &mut Text, fields: &[Leaf]) {
 
 /// Each field by itself.
 pub fn list(text: &mut Text, fields: &[Leaf]) {
-    for Leaf { field, value, owners, rules, .. } in fields {
+    for Leaf { field, value, owners, default, rules, .. } in fields {
         text.heading(field);
-        text.line(PLAIN, format!("  value  {value}"));
+        text.line(PLAIN, format!("  value  {value}{}", if *default { ", which is the default" } else { "" }));
         let owners: Vec<String> = owners.iter().map(|owner| format!("{owner}, by {}", owner.operation)).collect();
         for (label, lines, none) in [("owner", &owners, "nobody"), ("rule", rules, "none")] {
             for line in lines.iter().map(String::as_str).chain(lines.is_empty().then_some(none)) {

@@ -71,9 +71,11 @@ impl Walk<'_> {
             Answer::Missing => fault("does not exist here"),
             Answer::NotServed => fault("its kind is not served"),
             Answer::Namespaced => fault("is namespaced, and cannot own a cluster-scoped object"),
-            Answer::Unknown | Answer::Labels(_) | Answer::Workloads(_) | Answer::Autoscalers(_) => {
-                link(false, Some("could not be read"), Vec::new())
-            }
+            Answer::Unknown
+            | Answer::Labels(_)
+            | Answer::Workloads(_)
+            | Answer::Autoscalers(_)
+            | Answer::Release(_) => link(false, Some("could not be read"), Vec::new()),
         }
     }
 }

@@ -7,7 +7,7 @@ mod managers;
 mod next_deploy;
 mod rules;
 
-use std::{collections::BTreeSet, process::ExitCode, time::Duration};
+use std::{collections::BTreeSet, process::ExitCode};
 
 use rules::{HeldField, ProtectedKey, Rules};
 use serde::Serialize;
@@ -15,20 +15,21 @@ use serde::Serialize;
 use super::{
     COULD_NOT_RUN, Error, FINDINGS,
     connection::Connection,
-    output::{BAD, BOLD, Output, PLAIN, StoredFinding, Text, print},
-    session::{Session, type_and_name},
-    values::parse_path,
+    input::{parse_path, type_and_name},
+    output::{BAD, BOLD, Output, PLAIN, Text, print},
 };
 use crate::{
-    cluster::listing::{Listing, Selection},
-    facts::Facts,
-    fields::PathPattern,
-    guards::{self, Depth, Inspection, StoredCase},
+    advice::{Advisor, StoredFinding},
+    cluster::{
+        listing::{Listing, Selection},
+        schemas,
+    },
+    fields::{PathPattern, Schemas},
+    guards::{self, Depth},
     kubernetes::Kind,
     object::{Object, Stored},
+    session::Session,
 };
-
-const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Show who owns what on one object, and what its next deploy would do
 #[derive(clap::Args)]
@@ -76,15 +77,20 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     if is_one {
         arguments.connection.require_no_selector()?;
     }
-    let session = Session::open(&arguments.connection, false).await?;
+    let session = arguments.connection.open(false).await?;
     let kind = session.kind(named.map_or(&arguments.object, |(type_name, _)| type_name)).await?;
     // A Secret's data is only fetched if its keys are needed.
     let has_rule = session.policy.named_fields.iter().any(|field| field.resources.contains(&kind.resource));
     let needs_content = !kind.resource.is("secrets") || has_rule || arguments.wants_fields();
     let depth = if needs_content { Depth::Whole } else { Depth::Metadata };
+    // A built-in kind's schema gives zero values as defaults.
+    let is_custom = session.caches.catalog.load().is_custom_kind(&kind.resource.group, &kind.name);
+    let has_defaults = is_custom && arguments.wants_fields();
+    let schemas = if has_defaults { schemas::read(&session.lookups.client, &kind).await.ok().flatten() } else { None };
+    let described = (&kind, schemas.as_ref());
     if let Some((_, name)) = named {
         let text = session.object(&kind, name, depth).await?;
-        return Ok(explain_one(arguments, &session, &kind, Object::parse(&text)?).await?.into());
+        return Ok(explain_one(arguments, &session, described, Object::parse(&text)?).await?.into());
     }
     let selection = session.selection(&kind, depth);
     let selection = Selection { namespace: selection.namespace.filter(|_| kind.namespaced), ..selection };
@@ -94,7 +100,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             if worst.is_some() && !arguments.output.is_json() {
                 print("---\n")?;
             }
-            worst = worst.max(Some(explain_one(arguments, &session, &kind, object).await?));
+            worst = worst.max(Some(explain_one(arguments, &session, described, object).await?));
         }
     }
     Ok(worst.ok_or_else(|| format!("there are no {} {}", kind.resource, session.extent()))?.into())
@@ -107,33 +113,37 @@ impl Arguments {
 }
 
 /// Prints the report, and returns the exit status.
-async fn explain_one(arguments: &Arguments, session: &Session, kind: &Kind, object: Object<'_>) -> Result<u8, Error> {
+async fn explain_one(
+    arguments: &Arguments,
+    session: &Session,
+    (kind, schemas): (&Kind, Option<&Schemas>),
+    object: Object<'_>,
+) -> Result<u8, Error> {
     let stored = &Stored::new(kind, object);
     let unknown = Unknown::of(session, kind);
 
-    let explain = |facts: &Facts<'_>| {
-        let (policy, installation) = (&session.policy, &session.installation);
-        let case = StoredCase { policy, stored, facts, installation, inspection: Inspection::Everything };
+    let explain = |advisor: Advisor<'_, '_>| {
+        let case = advisor.case;
         // By another policy than the cluster's, they would be guesses.
         let findings = if unknown.policy { Vec::new() } else { guards::inspect(case) };
         Report {
             object: stored.subject.to_string(),
             managers: managers::summarize(&stored.object),
             fields: if arguments.wants_fields() {
-                blame::fields(stored, &Rules::of(case), arguments.field.as_ref())
+                blame::fields(stored, &Rules::of(case), schemas, arguments.field.as_ref())
             } else {
                 Vec::new()
             },
             replicas: count::summarize(case, unknown),
-            owners: chain::above(facts, stored),
+            owners: chain::above(case.facts, stored),
             protected_keys: rules::protected_keys(case),
             held_fields: rules::held_fields(case),
             next_deploy: next_deploy::sentences(case, unknown),
-            findings: findings.iter().map(|finding| StoredFinding::new(stored, finding)).collect(),
+            findings: advisor.for_findings(&findings).into_iter().map(|(_, described)| described).collect(),
             unread: &session.summary.gaps,
         }
     };
-    let (report, errors) = session.lookups.settle(&mut Facts::new(&session.caches), LOOKUP_DEADLINE, explain).await;
+    let (report, errors) = session.settle(stored, explain).await;
     if let Some(pattern) = arguments.field.as_ref().filter(|_| report.fields.is_empty()) {
         let complaint = format!("{} has no field {pattern}; --fields shows those that it has", report.object);
         if arguments.connection.selector.is_none() {
@@ -180,7 +190,7 @@ struct Unknown {
 impl Unknown {
     fn of(session: &Session, kind: &Kind) -> Self {
         Self {
-            policy: session.is_policy_guessed && session.installation.is_registered != Some(false),
+            policy: !session.installation.is_policy_known,
             autoscalers: !session.are_autoscalers_read && !kind.counts.is_empty(),
         }
     }

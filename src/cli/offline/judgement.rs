@@ -11,7 +11,9 @@ use crate::{
     },
     facts::{AtZero, Autoscaler, AutoscalerKind, Caches, Facts, Installation, Query, Target},
     guards::{self, Case, Parties, Route, Verdict},
+    kubernetes::Resource,
     policy::Policy,
+    redact,
 };
 
 /// From best to worst.
@@ -40,10 +42,11 @@ pub struct Judgement {
     /// Whether the shipped manifests keep its namespace from the webhook.
     #[serde(skip)]
     pub is_excluded: bool,
+    /// What changes, as unified diffs.
     #[serde(skip)]
-    old: Value,
+    in_the_write: String,
     #[serde(skip)]
-    sent: Value,
+    in_the_stored_object: String,
 }
 
 #[derive(Serialize)]
@@ -69,6 +72,8 @@ impl Judgement {
         // An object that nests too deep for a `Value` still gets its verdict, without a diff.
         let mut request = serde_json::from_str::<Value>(review).unwrap_or_default()["request"].take();
         let (old, sent) = (request["oldObject"].take(), request["object"].take());
+        redact::remember(&old);
+        redact::remember(&sent);
         let patch: Option<Value> = response.patch_text().and_then(|patch| serde_json::from_str(&patch).ok());
         let mut result = sent.clone();
         if let Some(patch) = patch.as_ref().filter(|_| !sent.is_null()) {
@@ -86,16 +91,19 @@ impl Judgement {
             parties: outcome.parties,
             message: outcome.message,
         });
+        let (resource, is_stored) = (&write.subject.resource, verdict <= Outcome::Patched);
+        let [in_the_write, in_the_stored_object] =
+            [&sent, &old].map(|before| if is_stored { diff(resource, before, &result) } else { String::new() });
         Ok(Self {
             subject: write.subject.to_string(),
             verdict,
             findings: findings.collect(),
-            patch,
-            object: (verdict <= Outcome::Patched).then_some(result),
+            patch: patch.map(|patch| redact::patch(resource, patch)),
+            object: is_stored.then(|| redact::object(resource, &result, &old)),
             skipped_lookups: skipped_lookups(&mut facts, &write, is_autoscaled),
             is_excluded: Installation::default().excludes(&write.subject.namespace),
-            old,
-            sent,
+            in_the_write,
+            in_the_stored_object,
         })
     }
 
@@ -117,15 +125,11 @@ impl Judgement {
         };
         text.line(style.bold(), format!("{}: {}{why}", self.subject, self.verdict));
         text.table(self.findings.iter().map(|finding| (PLAIN, [finding.action.into(), finding.message.clone()])));
-        if let Some(result) = &self.object {
-            diff(text, "What fieldwarden changes in the write", &self.sent, result);
-        }
+        draw(text, "What fieldwarden changes in the write", &self.in_the_write);
     }
 
     pub fn describe_stored(&self, text: &mut Text) {
-        if let Some(result) = &self.object {
-            diff(text, "What changes in the stored object", &self.old, result);
-        }
+        draw(text, "What changes in the stored object", &self.in_the_stored_object);
     }
 }
 
@@ -172,15 +176,22 @@ fn skipped_lookups(facts: &mut Facts<'_>, write: &Write<'_>, is_autoscaled: bool
     skipped_lookups
 }
 
-fn diff(text: &mut Text, title: &str, before: &Value, after: &Value) {
+fn diff(resource: &Resource, before: &Value, after: &Value) -> String {
     if before == after {
-        return;
+        return String::new();
     }
     let [before, after] = [before, after].map(|object| {
-        if object.is_null() { String::new() } else { serde_saphyr::to_string(object).unwrap_or_default() }
+        let shown = redact::object(resource, object, before);
+        if shown.is_null() { String::new() } else { serde_saphyr::to_string(&shown).unwrap_or_default() }
     });
-    text.heading(title);
-    for line in similar::TextDiff::from_lines(&before, &after).unified_diff().context_radius(2).to_string().lines() {
+    similar::TextDiff::from_lines(&before, &after).unified_diff().context_radius(2).to_string()
+}
+
+fn draw(text: &mut Text, title: &str, diff: &str) {
+    if !diff.is_empty() {
+        text.heading(title);
+    }
+    for line in diff.lines() {
         let style = match line.chars().next() {
             Some('+') => GOOD,
             Some('-') => BAD,

@@ -1,11 +1,14 @@
 //! A plan as a comment on a pull request. All that comes from the cluster or the input is in code spans, and so stays text.
 
-use super::report::{Plan, Report};
-use crate::text::printable;
+use super::text;
+use crate::{
+    plan::{Plan, Report},
+    text::printable,
+};
 
 pub fn render(report: &Report<'_>) -> String {
-    let mut lines = vec![format!("**{}**", report.summary(&code(report.manager)))];
-    for plan in report.objects.iter().filter(|plan| plan.is_notable()) {
+    let mut lines = vec![format!("**{}**", text::summary(report, &code(report.manager)))];
+    for plan in report.objects.iter().filter(|plan| text::is_notable(plan)) {
         lines.extend([String::new(), format!("### {}", code(&plan.object)), String::new()]);
         lines.extend(rows(plan));
     }
@@ -16,7 +19,7 @@ fn rows(plan: &Plan) -> Vec<String> {
     let row = |(_, label, text): (_, &str, String)| {
         if label.is_empty() { format!("  - {}", code(&text)) } else { format!("- **{label}** {}", code(&text)) }
     };
-    plan.rows().into_iter().map(row).collect()
+    text::rows(plan).into_iter().map(row).collect()
 }
 
 /// Between more backticks than it has in a row, and on one line.

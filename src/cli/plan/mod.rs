@@ -1,42 +1,20 @@
 //! `fieldwarden plan`.
 
-mod ask;
-mod client_side;
-mod conflicts;
-mod helm;
-mod leftovers;
 mod markdown;
-mod prunes;
-mod refusal;
-mod remedy;
-mod report;
-mod takeover;
-mod way;
+mod text;
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    path::PathBuf,
-    process::ExitCode,
-};
-
-use ask::Planner;
-use futures::StreamExt;
-use report::{Action, Report};
-use tokio::sync::OnceCell;
-use way::Deploy;
+use std::{path::PathBuf, process::ExitCode};
 
 use super::{
     COULD_NOT_RUN, Error,
     connection::Connection,
-    exit_code,
-    manifests::{self, Manifest},
-    output::{Output, print, show_progress},
-    session::Session,
+    exit_code, input,
+    output::{Output, print},
 };
-use crate::kubernetes::managers::MAX_NAME_LENGTH;
-
-/// Objects that are asked about at once.
-const AT_ONCE: usize = 8;
+use crate::{
+    kubernetes::managers::MAX_NAME_LENGTH,
+    plan::{self, Action, Plan, Request},
+};
 
 /// Say what a deploy would conflict with, prune or leave behind. Changes nothing, and needs no install
 #[derive(clap::Args)]
@@ -56,6 +34,9 @@ pub struct Arguments {
     /// Plan a server-side apply, also where the tool has deployed client-side so far
     #[arg(long)]
     server_side: bool,
+    /// The Helm release that the input is for [default: the one that its labels show]
+    #[arg(long, value_name = "NAME")]
+    helm_release: Option<String>,
     #[command(flatten)]
     connection: Connection,
     /// The output format
@@ -73,52 +54,30 @@ enum Format {
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let manager = &arguments.manager;
-    let deploy = Deploy { manager, force: arguments.force, server_side: arguments.server_side };
     if !(1..=MAX_NAME_LENGTH).contains(&manager.len()) || manager.contains(char::is_control) {
         return Err(format!("--manager takes 1 to {MAX_NAME_LENGTH} printable characters").into());
     }
-    let mut input = Vec::new();
+    let mut objects = Vec::new();
     for file in &arguments.files {
-        input.extend(manifests::read(file)?);
+        objects.extend(input::objects(file)?);
     }
     // A renderer that failed leaves an empty pipe, which must not pass for a clean deploy.
-    if input.is_empty() {
+    if objects.is_empty() {
         return Err("the input has no objects".into());
     }
-    let is_chosen = |manifest: &&Manifest| {
-        let labels = || serde_json::from_value(manifest.0["metadata"]["labels"].clone()).unwrap_or_default();
-        arguments.connection.selector.as_ref().is_none_or(|selector| selector.matches(&labels()))
+    let request = Request {
+        manager,
+        force: arguments.force,
+        server_side: arguments.server_side,
+        namespace: arguments.connection.namespace(),
+        helm_release: arguments.helm_release.as_deref(),
     };
-    let chosen: Vec<&Manifest> = input.iter().filter(is_chosen).collect();
-    if chosen.is_empty() {
-        return Err("no object of the input has those labels".into());
-    }
-    let session = Session::open(&arguments.connection, false).await?;
-    let mut kinds = BTreeMap::new();
-    for manifest in &chosen {
-        if let Entry::Vacant(slot) = kinds.entry(manifest.text("/apiVersion")) {
-            let served = session.lookups.kinds_in(slot.key()).await;
-            slot.insert(served.map_err(|error| error.to_string()));
-        }
-    }
-
-    let schemas = kinds.keys().map(|version| (*version, OnceCell::new())).collect();
-    let planner = Planner { session: &session, deploy, input: &input, schemas };
-    let plans = futures::stream::iter(&chosen).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
-    let (mut plans, mut objects) = (plans.buffered(AT_ONCE), Vec::new());
-    while let Some(plan) = plans.next().await {
-        objects.push(plan);
-        show_progress(&format!("{} of {} objects planned", objects.len(), chosen.len()));
-    }
-    show_progress("");
-
-    helm::refuse_strangers(&mut objects);
-    let report = Report { manager, force: deploy.forces(), objects };
+    let report = plan::run(&arguments.connection.open(false).await?, request, &objects).await?;
     match arguments.output {
         Format::Markdown => print(&markdown::render(&report))?,
-        format => Output::as_json(format == Format::Json).print(&report, Report::describe)?,
+        format => Output::as_json(format == Format::Json).print(&report, text::describe)?,
     }
-    let has_problem = report.objects.iter().any(report::Plan::has_problem);
+    let has_problem = report.objects.iter().any(Plan::has_problem);
     let is_incomplete = report.objects.iter().any(|plan| plan.action == Action::Unknown);
     Ok(if is_incomplete && !has_problem { COULD_NOT_RUN.into() } else { exit_code(has_problem) })
 }

@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::{
-        Error, input, manifests,
+        Error, input,
         offline::{Outcome, Writer},
     },
     guards::Check,
+    manifests,
     policy::describe_yaml_error,
     text::nearest,
 };
@@ -55,8 +56,9 @@ impl TestFile {
     /// One for each document.
     pub fn read(path: &Path) -> Result<Vec<Self>, Error> {
         let options = serde_saphyr::options! { legacy_octal_numbers: true };
-        let files = serde_saphyr::from_multiple_with_options::<Self>(&input::text(path)?, options)
-            .map_err(|error| format!("{}: {}", input::name_of(path), describe_yaml_error(&error)))?;
+        let text = input::text(path)?;
+        let files = serde_saphyr::from_multiple_with_options::<Self>(&text, options)
+            .map_err(|error| format!("{}: {}", input::name_of(path), describe_yaml_error(&error, &text)))?;
         let flaw = if files.is_empty() { Some("it has no cases".into()) } else { files.iter().find_map(Self::flaw) };
         flaw.map_or(Ok(files), |flaw| Err(format!("{}: {flaw}", input::name_of(path)).into()))
     }
@@ -112,7 +114,7 @@ fn stray_key(object: &Value) -> Option<String> {
 
 fn object(side: &str, given: &Value, folder: &Path) -> Result<Value, Error> {
     let objects = match given {
-        Value::String(name) => manifests::read(&folder.join(name))?,
+        Value::String(name) => input::objects(&folder.join(name))?,
         _ => manifests::inline(given.clone()).map_err(|flaw| format!("`{side}` is not a Kubernetes object: {flaw}"))?,
     };
     match <[_; 1]>::try_from(objects) {

@@ -14,11 +14,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Error, exit_code, input, manifests,
+    Error, exit_code, input,
     offline::{Judgement, Outcome},
-    output::{BAD, BOLD, GOOD, PLAIN, Text, counted, print, print_json},
+    output::{BAD, BOLD, GOOD, PLAIN, Text, print, print_json},
 };
-use crate::policy::Policy;
+use crate::{policy::Policy, text::counted};
 
 /// Run a policy's test cases, with no cluster
 #[derive(clap::Args)]
@@ -92,7 +92,7 @@ fn test_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let mut files = manifests::files_in(path)?;
+    let mut files = input::files_in(path)?;
     files.retain(|file| file.with_extension("").extension().is_some_and(|it| it == "test"));
     if files.is_empty() { Err(format!("{} has no file named *.test.yaml", path.display()).into()) } else { Ok(files) }
 }

@@ -12,6 +12,7 @@ use kube::{
 use secrecy::ExposeSecret;
 
 use super::{ConnectError, Location};
+use crate::redact;
 
 pub async fn locate(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Location, ConnectError> {
     // An unset variable in a script gives an empty flag, which kubectl passes over.
@@ -84,10 +85,10 @@ fn as_kubectl_reads(mut file: Kubeconfig, location: &Path) -> Kubeconfig {
     file
 }
 
-/// A snippet could show a token.
+/// The parser could quote a token.
 fn without_snippet(error: KubeconfigError) -> String {
     match error {
-        KubeconfigError::Parse(error) => error.without_snippet().to_string(),
+        KubeconfigError::Parse(error) => redact::yaml_message(&error),
         KubeconfigError::ReadConfig(error, _) => error.to_string(),
         _ => error.to_string(),
     }

@@ -22,7 +22,11 @@ pub(super) fn judge(checks: &mut Checks<'_, '_>, old: &[OwnerRef], new: &[OwnerR
             Answer::Missing => dangling(checks, index, owner, None),
             Answer::Namespaced => checks.deny(&Problem::NamespacedOwner { owner }),
             Answer::NotServed => checks.deny(&Problem::UnservedKind { owner }),
-            Answer::Unknown | Answer::Labels(_) | Answer::Workloads(_) | Answer::Autoscalers(_) => {}
+            Answer::Unknown
+            | Answer::Labels(_)
+            | Answer::Workloads(_)
+            | Answer::Autoscalers(_)
+            | Answer::Release(_) => {}
         }
     }
 }

@@ -3,7 +3,8 @@
 use super::{
     hand_back,
     memory::{self, Memory, Standing},
-    unrecorded, upkeep,
+    unrecorded::{self, Conflict},
+    upkeep,
     wording::{Cure, Problem, Unprotected},
 };
 use crate::{
@@ -71,7 +72,7 @@ fn rules_on<'p>(policy: &'p Policy, Stored { subject, object }: &Stored<'_>, hel
 /// Why the webhook would let a deploy by `applier` reset this field.
 fn why_unprotected(case: StoredCase<'_, '_>, held: &Held, applier: &str) -> Option<Unprotected> {
     let StoredCase { policy, stored, installation, .. } = case;
-    if let Some(reason) = installation.why_nothing_is_guarded(policy, &stored.subject.namespace) {
+    if let Some(reason) = installation.why_nothing_is_guarded(policy, &stored.subject) {
         return Some(Unprotected::Unguarded(reason));
     }
     let mut fails_closed = false;
@@ -110,22 +111,25 @@ fn exposures(case: StoredCase<'_, '_>, record: &Record) -> Vec<Finding> {
 }
 
 fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
-    let StoredCase { policy, stored: Stored { subject, object }, installation, .. } = case;
+    let StoredCase { policy, stored: stored @ Stored { subject, object }, installation, facts, .. } = case;
     let mut findings = Vec::new();
-    for conflict in unrecorded::conflicts(policy, subject, object, &record) {
+    for mut conflict in unrecorded::conflicts(policy, subject, object, &record) {
+        let Conflict { appliers, fields, .. } = &mut conflict;
+        fields.retain(|held| !appliers.iter().all(|it| facts.is_undeclared(stored, &it.manager.name, &held.path)));
+        let Some(setter) = fields.first().map(|held| held.by.clone()) else { continue };
         let applier = &*conflict.appliers[0].manager.name;
-        let obstacle = match installation.is_registered {
-            None => Some(Unprotected::Unknown),
-            Some(_) => conflict.fields.iter().find_map(|held| why_unprotected(case, held, applier)),
-        };
-        let edits = obstacle.is_none().then(|| conflict.hand_back(object, &mut record)).flatten();
-        let cure = match obstacle {
-            Some(reason) => Cure::Wait(reason),
-            None if edits.is_some() => Cure::HandBack,
-            None => Cure::Force,
-        };
         let fields: Vec<Path> = conflict.fields.iter().map(|held| held.path.clone()).collect();
-        let problem = Problem::Conflict { setter: &conflict.fields[0].by, applier, fields: &fields, cure };
+        let (cure, edits) = if let Some(cause) = installation.why_it_cannot_hold(policy, stored, &setter, &fields) {
+            (Cure::Impossible(cause), None)
+        } else if let Some(cause) = conflict.fields.iter().find_map(|held| why_unprotected(case, held, applier)) {
+            (Cure::Wait(cause), None)
+        } else {
+            match conflict.hand_back(object, &mut record) {
+                Ok(edits) => (Cure::HandBack, Some(edits)),
+                Err(cause) => (Cure::Force(cause), None),
+            }
+        };
+        let problem = Problem::Conflict { setter: &setter, applier, fields: &fields, cure };
         let remedy = edits.map_or(Remedy::Tell, Remedy::Mend);
         findings.push(finding(case, &problem, Some(conflict.rule), &fields, Some(applier), remedy));
     }
@@ -146,7 +150,7 @@ fn drift(case: StoredCase<'_, '_>) -> Option<Finding> {
     let StoredCase { policy, stored, installation, .. } = case;
     let applications = installation.applications.as_ref()?;
     let deployer = tools::that_shows_drift(&stored.object)?;
-    if installation.why_nothing_is_guarded(policy, &stored.subject.namespace).is_some() {
+    if installation.why_nothing_is_guarded(policy, &stored.subject).is_some() {
         return None;
     }
     let mut held = held_fields(policy, stored);

@@ -7,6 +7,7 @@ use super::{
     machine::{Event, State},
     memory,
     moved::{Follower, Moved},
+    wording::Unsafe,
     writer::Role,
 };
 use crate::{
@@ -181,16 +182,20 @@ fn taken(
 }
 
 impl Conflict<'_, '_, '_> {
-    /// Adds the fields to `record`, and gives the edits of their owners. Nothing if it cannot be told
-    /// which applier declares them or what else the setter has changed in an atomic list, or if they do not all fit.
-    pub fn hand_back(&self, object: &Object<'_>, record: &mut Record) -> Option<Vec<Edit>> {
-        let [applier] = self.appliers.as_slice() else { return None };
+    /// Adds the fields to `record`, and gives the edits of their owners.
+    pub fn hand_back(&self, object: &Object<'_>, record: &mut Record) -> Result<Vec<Edit>, Unsafe> {
+        let [applier] = self.appliers.as_slice() else { return Err(Unsafe::SeveralAppliers) };
         let (mut next, mut edits, room) = (record.clone(), Vec::new(), record::room_in(object));
         for held in &self.fields {
             let field = owned_as(&[object], &held.path);
-            let is_whole = field == held.path || record.around(&held.path).is_some();
-            if !is_whole || !hand_back::is_one_value(object, &field) || !next.insert(held.clone(), room) {
-                return None;
+            if field != held.path && record.around(&held.path).is_none() {
+                return Err(Unsafe::PartOfAtomic);
+            }
+            if !hand_back::is_one_value(object, &field) {
+                return Err(Unsafe::SeveralValues);
+            }
+            if !next.insert(held.clone(), room) {
+                return Err(Unsafe::RecordFull);
             }
             for owner in memory::owners(object, &held.path).filter(|entry| entry.manager.name == held.by) {
                 edits.push(Edit::revoke(&owner.manager, &field));
@@ -199,6 +204,6 @@ impl Conflict<'_, '_, '_> {
         }
         edits.push(Edit::grant(&applier.manager, &marks::path(marks::HANDED_BACK)));
         *record = next;
-        Some(edits)
+        Ok(edits)
     }
 }

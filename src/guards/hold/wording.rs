@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Check;
 use crate::{
-    facts::{Drift, Unguarded},
+    facts::{Drift, Unguarded, Unholdable},
     fields::Path,
     guards::{self, Violation, Words},
     kubernetes::{KeyKind, in_words, managers::HELD_FIELDS},
@@ -82,8 +82,17 @@ impl Act {
 pub(super) enum Cure {
     HandBack,
     Wait(Unprotected),
-    /// There are several appliers, too many fields to record, or only a part of an atomic list is held.
-    Force,
+    Impossible(Unholdable),
+    Force(Unsafe),
+}
+
+/// Why a field that a rule holds is not handed back.
+#[derive(Clone, Copy)]
+pub(super) enum Unsafe {
+    SeveralAppliers,
+    PartOfAtomic,
+    SeveralValues,
+    RecordFull,
 }
 
 /// Why a field that was handed back would not be safe.
@@ -93,7 +102,6 @@ pub(super) enum Unprotected {
     NoRule,
     Mode { rule: String },
     FailsOpen,
-    Unknown,
 }
 
 impl Violation for Problem<'_> {
@@ -135,7 +143,7 @@ impl Violation for Problem<'_> {
                     "{applier} was handed back {} of {subject}, and {cause}. No 409 protects that from a deploy which fieldwarden does not see.",
                     listed(fields)
                 ),
-                "Have a hold rule enforce here, or run fieldwarden repair --release.",
+                if matches!(cause, Unprotected::Unguarded(Unguarded::Kind)) { "" } else { "To keep it, have a hold rule enforce here." },
             ),
             Self::Drift { fields, drift } => {
                 Words::new(format!("A rule holds {} of {subject} against its manifest, and {}.", listed(fields), drift.effect), &drift.advice)
@@ -222,12 +230,20 @@ fn listed(fields: &[Path]) -> String {
 impl fmt::Display for Cure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::HandBack => f.write_str("Run fieldwarden repair."),
-            Self::Wait(cause) => {
-                write!(f, "It is not handed back, because {cause}. Run fieldwarden repair once a rule enforces.")
+            Self::HandBack => Ok(()),
+            Self::Wait(cause) => write!(f, "It is not handed back, because {cause}."),
+            Self::Impossible(cause) if cause.is_lasting() => {
+                write!(f, "It cannot be held, because {cause}. Drop it from the manifest.")
             }
-            Self::Force => {
-                f.write_str("It cannot be handed back safely. Force the next apply, which the rule then holds.")
+            Self::Impossible(cause) => write!(f, "It is not handed back, because {cause}."),
+            Self::Force(cause) => {
+                let cause = match cause {
+                    Unsafe::SeveralAppliers => "it cannot be told which of several appliers declares it",
+                    Unsafe::PartOfAtomic => "the rule selects only a part of an atomic list or map",
+                    Unsafe::SeveralValues => "it is a whole map or item, of which the manifest may change a part",
+                    Unsafe::RecordFull => "the record has no room for it",
+                };
+                write!(f, "It is not handed back, because {cause}. Force the next apply, which the rule then holds.")
             }
         }
     }
@@ -241,9 +257,6 @@ impl fmt::Display for Unprotected {
             Self::Mode { rule } => write!(f, "the mode of rule {rule:?} is not enforce"),
             Self::FailsOpen => {
                 f.write_str("that applier is not in handBackTo, so nothing stops it while the webhook is down")
-            }
-            Self::Unknown => {
-                f.write_str("you may not read the webhook configuration, which shows whether fieldwarden would hold it")
             }
         }
     }

@@ -9,15 +9,17 @@ use wording::Problem;
 
 use super::{About, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Parties, Remedy, StoredCase};
 use crate::{
-    fields::{Entry, Manager, Path},
-    kubernetes::{Catalog, Resource, server_set::Moment},
+    fields::{Entry, Path},
+    kubernetes::{Catalog, KeyKind, Resource, server_set::Moment},
     object::{Object, Stored},
     policy::{Coverage, Policy, Stray},
     tools::{self, flux},
 };
 
 /// What charts are mostly made of.
-pub const COMMON: [&str; 11] = [
+pub const COMMON: [&str; 15] = [
+    "clusterrolebindings.rbac.authorization.k8s.io",
+    "clusterroles.rbac.authorization.k8s.io",
     "configmaps",
     "cronjobs.batch",
     "daemonsets.apps",
@@ -26,6 +28,8 @@ pub const COMMON: [&str; 11] = [
     "ingresses.networking.k8s.io",
     "networkpolicies.networking.k8s.io",
     "poddisruptionbudgets.policy",
+    "rolebindings.rbac.authorization.k8s.io",
+    "roles.rbac.authorization.k8s.io",
     "serviceaccounts",
     "services",
     "statefulsets.apps",
@@ -77,19 +81,35 @@ impl Guard for Leftovers {
     }
 }
 
-/// The applier that deploys an object. One that applies comes before one that updates, whose entry it has made a legacy.
-pub fn deployer_of<'o, 'a>(policy: &Policy, object: &'o Object<'a>) -> Option<&'o Manager<'a>> {
-    let entries = object.entries().iter().filter(|entry| policy.replicas.is_of_a_deploy(&entry.manager));
-    entries
-        .max_by_key(|entry| (entry.manager.is_apply(), entry.fields.map(|set| set.raw().len())))
-        .map(|it| &it.manager)
+/// The entry of the tool that deploys an object. One that applies comes before one that updates, whose entry it has made a legacy.
+pub fn deployer_of<'o, 'a>(policy: &Policy, object: &'o Object<'a>) -> Option<&'o Entry<'a>> {
+    let entries = || object.entries().iter().filter(|entry| policy.replicas.is_of_a_deploy(&entry.manager));
+    let is_current = |entry: &Entry<'_>| entry.manager.is_apply() && !entries().any(|other| succeeds(other, entry));
+    entries().max_by_key(|entry| (is_current(entry), entry.fields.map(|set| set.raw().len())))
 }
 
-fn finding(case: StoredCase<'_, '_>, deployer: &Manager<'_>, entry: &Entry<'_>) -> Option<Finding> {
-    let StoredCase { policy, stored: Stored { subject, object }, facts, .. } = case;
-    let (manager, name) = (&entry.manager, &*entry.manager.name);
+/// Whether `later` has applied the manifest after `earlier`, and not just a few fields beside it.
+fn succeeds(later: &Entry<'_>, earlier: &Entry<'_>) -> bool {
+    if !later.manager.is_apply() || later.manager.time <= earlier.manager.time {
+        return false;
+    }
+    let (ours, theirs) = (later.set(), earlier.set());
+    let only_theirs = theirs.difference(&ours).leaves().into_iter().filter(|path| KeyKind::of(path).is_none());
+    !theirs.intersection(&ours).is_empty() && only_theirs.count() <= ours.leaves().len()
+}
+
+fn finding(case: StoredCase<'_, '_>, deploy: &Entry<'_>, entry: &Entry<'_>) -> Option<Finding> {
+    let StoredCase { policy, stored: stored @ Stored { subject, object }, facts, .. } = case;
+    let (manager, name, deployer) = (&entry.manager, &*entry.manager.name, &deploy.manager);
+    if manager.is_apply() && !succeeds(deploy, entry) {
+        return None;
+    }
+    let declared = deploy.set();
+    let stray = policy.stray_on(stored, entry, &deployer.name, |path| declared.reaches(path))?;
     // A tool that updates is not hindered by how the object was made.
-    let stray = policy.stray(manager, &deployer.name).filter(|it| *it == Stray::HandEdit || deployer.is_apply())?;
+    if stray == Stray::Legacy && !deployer.is_apply() {
+        return None;
+    }
     // Its next pass removes that.
     if deployer.name == flux::KUSTOMIZE && tools::takes_over(&deployer.name, manager) && !flux::leaves_entries(object) {
         return None;
@@ -104,6 +124,7 @@ fn finding(case: StoredCase<'_, '_>, deployer: &Manager<'_>, entry: &Entry<'_>) 
     let coverage = Coverage::new(policy, subject, [object, object], Moment::STORED);
     let counts = |path: &Path| {
         Stray::counts(&subject.resource, path)
+            && !Stray::is_filled_in(&subject.resource, path, |it| declared.reaches_under(it))
             && Some(path) != count
             && !settled.iter().any(|it| it.selects(path))
             && !coverage.protects_for(name, path)

@@ -1,4 +1,4 @@
-//! What this guard can find, and how it is put into words.
+//! What this guard can find, and how it is put into words. What to do about it is for `advice` to say.
 
 use super::Check;
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
     kubernetes::{KeyKind, in_words},
     object::Subject,
     policy::Stray,
-    text::{shell_word, summarize},
+    text::summarize,
 };
 
 pub(super) struct Problem<'p> {
@@ -26,7 +26,7 @@ impl Violation for Problem<'_> {
     }
 
     fn words(&self, subject: &Subject<'_>) -> Words {
-        let Self { stray, manager: Manager { name: manager, api_version, .. }, deployer, fields } = self;
+        let Self { stray, manager: Manager { name: manager, .. }, deployer, fields } = self;
         let (fields, applier) =
             (summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path))), &deployer.name);
         let problem = match stray {
@@ -37,24 +37,6 @@ impl Violation for Problem<'_> {
                 format!("An old entry of {manager:?} still owns {fields} of {subject}, which {applier} now applies.")
             }
         };
-        if !deployer.is_apply() {
-            return Words::new(
-                problem,
-                "What the manifest does not declare stays: put it there, or remove it by hand.",
-            );
-        }
-        if *api_version != deployer.api_version {
-            let advice = format!(
-                "It wrote in {api_version}, so that cannot be handed over: declare it in the manifest, or remove it by hand."
-            );
-            return Words::new(problem, advice);
-        }
-        let command = format!(
-            "fieldwarden repair {} --from {} --to {}",
-            subject.as_arguments(),
-            shell_word(manager),
-            shell_word(applier)
-        );
-        Words::new(problem, format!("To let the next apply overwrite or prune that, run: {command}"))
+        Words::new(problem, "")
     }
 }

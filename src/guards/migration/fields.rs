@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::handover::Plan;
+use super::{Stays, handover::Plan};
 use crate::{
     change::selected,
     fields::{Entry, Manager, Path, Step},
     json::Json,
     kubernetes::{
+        KeyKind,
         managers::{CONTROL_PLANE, HELD_FIELDS, RESTARTED_AT},
         removal,
     },
     policy::{MigrateRule, ProtectRule},
+    tools,
 };
 
 /// Of the old entries' field sets together, which is several thousand fields. Each takes memory to move.
@@ -32,12 +34,13 @@ pub(super) struct Move {
 /// A protected field only goes to an applier that each enforced rule on it `allows`.
 pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&ProtectRule, &str) -> bool) -> Vec<Move> {
     let version = plan.subject.api_version();
-    let Some(applier) = only_applier(plan, rule).filter(|it| !rule.fields.is_empty() && it.api_version == version)
+    let Some(applier) = only_applier(plan, rule).ok().filter(|it| !rule.fields.is_empty() && it.api_version == version)
     else {
         return Vec::new();
     };
-    let (legacy, others): (Vec<_>, Vec<_>) =
-        plan.object.entries().iter().partition(|entry| gives_fields_up(rule, &entry.manager, &version));
+    let (legacy, others): (Vec<_>, Vec<_>) = plan.object.entries().iter().partition(|entry| {
+        rule.is_legacy(&entry.manager) && why_it_gives_nothing_up(rule, &entry.manager, &version).is_none()
+    });
     let parked: Vec<_> = legacy.iter().filter_map(|entry| entry.parked()).collect();
     if legacy.is_empty() {
         return Vec::new();
@@ -49,18 +52,21 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
         emptied: if is_parked { Vec::new() } else { emptied(entry, &paths) },
         paths,
     };
-    let size = |entry: &Entry<'_>| entry.fields.map_or(0, |set| set.raw().len());
     let sources: Vec<_> = legacy.into_iter().map(|it| (it, false)).chain(parked.iter().map(|it| (it, true))).collect();
     let owned = || sources.iter().copied().filter(|(_, is_parked)| !is_parked);
     if owned().map(|(entry, _)| size(entry)).sum::<usize>() > MAX_BYTES {
         return Vec::from_iter(owned().max_by_key(|(entry, _)| size(entry)).map(|it| to_move(it, BTreeSet::new())));
     }
 
-    let may_move = movable(plan, rule, applier);
+    let selected: HashSet<Path> = rule.fields.iter().flat_map(|it| selected(plan.object, it)).collect();
+    let why_it_lasts = lasting(plan, applier);
+    let may_move =
+        |path: &Path| path.and_above().any(|above| selected.contains(&above)) && why_it_lasts(path).is_none();
     let (mut moving, mut staying) = (Vec::new(), Vec::new());
     for &(entry, is_parked) in &sources {
-        let is_outranked =
-            |path: &Path| plan.is_outranked(path, &entry.manager.name, &applier.name, |it| allows(it, &applier.name));
+        let is_outranked = |path: &Path| {
+            plan.outranking(path, &entry.manager.name, &applier.name, |it| allows(it, &applier.name)).is_some()
+        };
         let owned = if is_parked { plan.still_parked(entry) } else { entry.set().paths() };
         let (paths, kept): (BTreeSet<Path>, BTreeSet<Path>) =
             owned.into_iter().partition(|path| may_move(path) && !is_outranked(path));
@@ -76,6 +82,36 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
     keep_what_is_around(&mut moving, &split.iter().flat_map(Path::and_above).collect());
     let moves = sources.into_iter().zip(moving).filter(|(_, paths)| !paths.is_empty());
     moves.map(|(source, paths)| to_move(source, paths)).collect()
+}
+
+fn size(entry: &Entry<'_>) -> usize {
+    entry.fields.map_or(0, |set| set.raw().len())
+}
+
+/// Gives the one reason for each field of `entry` that [`moves`] has left out.
+pub(super) fn why_fields_stay<'f>(
+    plan: &'f Plan<'_, '_>,
+    rule: &'f MigrateRule,
+    entry: &'f Entry<'_>,
+) -> Result<impl Fn(&Path) -> Stays + 'f, Stays> {
+    let (applier, from) = (only_applier(plan, rule)?, &entry.manager);
+    if !rule.is_legacy(from) {
+        return Err(Stays::Applied);
+    }
+    if let Some(reason) = why_it_gives_nothing_up(rule, from, &applier.api_version) {
+        return Err(reason);
+    }
+    if applier.api_version != plan.subject.api_version() {
+        return Err(Stays::NotTheVersionRead { applies: applier.api_version.to_string() });
+    }
+    if plan.object.entries().iter().filter(|it| rule.is_legacy(&it.manager)).map(size).sum::<usize>() > MAX_BYTES {
+        return Err(Stays::TooLarge);
+    }
+    let why_it_lasts = lasting(plan, applier);
+    Ok(move |path: &Path| {
+        let rule = plan.outranking(path, &from.name, &applier.name, |it| it.lists_manager(&applier.name));
+        why_it_lasts(path).or(rule.map(|name| Stays::Rule(name.into()))).unwrap_or(Stays::Shared)
+    })
 }
 
 /// A map or an item stays with what stays in it. `staying` has those paths, and all above them.
@@ -98,22 +134,32 @@ fn emptied(entry: &Entry<'_>, moving: &BTreeSet<Path>) -> Vec<Path> {
 }
 
 /// Paths mean nothing in another version, and a pattern must not catch the control plane by accident.
-fn gives_fields_up(rule: &MigrateRule, manager: &Manager<'_>, version: &str) -> bool {
-    let is_meant = !CONTROL_PLANE.contains(&&*manager.name) || rule.from.iter().any(|it| it.as_str() == manager.name);
-    rule.is_legacy(manager) && is_meant && manager.subresource.is_empty() && manager.api_version == version
+fn why_it_gives_nothing_up(rule: &MigrateRule, manager: &Manager<'_>, version: &str) -> Option<Stays> {
+    if CONTROL_PLANE.contains(&&*manager.name) && !rule.from.iter().any(|it| it.as_str() == manager.name) {
+        Some(Stays::ControlPlane)
+    } else if !manager.subresource.is_empty() {
+        Some(Stays::Subresource(manager.subresource.to_string()))
+    } else if manager.api_version != version {
+        Some(Stays::OtherVersion { wrote: manager.api_version.to_string(), applies: version.into() })
+    } else {
+        None
+    }
 }
 
-/// Nothing if several match `to`, since one would prune what was meant for another. The write may
+/// Of several that match `to`, one would prune what was meant for another. The write may
 /// have taken all that the applier had, so the stored entries count too.
-fn only_applier<'p, 'a>(plan: &Plan<'p, 'a>, rule: &MigrateRule) -> Option<&'p Manager<'a>> {
+fn only_applier<'p, 'a>(plan: &Plan<'p, 'a>, rule: &MigrateRule) -> Result<&'p Manager<'a>, Stays> {
     let mut appliers = plan.entries().map(|entry| &entry.manager).filter(|manager| rule.is_applier(manager));
-    let first = appliers.next()?;
-    appliers.all(|other| other.is(first)).then_some(first)
+    let first = appliers.next().ok_or_else(|| Stays::NoApplier { to: rule.to.to_string() })?;
+    if appliers.all(|other| other.is(first)) {
+        Ok(first)
+    } else {
+        Err(Stays::SeveralAppliers { to: rule.to.to_string() })
+    }
 }
 
-/// Says of one field whether the rule selects it, and the applier could prune it.
-fn movable(plan: &Plan<'_, '_>, rule: &MigrateRule, applier: &Manager<'_>) -> impl Fn(&Path) -> bool + use<> {
-    let selected: HashSet<Path> = rule.fields.iter().flat_map(|it| selected(plan.object, it)).collect();
+/// Says of one field why the applier must not prune it.
+fn lasting(plan: &Plan<'_, '_>, applier: &Manager<'_>) -> impl Fn(&Path) -> Option<Stays> + use<> {
     // Pruned, a count would fall to 1. So it only goes back to an applier that this very write took it from.
     let count = plan.catalog.get(&plan.subject.resource).and_then(|kind| kind.count_path(&plan.subject.version));
     let kept_count = count
@@ -127,14 +173,24 @@ fn movable(plan: &Plan<'_, '_>, rule: &MigrateRule, applier: &Manager<'_>) -> im
     let lasting = removal::lasting(&plan.subject.resource, is_immutable);
     let declared: HashSet<Path> = plan
         .entries_of(applier)
-        .flat_map(|entry| lasting.iter().flat_map(|root| entry.set().paths_within(root)))
+        .flat_map(|entry| {
+            let obeyed = KeyKind::IN_METADATA.into_iter().flat_map(|kind| entry.keys_in(kind.container()));
+            lasting.iter().flat_map(|root| entry.set().paths_within(root)).chain(obeyed.filter(tools::is_obeyed))
+        })
         .collect();
     move |path| {
-        let is_under = |roots: &HashSet<Path>| path.and_above().any(|above| roots.contains(&above));
-        is_under(&selected)
-            && !is_never_moved(path)
-            && Some(path) != kept_count.as_ref()
-            && (declared.contains(path) || !lasting.iter().any(|root| path.is_within(root)))
+        let names: Vec<_> = path.steps().iter().map(Step::name).collect();
+        match names.as_slice() {
+            [.., Some(RESTARTED_AT)] => Some(Stays::Restart),
+            [.., Some(HELD_FIELDS)] => Some(Stays::NotOfAManifest),
+            _ if declared.contains(path) => None,
+            _ if tools::is_obeyed(path) => Some(Stays::Obeyed),
+            [Some("metadata"), Some("labels" | "annotations"), ..] => None,
+            [Some("metadata" | "status"), ..] => Some(Stays::NotOfAManifest),
+            _ if Some(path) == kept_count.as_ref() => Some(Stays::Count),
+            _ if lasting.iter().any(|root| path.is_within(root)) => Some(Stays::Lasting),
+            _ => None,
+        }
     }
 }
 
@@ -179,12 +235,4 @@ fn members_of_shared_structs(
     let outermost =
         moving.iter().flatten().filter_map(|path| path.and_above().take_while(|it| !shared.contains(it)).last());
     outermost.filter(|it| !it.is_item() && shared.contains(&it.up(1)) && !removal::is_free_form(&it.up(1))).collect()
-}
-
-/// Pruning these would delete or orphan an object, roll its pods or end a hold.
-fn is_never_moved(path: &Path) -> bool {
-    let names: Vec<_> = path.steps().iter().map(Step::name).collect();
-    let is_key = matches!(names.as_slice(), [Some("metadata"), Some("labels" | "annotations"), ..]);
-    matches!(names.as_slice(), [.., Some(RESTARTED_AT | HELD_FIELDS)])
-        || (matches!(names.as_slice(), [Some("metadata" | "status"), ..]) && !is_key)
 }

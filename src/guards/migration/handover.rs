@@ -63,13 +63,19 @@ impl<'c, 'a> Plan<'c, 'a> {
         parked.set().paths_where(is_left)
     }
 
-    /// Whether a stronger rule keeps a field that `from` has set from `applier`. A `protect` rule does unless it `allows` that.
-    pub fn is_outranked(&self, path: &Path, from: &str, applier: &str, allows: impl Fn(&ProtectRule) -> bool) -> bool {
-        self.coverage.on(path).into_iter().any(|rule| match rule {
-            Covering::Protect(rule) => !allows(rule),
+    /// The name of a stronger rule that keeps a field that `from` has set from `applier`. A `protect` rule does unless it `allows` that.
+    pub fn outranking(
+        &self,
+        path: &Path,
+        from: &str,
+        applier: &str,
+        allows: impl Fn(&ProtectRule) -> bool,
+    ) -> Option<&'c str> {
+        self.coverage.on(path).into_iter().find_map(|rule| match rule {
+            Covering::Protect(rule) => (!allows(rule)).then_some(rule.name.as_str()),
             Covering::Hold(rule) => {
                 let has_a_share = || self.object.owners_of(path).any(|entry| rule.knows_by_name(&entry.manager.name));
-                rule.is_deployer(applier) && (rule.may_be_setter(from) || has_a_share())
+                (rule.is_deployer(applier) && (rule.may_be_setter(from) || has_a_share())).then_some(rule.name.as_str())
             }
         })
     }

@@ -22,7 +22,7 @@ pub(super) fn moves(
         let goes = |path: &Path| {
             (applier.owns(path) || rule.abandons(path.steps()))
                 && !others.iter().any(|other| other.paths.contains(path))
-                && !plan.is_outranked(path, &legacy.manager.name, &applier.manager.name, &allows)
+                && plan.outranking(path, &legacy.manager.name, &applier.manager.name, &allows).is_none()
         };
         let keys = KeyKind::IN_METADATA.into_iter().flat_map(|kind| legacy.keys_in(kind.container()));
         let paths: BTreeSet<Path> = keys.filter(goes).collect();

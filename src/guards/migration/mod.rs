@@ -9,18 +9,22 @@ mod deploy;
 mod fields;
 mod handover;
 mod keys;
+mod stays;
 mod wording;
+
+use std::collections::{BTreeMap, HashSet};
 
 use deploy::Pruned;
 use handover::{Plan, Undeclared};
+pub use stays::Stays;
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{
     About, Call, Case, Code, Depth, Finding, Guard, Hook, Inspection, Interest, Remedy, StoredCase, hook::KEYS,
 };
 use crate::{
-    change::{Method, Write},
-    fields::{Entry, Manager},
+    change::{Edit, Method, Write, selected},
+    fields::{Entry, Manager, Path},
     kubernetes::{Catalog, Resource, Subresource, server_set::Moment},
     object::Stored,
     policy::{MigrateRule, Mode, Policy, ProtectRule},
@@ -127,8 +131,8 @@ impl Guard for Migration {
             return plan.unparking(None, |_| true, &[]);
         }
         // Only the webhook prunes what is parked.
-        let is_guarded = installation.is_registered == Some(true)
-            && installation.why_nothing_is_guarded(policy, &subject.namespace).is_none();
+        let is_guarded =
+            installation.is_registered == Some(true) && installation.why_nothing_is_guarded(policy, subject).is_none();
         let undeclared = if is_guarded { Undeclared::Park } else { Undeclared::HandOver };
         let will_be_settled = |from: &Manager<'_>| {
             let is_for_it =
@@ -165,6 +169,30 @@ fn add(findings: &mut Vec<Finding>, finding: Finding) {
 pub fn one_off(StoredCase { policy, stored, facts, .. }: StoredCase<'_, '_>, rule: &MigrateRule) -> Vec<Finding> {
     let plan = Plan::of_stored(policy, stored, &facts.catalog);
     plan.handing_over(rule, &fields::moves(&plan, rule, ProtectRule::lists_manager), Undeclared::HandOver)
+}
+
+/// The fields that such a rule selects and that its `findings` leave with their old entries, by the reason.
+pub fn left_behind(case: StoredCase<'_, '_>, rule: &MigrateRule, findings: &[Finding]) -> BTreeMap<Stays, Vec<Path>> {
+    let (object, plan) = (&case.stored.object, Plan::of_stored(case.policy, case.stored, &case.facts.catalog));
+    let taken = |edit: &Edit| {
+        if let Edit::Revoke { manager, field } = edit { Some((manager.clone(), field.clone())) } else { None }
+    };
+    let moved: HashSet<_> = findings.iter().flat_map(Finding::edits).filter_map(taken).collect();
+    let roots: HashSet<Path> = rule.fields.iter().flat_map(|pattern| selected(object, pattern)).collect();
+    let is_selected =
+        |path: &Path| path.and_above().any(|it| roots.contains(&it)) || rule.fields.iter().any(|it| it.selects(path));
+    let mut left: BTreeMap<Stays, Vec<Path>> = BTreeMap::new();
+    for entry in
+        object.entries().iter().filter(|it| rule.from.matches(&it.manager.name) && !rule.is_applier(&it.manager))
+    {
+        let (from, why) = (entry.manager.to_static(), fields::why_fields_stay(&plan, rule, entry));
+        for path in entry.set().leaves().into_iter().filter(is_selected) {
+            if !moved.contains(&(from.clone(), path.clone())) {
+                left.entry(why.as_ref().map_or_else(Stays::clone, |why| why(&path))).or_default().push(path);
+            }
+        }
+    }
+    left
 }
 
 fn resources(policy: &Policy) -> impl Iterator<Item = Resource> {

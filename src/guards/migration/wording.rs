@@ -42,7 +42,7 @@ impl Violation for Problem<'_> {
                     return Words::new(problem, "")
                         .mended(format!("That cannot be pruned safely, so {from} owns it again."));
                 }
-                Words::new(format!("{problem} Until then no 409 protects it."), "Run fieldwarden repair --release.")
+                Words::new(format!("{problem} Until then no 409 protects it."), "")
                     .mended(format!("{from} owns it again."))
             }
             Self::TooLarge { rule, from } => Words::new(

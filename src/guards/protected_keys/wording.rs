@@ -118,7 +118,7 @@ impl Violation for Problem<'_> {
                     summarize(owned.iter().map(|(kind, path)| in_words(*kind, path))),
                     rule.name
                 ),
-                "Check its value, and run fieldwarden repair.",
+                "Check its value.",
             )
             .mended("The claim is dropped; the value stays."),
         }

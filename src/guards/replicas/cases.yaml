@@ -108,7 +108,18 @@ cases:
     old: &taken {spec: {replicas: 7}, owners: {helm Apply: [spec.selector], kube-controller-manager Update scale: [spec.replicas]}}
     findings: ["repairable replicas/conflict: an apply by helm that declares another count gets a 409"]
     patched: *helm7
-  - {name: but not without a webhook, inspect: audit, uninstalled: true, old: *taken, new: null, findings: ["reported replicas/conflict: not installed"]}
+  - name: it is no conflict if the chart declares no count
+    <<: &released
+      inspect: audit
+      new: null
+      old:
+        annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: shop}
+        owners: {helm Apply: [spec.selector, metadata.annotations.meta%helm%sh/release-name], hpa Update scale: [spec.replicas]}
+      uninstalled: true
+    cluster: {Release/web: {spec: {}}}
+  - {<<: *released, name: it is if the chart does, cluster: {Release/web: {spec: {replicas: 2}}}, findings: ["reported replicas/conflict: 409"]}
+  - {<<: *released, name: or if the release cannot be read, findings: ["reported replicas/conflict: 409"]}
+  - {name: nothing is repaired without a webhook, inspect: audit, uninstalled: true, old: *taken, new: null, findings: ["reported replicas/conflict: not installed"]}
   - {name: nor if it is not held, inspect: audit, autoscaler: null, old: *taken, new: null, findings: ["reported replicas/conflict: It is not held"]}
   - {name: a lowered mode exposes a count, inspect: audit, policy: {mode: "off"}, new: null, findings: ["reported replicas/exposed: mode is not enforce"]}
   - {name: unless the workload never changed, inspect: audit, policy: {mode: warn}, old: {<<: *helm7, metadata: {generation: 1}}, new: null}

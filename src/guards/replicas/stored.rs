@@ -56,7 +56,7 @@ impl<'c, 'a> Count<'c, 'a> {
 
     /// A count that a scale or an edit has taken, on a workload that is deployed without force.
     pub(super) fn conflicts(&self) -> Vec<Finding> {
-        let StoredCase { policy, stored, .. } = self.case;
+        let StoredCase { policy, stored, facts, .. } = self.case;
         let is_scaler = |owner: &Entry<'_>| owner.manager.subresource == Subresource::Scale.name();
         // Whoever created the workload owns its selector, and a count that it may only have defaulted.
         let is_editor = |owner: &Entry<'_>| !owner.manager.is_apply() && !has_selector(owner);
@@ -77,14 +77,21 @@ impl<'c, 'a> Count<'c, 'a> {
             self.finding(&problem, policy.replicas.mode, appliers[0], remedy)
         };
 
-        let mut findings = Vec::new();
-        // One that only adds a label declares no count.
-        if self.unforced.iter().any(|applier| sets_spec(applier)) {
-            findings.push(conflict(&self.unforced, self.cure_for_unforced()));
+        let may_declare = |applier: &&Entry<'_>| {
+            !count_path(self.kind, applier)
+                .is_some_and(|count| facts.is_undeclared(stored, &applier.manager.name, count))
+        };
+        let (mut findings, unforced) = (Vec::new(), Vec::from_iter(self.unforced.iter().copied().filter(may_declare)));
+        // One that only adds a label declares no count. Nor does one that sets a few fields beside a chart.
+        let is_beside_a_chart = unforced.len() < self.unforced.len();
+        let is_likely =
+            |applier: &&Entry<'_>| if is_beside_a_chart { has_selector(applier) } else { sets_spec(applier) };
+        if unforced.iter().any(is_likely) {
+            findings.push(conflict(&unforced, self.cure_for(&unforced)));
         }
         let is_overlooked =
             |entry: &&Entry<'_>| self.may_apply_unforced(entry) && !policy.replicas.hands_back_to(&entry.manager.name);
-        for applier in stored.object.entries().iter().filter(is_overlooked) {
+        for applier in stored.object.entries().iter().filter(is_overlooked).filter(may_declare) {
             let name = &applier.manager.name;
             let in_terraform = tools::setting_for_counts(name).map(|setting| Cure::InTerraform { setting });
             let cure = in_terraform.unwrap_or_else(|| Cure::List { lines: policy.replicas.lines_to_add(name) });
@@ -101,8 +108,8 @@ impl<'c, 'a> Count<'c, 'a> {
         entry.manager.applies_object() && !tools::forces(&entry.manager.name) && may_declare_count
     }
 
-    fn cure_for_unforced(&self) -> Cure {
-        let [applier] = self.unforced.as_slice() else { return Cure::SeveralAppliers };
+    fn cure_for(&self, unforced: &[&Entry<'_>]) -> Cure {
+        let [applier] = unforced else { return Cure::SeveralAppliers };
         if self.case.installation.is_registered.is_none() {
             return Cure::Wait(Unprotected::Unknown);
         }

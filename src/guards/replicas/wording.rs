@@ -175,7 +175,7 @@ impl Violation for Problem<'_> {
                     format!(
                         "{subject} {hold}, but {applier} owns its count, and {cause}. The next deploy can reset the count without a 409."
                     ),
-                    format!("{cure}, or run fieldwarden repair --release."),
+                    format!("{cure}, to keep it."),
                 )
             }
             Self::Drift { hold, drift } => Words::new(
@@ -212,7 +212,10 @@ impl fmt::Display for Counts {
 impl fmt::Display for Cure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::HandBack => f.write_str("Run fieldwarden repair."),
+            Self::HandBack => Ok(()),
+            Self::Wait(cause @ Unprotected::Unguarded(Unguarded::Namespace)) => {
+                write!(f, "It cannot be held, because {cause}. Drop replicas from the manifest.")
+            }
             Self::Wait(cause) => write!(
                 f,
                 "It is not handed back, because {cause}. Without a webhook that enforces, the next deploy would reset it. \

@@ -25,7 +25,7 @@ pub enum Lane {
 impl Lane {
     pub fn of(catalog: &Catalog, query: &Query, mode: Mode) -> Self {
         match query {
-            Query::Workloads { .. } => Self::Listing,
+            Query::Workloads { .. } | Query::Release(_) => Self::Listing,
             _ if mode != Mode::Enforce => Self::Advisory,
             Query::Autoscalers { .. } => Self::Confirming,
             Query::Metadata(key) | Query::Labels(key) | Query::Workload(key) => {

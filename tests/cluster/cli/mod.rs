@@ -1,19 +1,25 @@
 //! The commands that read a cluster, and what their tests share.
 
+mod advice;
 mod audit;
 mod connection;
 mod explain;
 mod fields;
 mod flags;
 pub mod plan;
+mod plan_effects;
+mod plan_helm;
 mod plan_model;
+mod plan_refusals;
+mod remedy_model;
 mod repair;
 mod reports;
+mod secrets;
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, ControlPlane, Object, Output, binary,
+    Client, ControlPlane, Object, Output, Tool, binary,
     objects::{self, config_map, deployment, hpa, named},
     run, scratch_dir,
 };
@@ -28,6 +34,40 @@ migrate:
 
 pub fn fieldwarden(plane: &ControlPlane, arguments: &str) -> Output {
     run(plane.command(binary()).args(arguments.split_whitespace()), "")
+}
+
+/// Runs an advised command as someone who pastes it would.
+fn paste(plane: &ControlPlane, command: &str) -> Output {
+    let programs = format!(r#"fieldwarden() {{ "$OURS" "$@"; }}; kubectl() {{ "$KUBECTL" "$@"; }}; {command}"#);
+    run(
+        plane.command("sh".as_ref()).args(["-c", &programs]).env("OURS", binary()).env("KUBECTL", Tool::Kubectl.path()),
+        "",
+    )
+}
+
+/// The way of each remedy of a plan or a finding.
+fn ways(advised: &Value) -> Vec<&str> {
+    advised["advice"].as_array().unwrap().iter().map(|remedy| remedy.text("/way")).collect()
+}
+
+/// The commands among them.
+fn commands(advised: &Value) -> Vec<&str> {
+    advised["advice"].as_array().unwrap().iter().filter_map(|remedy| remedy["command"].as_str()).collect()
+}
+
+/// The first object of a plan, and the exit status.
+fn planned(plane: &ControlPlane, ns: &Client, arguments: &str, input: &dyn std::fmt::Display) -> (Value, i32) {
+    let output = plan::plan(plane, ns, &format!("{arguments} -o json"), &input.to_string());
+    (json_of(&output)["objects"][0].take(), output.code.unwrap())
+}
+
+/// A chart with one template, as its folder.
+fn chart(template: &str) -> String {
+    let folder = scratch_dir();
+    std::fs::create_dir(folder.join("templates")).unwrap();
+    std::fs::write(folder.join("Chart.yaml"), "{apiVersion: v2, name: test, version: 1.0.0}").unwrap();
+    std::fs::write(folder.join("templates/all.yaml"), template).unwrap();
+    folder.display().to_string()
 }
 
 pub fn json_of(output: &Output) -> Value {

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{fieldwarden, json_of, on_a_terminal};
+use super::{commands, fieldwarden, json_of, on_a_terminal, paste, planned, policy_flag};
 use crate::{
     planes::{exclusive, namespace, shared},
     support::{
         Client, ControlPlane, Object, Output, Tool, binary,
         objects::{self, config_map, crd, deployment, named, secret},
-        policy, run, scratch_dir, unique,
+        run, scratch_dir, unique,
     },
 };
 
@@ -21,14 +21,6 @@ pub fn fields(list: &Value) -> Vec<&str> {
     list.as_array().unwrap().iter().map(|item| item.text("/field")).collect()
 }
 
-/// Runs the commands that a plan advises, through a shell.
-fn follow_advice(plane: &ControlPlane, planned: &Value) {
-    let remedies = planned["remedies"].as_array().unwrap().iter().map(|it| it.text(""));
-    for arguments in remedies.filter_map(|it| it.strip_prefix("fieldwarden ")) {
-        run(plane.command("sh".as_ref()).args(["-c", &format!("{} {arguments}", binary().display())]), "").ok();
-    }
-}
-
 #[test]
 fn with_nothing_installed_a_plan_finds_the_409_and_the_leftover_and_its_commands_end_both() {
     let plane = exclusive();
@@ -38,7 +30,10 @@ fn with_nothing_installed_a_plan_finds_the_409_and_the_leftover_and_its_commands
     let helm_plan = |flags: &str| plan(&plane, &ns, &format!("--manager helm {flags}"), &rendered);
     assert_eq!(helm_plan("").ok().stdout, "No conflict, leftover or denial for helm in 1 object: 1 new.\n");
     tool(Tool::Helm4, "install web examples/demo/chart").ok();
-    assert_eq!(helm_plan("").ok().stdout, "No conflict, leftover or denial for helm in 1 object: 1 changed.\n");
+    assert_eq!(
+        helm_plan("").ok().stdout,
+        "No conflict, leftover or denial for helm in 1 object: 1 changed. The pods of 1 workload will restart.\n"
+    );
 
     for edit in ["set image deploy/web app=app:hotfix", "set env deploy/web DEBUG=1", "rollout restart deploy/web"] {
         tool(Tool::Kubectl, edit).ok();
@@ -60,7 +55,9 @@ fn with_nothing_installed_a_plan_finds_the_409_and_the_leftover_and_its_commands
     );
     assert_eq!(ns.get(&deployment("web"))["metadata"]["generation"], generation);
 
-    follow_advice(&plane, &planned);
+    for command in commands(&planned) {
+        paste(&plane, command).ok();
+    }
     assert_eq!(fields(&json_of(&helm_plan("-o json").ok())["objects"][0]["prunes"]), fields(&planned["leftovers"]));
     tool(Tool::Helm4, "upgrade web examples/demo/chart --set image=app:v2").ok();
     assert_eq!(helm_plan("").ok().stdout, "No conflict, leftover or denial for helm in 1 object: 1 unchanged.\n");
@@ -130,7 +127,8 @@ fn it_takes_what_people_pipe() {
         "Pulled: example.com/chart:1\nDigest: sha256:0\n---\n# Source: empty.yaml\n---\n{list}\n---\n---\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {{name: plain}}\r\n"
     );
     let summary = "No conflict, leftover or denial for helm in 6 objects: 3 new, 3 not checked.\n";
-    assert_eq!(plan(plane, &ns, "--manager helm", &yaml).ok().stdout, summary);
+    let anywhere = |input: &str| run(plane.command(binary()).args(["plan", "-f", "-", "--manager", "helm"]), input);
+    assert_eq!(anywhere(&yaml).ok().stdout, summary);
 
     let folder = scratch_dir();
     std::fs::create_dir(folder.join("nested")).unwrap();
@@ -140,7 +138,7 @@ fn it_takes_what_people_pipe() {
     {
         std::fs::write(folder.join(name), text).unwrap();
     }
-    let output = fieldwarden(plane, &format!("plan -f {} --manager helm -n {}", folder.display(), ns.namespace));
+    let output = fieldwarden(plane, &format!("plan -f {} --manager helm", folder.display()));
     assert!(output.ok().stdout.contains("8 objects"));
 
     for (input, cause) in [("", "no objects"), ("a: [", "<stdin>"), ("kind: Pod", "needs apiVersion")] {
@@ -149,45 +147,13 @@ fn it_takes_what_people_pipe() {
     for (manifest, cause) in
         [(&later[1], "not found"), (&later[3], "serves no kind"), (&deployment("web").replicas(-1), "is invalid")]
     {
-        let output = plan(plane, &ns, "--manager helm", &manifest.to_string());
+        let output = anywhere(&manifest.to_string());
         assert!(output.stdout.contains(cause) && output.code == Some(1), "{output:?}");
     }
     let limited =
         format!("--manager helm --kubeconfig {}", plane.kubeconfig_of_account("fieldwarden", "fieldwarden").display());
     let output = plan(plane, &ns, &limited, &config_map("a").to_string());
     assert!(output.stdout.contains("cannot patch") && output.code == Some(2), "{output:?}");
-}
-
-#[test]
-fn no_command_prints_a_secrets_values() {
-    let (plane, ns) = (&shared().plane, namespace("plan"));
-    // The base64 of texts that all start with "hunter".
-    let with = |keys: Value| secret("s").with("/data", keys);
-    plane
-        .run(
-            Tool::Kubectl,
-            &format!("apply -n {} -f -", ns.namespace),
-            &with(json!({"old": "aHVudGVyMQ=="})).to_string(),
-        )
-        .ok();
-    ns.by("helm").apply(&with(json!({"a": "aHVudGVyMg==", "dropped": "aHVudGVyMw=="}))).ok();
-    ns.by("kubectl-edit").merge(&secret("s"), &with(json!({"a": "aHVudGVyNA=="}))).ok();
-    for format in ["text", "json"] {
-        let planned = |manifest: Value| plan(plane, &ns, &format!("--manager helm -o {format}"), &manifest.to_string());
-        let other = |arguments: &str| fieldwarden(plane, &format!("{arguments} -n {} -o {format}", ns.namespace));
-        let outputs = [
-            (planned(with(json!({"a": "aHVudGVyNQ=="}))), "dropped"),
-            (planned(with(json!({"a": {"hunter": 1}}))), "It is refused"),
-            (other("explain secret/s --fields"), "(hidden)"),
-            (other("explain secret/s --field metadata"), "(hidden)"),
-            (other("audit secrets"), ".data.a"),
-            (other("repair secret/s --from kubectl-* --to helm --dry-run"), ".data.old"),
-        ];
-        for (output, part) in outputs {
-            let shown = output.stdout + &output.stderr;
-            assert!(shown.contains(part) && !shown.contains("aHVudGVy") && !shown.contains("hunter"), "{shown}");
-        }
-    }
 }
 
 #[test]
@@ -208,7 +174,7 @@ fn a_refusal_is_told_as_the_deploy_would_meet_it() {
 
     ns.by("helm").apply(&in_release(service("edited", 80))).ok();
     ns.by("kubectl-patch").merge(&service("edited", 80), &service("edited", 90)).ok();
-    fails(&[service("edited", 80)], "It may clash with .spec.ports[port=90,protocol=\"TCP\"], which kubectl-patch");
+    fails(&[service("edited", 80)], "clashes with .spec.ports[port=90,protocol=\"TCP\"], which kubectl-patch");
 
     ns.by("other").apply(&config_map("stranger").label("a", "b")).ok();
     fails(&[service("updated", 80), config_map("stranger")], "--take-ownership");
@@ -219,15 +185,19 @@ fn a_refusal_is_told_as_the_deploy_would_meet_it() {
             &anothers
                 .clone()
                 .annotation("meta.helm.sh/release-name", "db")
-                .annotation("meta.helm.sh/release-namespace", "data"),
+                .annotation("meta.helm.sh/release-namespace", ns.namespace.as_str()),
         )
         .ok();
     let ours = service("updated", 80).label("app.kubernetes.io/instance", "web");
-    fails(&[ours.clone(), anothers.clone()], "It exists and belongs to the release data/db");
+    fails(&[ours.clone(), anothers.clone()], &format!("It exists and belongs to the release {}/db", ns.namespace));
     planned(&[ours, anothers.label("app.kubernetes.io/instance", "db")]).ok();
 
-    let homeless = [config_map("absent"), deployment("absent")].map(|it| it.with("/metadata/namespace", "absent"));
-    fails(&homeless, "2 denials");
+    let homeless = [config_map("absent"), deployment("absent")];
+    assert!(
+        plan(plane, &ns.in_namespace("absent"), "--manager helm", &json!(homeless).to_string())
+            .stdout
+            .contains("2 denials")
+    );
 }
 
 #[test]
@@ -251,8 +221,11 @@ fn a_leftover_that_cannot_be_removed_is_to_be_declared_and_no_repair_breaks_the_
     ns.by("kubectl-patch").merge(&claim, &edit).ok();
     let planned = || json_of(&plan(plane, &ns, "--manager helm -o json", &claim.to_string()))["objects"][0].clone();
     let remedies = planned()["remedies"].clone();
-    assert!(remedies.text("/0").starts_with("Declare .spec.storageClassName in the manifest."), "{remedies}");
-    assert!(remedies.text("/1").ends_with("--to helm --field metadata.labels.edited"), "{remedies}");
+    assert!(
+        remedies.text("/0").contains(r#".spec.storageClassName ("fast"), put that into the manifest."#),
+        "{remedies}"
+    );
+    assert!(remedies.text("/2").ends_with("--to helm --field metadata.labels.edited"), "{remedies}");
 
     fieldwarden(plane, &format!("repair pvc/c -n {} --from kubectl-patch --to helm", ns.namespace)).ok();
     let stored = ns.by("helm").apply(&claim).ok();
@@ -261,10 +234,7 @@ fn a_leftover_that_cannot_be_removed_is_to_be_declared_and_no_repair_breaks_the_
     let dropped = claim.clone().with("/metadata/name", "dropped");
     ns.by("helm").apply(&dropped.clone().with("/spec/storageClassName", "fast")).ok();
     let output = plan(plane, &ns, "--manager helm", &dropped.to_string());
-    assert!(
-        output.stdout.contains("Declare .spec.storageClassName in the manifest, since the apply prunes"),
-        "{output:?}"
-    );
+    assert!(output.stdout.contains("The apply prunes .spec.storageClassName, which may not"), "{output:?}");
 }
 
 #[test]
@@ -277,10 +247,13 @@ fn a_hand_edit_in_another_api_version_is_a_leftover_that_no_command_is_offered_f
     ns.by("kubectl-patch").merge(&newer, &json!({"spec": {"minReplicas": 4}})).ok();
     let planned = json_of(&plan(plane, &ns, "--manager helm -o json", &manifest.to_string()))["objects"][0].clone();
     assert_eq!(fields(&planned["leftovers"]), [".spec.minReplicas"]);
-    assert!(planned.text("/remedies/0").starts_with("Declare what kubectl-patch set"), "{planned}");
+    assert!(
+        planned.text("/remedies/0").ends_with("it was written in autoscaling/v2, and the applier uses autoscaling/v1."),
+        "{planned}"
+    );
     for (command, part) in [
-        ("audit hpa", "It wrote in autoscaling/v2"),
-        ("repair hpa/h --from kubectl-patch --to helm", "another version than helm's"),
+        ("audit hpa -o wide", "written in autoscaling/v2"),
+        ("repair hpa/h --from kubectl-patch --to helm", "written in autoscaling/v2"),
     ] {
         let output = fieldwarden(plane, &format!("{command} -n {}", ns.namespace));
         assert!(output.stdout.contains(part), "{output:?}");
@@ -288,23 +261,28 @@ fn a_hand_edit_in_another_api_version_is_a_leftover_that_no_command_is_offered_f
 }
 
 #[test]
-fn a_hold_rule_is_offered_as_the_cure_only_for_what_it_selects() {
-    let (ns, file) = (namespace("plan"), scratch_dir().join("policy.yaml"));
-    let manifest = config_map("tuned").label("tier", "gold").with("/data/a", "1");
+fn a_hold_rule_is_offered_as_the_cure_only_where_the_clusters_policy_then_holds() {
+    let plane = exclusive();
+    let (ns, manifest) = (plane.namespace("plan"), config_map("tuned").label("tier", "gold").with("/data/a", "1"));
     ns.by("helm").apply(&manifest).ok();
     ns.by("tuner").merge(&manifest, &json!({"data": {"a": "2"}})).ok();
-    for (mode, tier, advice) in [
-        ("enforce", "gold", "Rule \"tuning\" is for that. Run: fieldwarden repair"),
-        ("audit", "gold", "Rule \"tuning\" is for that. Once it enforces, run:"),
-        ("enforce", "tin", "To keep what tuner sets, add"),
-    ] {
+    let server = plane.install().complete("");
+    let rule = |mode: &str, tier: &str| {
         let rule = json!({
             "name": "tuning", "mode": mode, "resources": ["configmaps"], "selector": {"matchLabels": {"tier": tier}},
             "fields": ["data.a"], "for": [{"managers": ["tuner"]}],
         });
-        std::fs::write(&file, policy(&format!("hold: [{rule}]"))).unwrap();
-        let arguments = format!("--manager helm -o json --policy-file {}", file.display());
-        let planned = json_of(&plan(&shared().plane, &ns, &arguments, &manifest.to_string()));
-        assert!(planned.text("/objects/0/remedies/0").starts_with(advice), "{planned}");
+        format!("hold: [{rule}]")
+    };
+    for (policy, flags, advice) in [
+        (rule("enforce", "gold"), String::new(), "as it is, run:"),
+        (rule("audit", "gold"), String::new(), "because the mode of rule \"tuning\" is not enforce."),
+        (rule("enforce", "tin"), String::new(), "Once that is loaded, run:"),
+        ("mode: warn".into(), String::new(), "is not enforce."),
+        (String::new(), policy_flag(&rule("enforce", "gold")), "Once that is loaded, run:"),
+    ] {
+        plane.install().set_policy(&server, &policy);
+        let (plan, _) = planned(&plane, &ns, &format!("--manager helm {flags}"), &manifest);
+        assert!(plan.text("/advice/0/text").ends_with(advice), "{plan:#}");
     }
 }

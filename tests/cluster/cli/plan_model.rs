@@ -18,11 +18,11 @@ use crate::{
     support::{Client, Object, objects::deployment},
 };
 
-const APP: &str = "/spec/template/spec/containers/0";
-const STRAYS: [&str; 3] = ["kubectl-edit", "kubectl-set", "kubectl-client-side-apply"];
+pub const APP: &str = "/spec/template/spec/containers/0";
+pub const STRAYS: [&str; 3] = ["kubectl-edit", "kubectl-set", "kubectl-client-side-apply"];
 
 /// A Deployment with some of a count, labels and variables.
-fn manifest() -> impl Strategy<Value = Value> {
+pub fn manifest() -> impl Strategy<Value = Value> {
     let pairs = || collection::btree_map(select(&["a", "b", "c"][..]), select(&["1", "2"][..]), 0..3);
     (option::of(2..5i64), pairs(), pairs(), select(&["app:v1", "app:v2"][..])).prop_map(
         |(count, labels, variables, image)| {
@@ -42,7 +42,7 @@ fn manifest() -> impl Strategy<Value = Value> {
 }
 
 /// The varying fields as a 409 spells them, with their values.
-fn flat(web: &Value) -> BTreeMap<String, Value> {
+pub fn flat(web: &Value) -> BTreeMap<String, Value> {
     let app = r#".spec.template.spec.containers[name="app"]"#;
     let labels = web["metadata"]["labels"].as_object().into_iter().flatten();
     let variables = web.pointer(&format!("{APP}/env")).and_then(Value::as_array).into_iter().flatten();
@@ -53,7 +53,7 @@ fn flat(web: &Value) -> BTreeMap<String, Value> {
 }
 
 /// Who owns one of those fields.
-fn owners(web: &Value, field: &str) -> BTreeSet<String> {
+pub fn owners(web: &Value, field: &str) -> BTreeSet<String> {
     let steps = field.split(['.', '[']).skip(1).map(|step| match step.strip_prefix("name=") {
         Some(name) => format!(r#"k:{{"name":{}}}"#, name.trim_end_matches(']')),
         None => format!("f:{step}"),
@@ -66,10 +66,10 @@ fn owners(web: &Value, field: &str) -> BTreeSet<String> {
     read.into_values().filter(owns).map(|it| it.text("/manager").into()).collect()
 }
 
-fn disturb(ns: &Client, manager: &str, sent: &Value) {
+pub fn disturb(ns: &Client, manager: &str, sent: &Value) {
     match manager {
         "scaler" => ns.by(manager).scale(sent, sent["spec"]["replicas"].as_i64().unwrap_or(6)),
-        "operator" => ns.by(manager).force_apply(sent),
+        "operator" | "argocd-controller" => ns.by(manager).force_apply(sent),
         _ => ns.by(manager).patch("strategic-merge", sent, sent),
     }
     .ok();
@@ -86,7 +86,7 @@ fn whatever_a_plan_says_is_what_the_apply_then_does() {
         if index % 6 == 0 {
             ns = namespace("plan");
             ns.by(if index % 12 == 0 { "kubectl-create" } else { "kubectl-client-side-apply" })
-                .create(&deployment("web").with("/spec/paused", true))
+                .create(&deployment("web").with("/spec/paused", true).annotation("meta.helm.sh/release-name", "web"))
                 .ok();
         }
         for (manager, manifest) in &history {
@@ -188,7 +188,11 @@ fn the_same_goes_for_each_way_of_argo_cd_and_flux() {
                 Replay::new(tool.clone(), ns.clone()).deploy(&sent).ok();
                 let context = format!("{words}, round {index}: {planned:#}\n{before}\n{sent}");
                 assert_eq!((planned.text("/method"), &planned["conflicts"]), (method, &json!([])), "{context}");
-                assert_eq!(output.code, Some((planned["leftovers"] != json!([])).into()), "{context}");
+                assert_eq!(
+                    output.code,
+                    Some((planned["leftovers"] != json!([]) || !planned["resets"].is_null()).into()),
+                    "{context}"
+                );
                 assert_foretold(&planned, [&before, &sent, &ns.get(&sent)], has_rules, &context);
                 seen.extend(["takes", "prunes"].into_iter().filter(|list| planned[list] != json!([])));
             }

@@ -48,7 +48,7 @@ const MORE_RULES: &str = r#"
   - {name: rotated, resources: [secrets], fields: [data.password], for: [{managers: [tuner]}], onManifestChange: hold}
 "#;
 
-fn installed() -> &'static Shared {
+pub fn installed() -> &'static Shared {
     static SHARED: LazyLock<Shared> = LazyLock::new(|| {
         let recipes = include_str!("../../../docs/hold.md").split_once("## Recipes").unwrap().1;
         let rules = recipes.split("```yaml\nhold:\n").skip(1).map(|block| block.split_once("```").unwrap().0);
@@ -60,7 +60,7 @@ fn installed() -> &'static Shared {
     &SHARED
 }
 
-fn namespace(prefix: &str) -> Client {
+pub fn namespace(prefix: &str) -> Client {
     installed().plane.namespace(prefix)
 }
 

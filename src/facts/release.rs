@@ -1,0 +1,80 @@
+//! What Helm last deployed, as its stored release has it.
+
+use std::collections::HashMap;
+
+use super::{Answer, Facts, Query};
+use crate::{
+    change::Located,
+    fields::Path,
+    kubernetes::{KeyKind, split_api_version},
+    manifests::Manifest,
+    object::{Object, Stored, Subject},
+    policy::Mode,
+    tools::helm,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ReleaseKey {
+    pub namespace: String,
+    pub name: String,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Revision {
+    /// Also one that has failed, which shows what the chart has now.
+    Newest,
+    /// The one that an upgrade compares the chart with.
+    Deployed,
+}
+
+/// The manifests of one revision, as JSON, by group, kind, namespace and name.
+#[derive(Debug)]
+pub struct Release {
+    namespace: String,
+    objects: HashMap<[String; 4], String>,
+}
+
+impl ReleaseKey {
+    pub fn of(object: &Object<'_>, revision: Revision) -> Option<Self> {
+        let [name, namespace] = [helm::RELEASE_NAME, helm::RELEASE_NAMESPACE].map(|key| object.annotation(key));
+        Some(Self { namespace: namespace?.into(), name: name?.into(), revision })
+    }
+}
+
+impl Release {
+    pub fn new(namespace: &str, manifests: &[Manifest]) -> Self {
+        let entry = |it: &Manifest| {
+            let group = split_api_version(it.text("/apiVersion")).0;
+            let key = [group, it.text("/kind"), it.text("/metadata/namespace"), it.text("/metadata/name")];
+            (key.map(String::from), it.0.to_string())
+        };
+        Self { namespace: namespace.into(), objects: manifests.iter().map(entry).collect() }
+    }
+
+    pub fn manifest_of(&self, subject: &Subject<'_>) -> Option<&str> {
+        let in_namespace = |namespace: &str| {
+            self.objects.get(&[&*subject.resource.group, &subject.kind, namespace, &subject.name].map(String::from))
+        };
+        let is_at_home = subject.home().is_empty() || subject.home() == self.namespace;
+        let unnamed = if is_at_home { in_namespace("").or(in_namespace(&self.namespace)) } else { None };
+        in_namespace(subject.home()).or(unnamed).map(String::as_str)
+    }
+}
+
+impl Facts<'_> {
+    /// Whether the manifest of `applier` is known to lack this field. managedFields cannot tell that from a field that was taken.
+    pub fn is_undeclared(&self, Stored { subject, object }: &Stored<'_>, applier: &str, path: &Path) -> bool {
+        let release_name = KeyKind::Annotation.container().field(helm::RELEASE_NAME);
+        let runs_the_chart = object.owners_of(&release_name).any(|entry| entry.manager.name == applier);
+        let (true, Some(key)) = (runs_the_chart, ReleaseKey::of(object, Revision::Newest)) else { return false };
+        let Answer::Release(release) = self.ask(Query::Release(key), Mode::Audit) else { return false };
+        let Some(Ok(manifest)) = release.manifest_of(subject).map(Object::parse) else { return false };
+        let api_version = manifest.get(&Path::of(&["apiVersion"])).and_then(|it| it.text());
+        // An item that is not found may only lack a key that has a default.
+        api_version.is_some_and(|it| it == subject.api_version())
+            && !path.is_item()
+            && !manifest.has_string_data_for(path)
+            && Located::find(&manifest, path).is_some_and(|at| at.value.is_none())
+    }
+}

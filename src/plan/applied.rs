@@ -1,0 +1,30 @@
+//! One object before and after its deploy.
+
+use super::way::Way;
+use crate::{
+    advice::Deploy,
+    cluster::{dry_run::DryRun, lookups::LookupError},
+    object::{Object, Stored},
+};
+
+pub struct Applied<'a> {
+    pub live: &'a Stored<'a>,
+    /// The live object, if the deploy is refused.
+    pub result: &'a Object<'a>,
+    pub manifest: &'a Object<'a>,
+    pub manager: &'a str,
+    pub way: Way,
+    /// Whether the manager's own `Update` entry is how it has deployed, and so no leftover.
+    pub updates: bool,
+    pub target: DryRun<'a>,
+}
+
+impl Applied<'_> {
+    pub fn deploy(&self) -> Deploy<'_> {
+        Deploy { manager: self.manager, manifest: self.manifest, applies: self.way == Way::ServerSide }
+    }
+}
+
+pub fn parse(text: &str) -> Result<Object<'_>, LookupError> {
+    Object::parse(text).map_err(|_| LookupError::Failed("the API server's answer is not JSON".into()))
+}

@@ -1,0 +1,116 @@
+//! The patch that a client-side apply by kubectl or Helm sends: what the manifest has that the live object lacks, and a deletion of
+//! what only the last manifest had.
+
+use serde_json::{Map, Value, json};
+
+use crate::{fields::Patching, kubernetes::managers::LAST_APPLIED};
+
+/// The manifest of the deploy before.
+pub enum Last {
+    InAnnotation,
+    InRelease(Value),
+    /// Helm's release could not be read.
+    Guessed(Value),
+}
+
+/// For a custom resource, whose lists are replaced whole. Helm does not look at the live one.
+pub fn merge_patch(manifest: &Value, last: &Last, live: &Value) -> Value {
+    let compared = if let Last::InRelease(last) = last { last } else { live };
+    patch(manifest, last, compared, Patching::default())
+}
+
+pub fn patch(manifest: &Value, last: &Last, live: &Value, patching: Patching<'_>) -> Value {
+    if let Last::InRelease(last) | Last::Guessed(last) = last {
+        return difference(patching, &without_place(last), &without_place(manifest), live).unwrap_or(json!({}));
+    }
+    let mut declared = manifest.clone();
+    if declared["metadata"]["annotations"].is_null() {
+        declared["metadata"]["annotations"] = json!({});
+    }
+    if let Some(namespace) = live["metadata"].get("namespace") {
+        declared["metadata"]["namespace"] = namespace.clone();
+    }
+    let stored = live["metadata"]["annotations"][LAST_APPLIED].as_str();
+    let last: Value = stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    if last != declared {
+        declared = with_last_applied(declared);
+    }
+    difference(patching, &last, &declared, live).unwrap_or(json!({}))
+}
+
+/// A chart can name its namespace in one revision and not in the next.
+fn without_place(manifest: &Value) -> Value {
+    let mut manifest = manifest.clone();
+    manifest["metadata"].as_object_mut().and_then(|metadata| metadata.remove("namespace"));
+    manifest
+}
+
+/// Annotations that are no map are left for the API server to refuse.
+pub fn with_last_applied(mut manifest: Value) -> Value {
+    let text = format!("{manifest}\n");
+    let annotations = &mut manifest["metadata"]["annotations"];
+    if annotations.is_null() || annotations.is_object() {
+        annotations[LAST_APPLIED] = text.into();
+    }
+    manifest
+}
+
+/// Nothing if the live value needs no change.
+fn difference(patching: Patching<'_>, last: &Value, declared: &Value, live: &Value) -> Option<Value> {
+    match (declared, live, patching.merge_key()) {
+        _ if patching.replaces() && declared != live => Some(declared.clone()),
+        (Value::Object(members), Value::Object(stored), _) => of_map(patching, last, members, stored),
+        (Value::Array(items), Value::Array(stored), Some(key)) => of_list(patching, key, last, items, stored),
+        _ if declared == live => None,
+        _ => Some(declared.clone()),
+    }
+}
+
+fn of_map(
+    patching: Patching<'_>,
+    last: &Value,
+    members: &Map<String, Value>,
+    stored: &Map<String, Value>,
+) -> Option<Value> {
+    let mut patch = Map::new();
+    for name in stored.keys().filter(|name| last.get(name).is_some() && !members.contains_key(*name)) {
+        patch.insert(name.clone(), Value::Null);
+    }
+    for (name, member) in members {
+        let (inside, live) = (patching.member(name), stored.get(name).unwrap_or(&Value::Null));
+        patch.extend(difference(inside, &last[name], member, live).map(|change| (name.clone(), change)));
+        if let (true, Some(before), Some(items)) = (inside.is_a_set(), last[name].as_array(), member.as_array()) {
+            let dropped: Vec<&Value> = before.iter().filter(|item| !items.contains(item)).collect();
+            if !dropped.is_empty() {
+                patch.insert(format!("$deleteFromPrimitiveList/{name}"), json!(dropped));
+            }
+        }
+    }
+    // Of such a struct only one alternative is valid, so the others go, defaults too.
+    let kept: Vec<&String> = members.iter().filter(|(_, member)| !member.is_null()).map(|(name, _)| name).collect();
+    if patching.retains_keys() && !kept.is_empty() && stored.keys().any(|name| !kept.contains(&name)) {
+        patch.insert("$retainKeys".into(), json!(kept));
+    }
+    if patch.is_empty() { None } else { Some(patch.into()) }
+}
+
+fn of_list(patching: Patching<'_>, key: &str, last: &Value, items: &[Value], stored: &[Value]) -> Option<Value> {
+    let (last_items, mut patch) = (last.as_array().map_or(&[][..], Vec::as_slice), Vec::new());
+    for (position, item) in items.iter().enumerate() {
+        // Items can share a key, as a port does for TCP and UDP. Those are paired in their order.
+        let earlier = items[..position].iter().filter(|other| other[key] == item[key]).count();
+        let [before, live] = [last_items, stored]
+            .map(|list| list.iter().filter(|other| other[key] == item[key]).nth(earlier).unwrap_or(&Value::Null));
+        if let Some(mut change) = difference(patching.item(), before, item, live) {
+            if change.is_object() {
+                change[key] = item[key].clone();
+            }
+            patch.push(change);
+        }
+    }
+    let with_key_of = |list: &[Value], item: &Value| list.iter().filter(|other| other[key] == item[key]).count();
+    for dropped in last_items.iter().filter(|before| with_key_of(items, before) < with_key_of(last_items, before)) {
+        patch.push(json!({key: dropped[key], "$patch": "delete"}));
+    }
+    if patch.is_empty() { None } else { Some(patch.into()) }
+}

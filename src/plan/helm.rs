@@ -1,0 +1,157 @@
+//! Helm's hooks, its last manifests, and the objects that it refuses to take into a release.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{
+    client_side::Last,
+    report::{Action, Plan},
+    way::Request,
+};
+use crate::{
+    advice::{Remedy, Way},
+    cluster::{lookups::LookupError, releases},
+    facts::{Release, ReleaseKey, Revision},
+    fields::Path,
+    json::Json,
+    manifests::Manifest,
+    object::{Object, Stored},
+    session::Session,
+    tools::{
+        self,
+        helm::{self, MANAGER as HELM, RELEASE_NAME, RELEASE_NAMESPACE},
+    },
+};
+
+const INSTANCE: &str = "app.kubernetes.io/instance";
+/// Where charts put their release's name.
+const RELEASE_LABELS: [&str; 2] = [INSTANCE, "release"];
+
+/// Helm, and the tools that run its charts, create a hook anew each time.
+pub fn is_hook(manifest: &Manifest, manager: &str) -> bool {
+    tools::runs_charts(manager) && !manifest.0["metadata"]["annotations"][helm::HOOK].is_null()
+}
+
+/// Each is read once.
+#[derive(Default)]
+pub struct Releases(Mutex<BTreeMap<ReleaseKey, Option<Release>>>);
+
+impl Releases {
+    /// What a client-side upgrade compares the `next` manifest with.
+    pub async fn last_manifest(
+        &self,
+        session: &Session,
+        live: &Stored<'_>,
+        next: &Value,
+        manager: &str,
+    ) -> Result<Last, LookupError> {
+        if let Some(key) = ReleaseKey::of(&live.object, Revision::Deployed) {
+            let mut known = self.0.lock().await;
+            if !known.contains_key(&key) {
+                known.insert(
+                    key.clone(),
+                    releases::read(&session.lookups, &session.caches.catalog.load_full(), &key).await?,
+                );
+            }
+            if let Some(text) = known[&key].as_ref().and_then(|release| release.manifest_of(&live.subject)) {
+                return Ok(Last::InRelease(serde_json::from_str(text).unwrap_or_default()));
+            }
+        }
+        // Whoever owns a count other than the default has declared it.
+        let (count, mut guess) = (Path::of(&["spec", "replicas"]), next.clone());
+        if let Some(value) = live.object.get(&count).and_then(Json::read::<Value>)
+            && live.object.owners_of(&count).any(|entry| entry.manager.name == manager)
+            && let Some(spec) = guess["spec"].as_object_mut()
+        {
+            spec.insert("replicas".into(), value);
+        }
+        Ok(Last::Guessed(guess))
+    }
+}
+
+/// What an object that exists is to Helm.
+pub struct Membership {
+    /// Its name and namespace.
+    release: Option<(String, String)>,
+    /// Its own [`RELEASE_LABELS`].
+    labels: [Option<String>; 2],
+}
+
+impl Membership {
+    /// Nothing where Helm would not look. It marks no CRD in a chart's `crds`, and checks no object that it has deployed before.
+    pub fn of(live: &Object<'_>, manifest: &Manifest, manager: &str) -> Option<Self> {
+        let [name, namespace] = [RELEASE_NAME, RELEASE_NAMESPACE].map(|key| live.annotation(key));
+        let is_from_a_template = manifest.0["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm";
+        let is_unchecked = (manifest.text("/kind") == "CustomResourceDefinition" && !is_from_a_template)
+            || live.entries().iter().any(|entry| entry.manager.name == HELM);
+        if manager != HELM || (name.is_none() && is_unchecked) {
+            return None;
+        }
+        Some(Self {
+            release: name.map(|name| (name.into(), namespace.unwrap_or_default().into())),
+            labels: RELEASE_LABELS.map(|key| live.labels().remove(key)),
+        })
+    }
+
+    /// The release that `manifest` was rendered for, if this object shows that its chart puts that into a label.
+    fn rendered_for<'m>(&self, manifest: &'m Manifest) -> Option<&'m str> {
+        let (name, _) = self.release.as_ref()?;
+        let mut labels =
+            RELEASE_LABELS.iter().zip(&self.labels).filter_map(|(key, live)| Some((label(manifest, key)?, live)));
+        labels.find(|(next, live)| next == name || live.as_ref() == Some(name)).map(|(next, _)| next)
+    }
+}
+
+fn label<'m>(manifest: &'m Manifest, key: &str) -> Option<&'m str> {
+    manifest.0["metadata"]["labels"][key].as_str()
+}
+
+/// The input does not name its release. Labels that show it count first, and then the release that most of it is in.
+fn likely_release(plans: &[Plan], manifests: &[&Manifest]) -> Option<String> {
+    let in_use: BTreeSet<&str> = plans.iter().filter_map(|plan| plan.release.as_ref()?.labels[0].as_deref()).collect();
+    let mut tally: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+    for (plan, manifest) in plans.iter().zip(manifests) {
+        let (membership, instance) = (plan.release.as_ref(), label(manifest, INSTANCE));
+        let home = membership.and_then(|it| it.release.as_ref()).map(|(name, _)| name.as_str());
+        let shown = match membership {
+            Some(it) if instance.is_some() && it.labels[0].as_deref() == instance => home,
+            Some(it) => it.rendered_for(manifest),
+            None => instance.filter(|name| !in_use.contains(name)),
+        };
+        if let Some(name) = shown {
+            tally.entry(name).or_default().0 += 1;
+        }
+        if let Some(name) = home {
+            tally.entry(name).or_default().1 += 1;
+        }
+    }
+    tally.into_iter().max_by_key(|(_, counts)| *counts).map(|(name, _)| name.into())
+}
+
+/// Helm does not add an object to a release if that exists already.
+pub fn refuse_strangers(plans: &mut [Plan], manifests: &[&Manifest], request: Request<'_>) {
+    let likely = likely_release(plans, manifests);
+    for (plan, manifest) in plans.iter_mut().zip(manifests) {
+        let Some(membership) = &plan.release else { continue };
+        let ours = request.helm_release.or(membership.rendered_for(manifest)).or(likely.as_deref());
+        let is_elsewhere =
+            |namespace: &str| !namespace.is_empty() && request.namespace.is_some_and(|it| it != namespace);
+        let (home, price) = match &membership.release {
+            None => ("no release".into(), "An uninstall then deletes it."),
+            Some((name, namespace)) if Some(name.as_str()) != ours || is_elsewhere(namespace) => (
+                format!("the release {namespace}/{name}"),
+                "That release still deletes it when it drops it or is uninstalled.",
+            ),
+            Some(_) => continue,
+        };
+        plan.action = Action::Fail;
+        plan.denial
+            .get_or_insert(format!("It exists and belongs to {home}, so Helm refuses it: invalid ownership metadata."));
+        plan.advise([
+            Remedy::new(Way::Edit, "To leave the stored object alone, give this one another name in the chart."),
+            Remedy::new(Way::TakeOwnership, format!("To deploy over it, pass --take-ownership to Helm. {price}")),
+        ]);
+    }
+}

@@ -1,0 +1,113 @@
+//! What a plan says.
+
+use serde::Serialize;
+
+use super::{helm::Membership, way::Way};
+use crate::{advice::Remedy, fields::Owner, policy::Stray, redact::Shown};
+
+#[derive(Serialize)]
+pub struct Report<'r> {
+    pub manager: &'r str,
+    pub force: bool,
+    pub objects: Vec<Plan>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    Unchanged,
+    /// A conflict or a denial stops it.
+    Fail,
+    /// It is no part of the apply, or depends on another object of the input.
+    Skip,
+    /// The API server could not be asked.
+    #[default]
+    Unknown,
+}
+
+/// For one object.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub object: String,
+    pub action: Action,
+    pub method: Way,
+    /// Empty if the apply is forced.
+    pub conflicts: Vec<Contested>,
+    /// What a forced apply takes from its owners. From here on, all is as after such an apply.
+    pub takes: Vec<Contested>,
+    pub prunes: Vec<Pruned>,
+    /// The count, if it is among those and falls.
+    pub resets: Option<Pruned>,
+    pub leftovers: Vec<Leftover>,
+    pub ended_holds: Vec<EndedHold>,
+    pub restarts_pods: bool,
+    /// What fieldwarden does to the write, or warns of.
+    pub findings: Vec<Finding>,
+    pub denial: Option<String>,
+    /// Of a denial or a conflict, where the API server's own words do not show it.
+    pub cause: Option<String>,
+    pub notes: Vec<String>,
+    /// What could not be checked.
+    pub not_known: Vec<String>,
+    pub advice: Vec<Remedy>,
+    /// The same as lines of text.
+    pub remedies: Vec<String>,
+    #[serde(skip)]
+    pub(super) release: Option<Membership>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Contested {
+    pub field: String,
+    pub owners: Vec<Owner>,
+    pub live: Shown,
+    pub wanted: Shown,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Pruned {
+    pub field: String,
+    pub live: Shown,
+    /// Absent, unless it has a default.
+    pub becomes: Shown,
+}
+
+#[derive(Serialize)]
+pub struct Leftover {
+    pub field: String,
+    pub owners: Vec<Owner>,
+    pub cause: Stray,
+    pub live: Shown,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EndedHold {
+    pub field: String,
+    pub rule: String,
+    pub set_by: String,
+    pub live: Shown,
+    pub becomes: Shown,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub check: String,
+    pub message: String,
+}
+
+impl Plan {
+    pub fn has_problem(&self) -> bool {
+        !self.conflicts.is_empty() || !self.leftovers.is_empty() || self.denial.is_some() || self.resets.is_some()
+    }
+
+    pub(super) fn advise(&mut self, remedies: impl IntoIterator<Item = Remedy>) {
+        for remedy in remedies {
+            self.remedies.extend(remedy.lines().cloned());
+            self.advice.push(remedy);
+        }
+    }
+}

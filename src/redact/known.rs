@@ -1,0 +1,47 @@
+//! The passwords that this run has read, which are hidden wherever else they turn up. A chart can render one into a
+//! Deployment too.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, PoisonError},
+};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::Value;
+
+use super::HIDDEN;
+
+/// A shorter text occurs by chance, and a longer one is never printed whole.
+const LENGTHS: std::ops::RangeInclusive<usize> = 8..=1024;
+
+static KNOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Notes the values of `object`, if it is a Secret.
+pub fn remember(object: &Value) {
+    if object["kind"] != "Secret" {
+        return;
+    }
+    let values = |map: &str| object[map].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+    let decoded = values("data").filter_map(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());
+    let encoded = values("stringData").map(|text| STANDARD.encode(text));
+    let all = values("data").chain(values("stringData")).map(String::from).chain(decoded).chain(encoded);
+    let passwords = all.map(|text| text.trim().to_owned()).filter(|text| may_be_a_password(text));
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).extend(passwords);
+}
+
+/// Secrets also hold names, such as `postgres`. Hiding one would break each command that names an object like that, and
+/// hiding a quote would break JSON.
+fn may_be_a_password(text: &str) -> bool {
+    let is_a_name = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-./".contains(c));
+    let is_one_word = text.chars().all(|c| c.is_ascii_graphic() && !"\"'\\".contains(c));
+    LENGTHS.contains(&text.len()) && is_one_word && !is_a_name
+}
+
+pub fn scrub(text: &str) -> String {
+    let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    match AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(known.iter()) {
+        Ok(passwords) => passwords.replace_all(text, &vec![HIDDEN; known.len()]),
+        Err(_) => HIDDEN.into(),
+    }
+}

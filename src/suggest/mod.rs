@@ -1,0 +1,186 @@
+//! The rules that the stored objects call for, added to the policy.
+
+mod deploys;
+mod keys;
+mod permissions;
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    cluster::{listing::Listing, lookups::LookupError},
+    facts::{Facts, Unguarded},
+    guards::{Depth, Inspection, StoredCase, leftovers},
+    kubernetes::{Kind, Resource},
+    object::Stored,
+    policy::{
+        Policy,
+        extend::{self, Addition},
+    },
+    session::{Error, Session, unreadable_owners::Unreadable},
+    text::{counted, printable, printable_json, summarize},
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub policy: String,
+    suggestions: Vec<Suggestion>,
+    shared_prefixes: Vec<String>,
+    missing_permissions: Vec<Unreadable>,
+    unread: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+struct Suggestion {
+    section: &'static str,
+    /// In YAML.
+    rule: String,
+    evidence: String,
+}
+
+/// The objects that call for one rule.
+#[derive(Default)]
+struct Evidence {
+    first: Vec<String>,
+    count: usize,
+}
+
+impl Evidence {
+    fn add(&mut self, stored: &Stored<'_>) {
+        self.first.extend((self.count < 3).then(|| stored.subject.to_string()));
+        self.count += 1;
+    }
+
+    fn objects(&self) -> String {
+        summarize(self.first.iter().map(String::as_str).chain(std::iter::repeat_n("", self.count - self.first.len())))
+    }
+}
+
+pub async fn run(session: &mut Session) -> Result<Report, Error> {
+    if !session.installation.is_policy_known {
+        return Err(
+            "the cluster's policy cannot be read, and one made without it would replace it; pass --policy-file".into(),
+        );
+    }
+    // The audit shows which kinds of owner the server has to read.
+    let referring = session.served(&session.policy.references.resources.clone()).await;
+    session.check_namespace().await?;
+    if session.installation.is_registered == Some(true) {
+        let gaps = session.summary.gaps.clone();
+        session.audit(Inspection::Exposure, &referring, |_, _, _| ()).await?;
+        session.summary.gaps = gaps;
+    }
+
+    let (mut deploys, mut keys, mut objects) = (deploys::Survey::default(), keys::Survey::default(), 0);
+    let mut resources: Vec<Resource> = leftovers::COMMON
+        .into_iter()
+        .chain(["persistentvolumeclaims", "namespaces", "nodes"])
+        .map(Resource::named)
+        .collect();
+    resources.extend(
+        session
+            .caches
+            .catalog
+            .load()
+            .kinds()
+            .filter(|kind| kind.custom && !kind.counts.is_empty())
+            .map(|kind| kind.resource.clone()),
+    );
+    for kind in session.served(&resources).await {
+        let read = each_object(session, &kind, |case| {
+            deploys.add(case);
+            keys.add(case);
+            objects += 1;
+        });
+        if let Err(error) = read.await {
+            session.summary.note(&kind.resource, &error);
+        }
+        (session.progress)(&format!("{objects} objects read"));
+    }
+    (session.progress)("");
+
+    let mut additions =
+        [deploys.additions(&session.policy), keys.additions()].into_iter().flatten().collect::<Vec<_>>();
+    make_harmless(&mut additions, &session.policy);
+    let text = extend::with(&session.policy.text, &additions)?;
+    let (missing_permissions, unknown) = permissions::missing(session, &Policy::parse(&text)?).await;
+    let mut report = Report {
+        policy: String::new(),
+        suggestions: additions
+            .iter()
+            .map(|it| Suggestion {
+                section: it.draft.section,
+                rule: it.draft.to_yaml(),
+                evidence: it.comment.join(" "),
+            })
+            .collect(),
+        shared_prefixes: keys.shared(),
+        missing_permissions,
+        unread: session.summary.gaps.clone(),
+    };
+    let summary =
+        format!("{} from {} {}.", counted(additions.len(), "suggestion"), counted(objects, "object"), session.extent());
+    report.policy = format!("{}{}", printable_json(&text), closing_comment(&report, &summary, unknown));
+    Ok(report)
+}
+
+async fn each_object(
+    session: &Session,
+    kind: &Kind,
+    mut take: impl FnMut(StoredCase<'_, '_>),
+) -> Result<(), LookupError> {
+    let (policy, installation, facts) = (&session.policy, &session.installation, &Facts::new(&session.caches));
+    let mut take = |stored: &Stored<'_>| {
+        // The rules are for an install to come, so only what none would change counts.
+        let is_out_of_reach = installation
+            .why_nothing_is_guarded(policy, &stored.subject)
+            .is_some_and(|it| it != Unguarded::NotInstalled);
+        if !is_out_of_reach && !stored.object.is_terminating() {
+            take(StoredCase { policy, stored, facts, installation, inspection: Inspection::Everything });
+        }
+    };
+    let mut listing = Listing::new(&session.lookups, session.selection(kind, Depth::Metadata));
+    while let Some(batch) = listing.next().await? {
+        for object in batch.objects()? {
+            take(&Stored::new(kind, object));
+        }
+    }
+    Ok(())
+}
+
+/// Puts each rule into audit mode, under a name that no other has.
+fn make_harmless(additions: &mut [Addition], policy: &Policy) {
+    let mut names: BTreeSet<String> = BTreeSet::new();
+    for members in additions.iter_mut().filter(|it| it.draft.is_item()).map(|it| &mut it.draft.members) {
+        let wanted = members[0].1.as_str().unwrap_or_default().to_owned();
+        let numbered = (1..).map(|number| if number == 1 { wanted.clone() } else { format!("{wanted}-{number}") });
+        let name = numbered.take(1000).find(|name| !policy.text.contains(name) && names.insert(name.clone()));
+        members[0].1 = json!(name);
+        members.insert(1, ("mode", json!("audit")));
+    }
+}
+
+fn closing_comment(report: &Report, summary: &str, unknown: Option<String>) -> String {
+    let mut lines = vec![format!("fieldwarden suggest: {summary}")];
+    if !report.suggestions.is_empty() {
+        lines.push("Each added rule is in audit mode. fieldwarden_rule_findings_total shows what it would do.".into());
+    }
+    let mut list = |title: &str, items: Vec<String>| {
+        lines.extend((!items.is_empty()).then(|| title.to_owned()));
+        lines.extend(items.into_iter().map(|item| format!("  - {item}")));
+    };
+    list("These prefixes have several writers, so no rule is suggested:", report.shared_prefixes.clone());
+    let grant = |it: &Unreadable| {
+        format!("{}{}", it.rule, if it.resource == "secrets" { "  # lets it read every Secret's data too" } else { "" })
+    };
+    list(
+        "The server may not read these. Add them to the chart's rbac.extraRules:",
+        report.missing_permissions.iter().map(grant).collect(),
+    );
+    list("Which permissions the server lacks is not known:", Vec::from_iter(unknown));
+    list("Not read:", report.unread.iter().cloned().collect());
+    lines.iter().fold("\n".into(), |text, line| text + "# " + &printable(line) + "\n")
+}
