@@ -1,13 +1,13 @@
-//! `plan` on 500 objects, against the dry run that kubectl makes of them.
+//! `plan` on 500 objects, against the dry run that kubectl makes of them, and on one with thousands of conflicts.
 
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     fixture::workload,
     median,
-    support::{ControlPlane, Object, Tool, binary, objects::config_map},
+    support::{Client, ControlPlane, Object, Tool, binary, objects::config_map},
     target,
 };
 
@@ -54,4 +54,30 @@ pub fn run() {
         ours / kubectl,
         target(ours <= 2.0 * kubectl, "2")
     );
+    for setter in ["kubectl-edit", "operator"] {
+        let [few, many] = [2000, 8000].map(|keys| contested(&plane, &ns, setter, keys));
+        let growth = many / few;
+        println!(
+            "keys that {setter} has taken: 2,000 in {few:.2} s, 8,000 in {many:.2} s: {growth:.1} x {}",
+            target(growth <= 6.0, "6")
+        );
+    }
+}
+
+/// The seconds for a ConfigMap in which each of so many keys conflicts.
+fn contested(plane: &ControlPlane, ns: &Client, setter: &str, keys: usize) -> f64 {
+    let map = |value: &str| {
+        let data: Value = (0..keys).map(|key| (format!("k{key}"), value)).collect();
+        config_map(&format!("{setter}-{keys}")).label("a", "b").with("/data", data)
+    };
+    ns.by("ci").apply(&map("1")).ok();
+    ns.by(setter).merge(&map("2"), &map("2")).ok();
+    let (arguments, input) = (["plan", "-f", "-", "--manager", "ci", "-n", &ns.namespace], map("1").to_string());
+    let once = |_| {
+        let start = Instant::now();
+        let output = crate::support::run(plane.command(binary()).args(arguments), &input);
+        assert!(output.stdout.contains(&format!("{keys} conflicts")), "{}", output.stderr);
+        start.elapsed().as_secs_f64()
+    };
+    median((0..3).map(once).collect())
 }

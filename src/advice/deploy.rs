@@ -11,6 +11,7 @@ use crate::{
     object::Object,
     redact::Shown,
     text::summarize,
+    tools,
 };
 
 #[derive(Clone, Copy)]
@@ -53,11 +54,12 @@ impl Advisor<'_, '_> {
         let mut groups: BTreeMap<(Vec<usize>, bool), Vec<&Obstacle>> = BTreeMap::new();
         let mut remedies = Vec::new();
         for obstacle in obstacles {
+            let owners: Vec<usize> =
+                (0..known.len()).filter(|&at| obstacle.owners.iter().any(|it| it.is(&known[at].0))).collect();
             if Some(&obstacle.path) == self.count_path() {
-                remedies.extend(self.for_count(deploy, obstacle));
+                remedies.extend(self.for_count(deploy, obstacle, owners.iter().all(|&at| known[at].1)));
                 continue;
             }
-            let owners = (0..known.len()).filter(|&at| obstacle.owners.iter().any(|it| it.is(&known[at].0))).collect();
             groups.entry((owners, obstacle.is_a_placeholder)).or_default().push(obstacle);
         }
         for ((owners, is_a_placeholder), obstacles) in groups {
@@ -143,7 +145,8 @@ impl Advisor<'_, '_> {
         vec![declare, Remedy::run(&purpose, handed.command).of(&handed.fields).losing(loses)]
     }
 
-    fn for_count(self, deploy: Deploy<'_>, obstacle: &Obstacle) -> Vec<Remedy> {
+    /// `is_strays` if it would be a leftover once the manifest has dropped it.
+    fn for_count(self, deploy: Deploy<'_>, obstacle: &Obstacle, is_strays: bool) -> Vec<Remedy> {
         let fields = std::slice::from_ref(&obstacle.path);
         let drop = |text: String| Remedy::new(Way::Drop, text).of(fields);
         if obstacle.wanted.is_none() {
@@ -151,7 +154,7 @@ impl Advisor<'_, '_> {
         }
         let Some(hold) = Count::of(self.case).and_then(|count| count.hold) else {
             let text = format!("To go on scaling it by hand, drop {} from the manifest.", obstacle.path);
-            return vec![self.declare(fields), drop(text)];
+            return if is_strays { vec![self.declare(fields)] } else { vec![self.declare(fields), drop(text)] };
         };
         let text = format!("It {hold}. To keep the live count, drop {} from the manifest.", obstacle.path);
         match self.hand_back(Taken { applier: deploy.manager, setter: None, fields }) {

@@ -49,7 +49,7 @@ impl Refusal<'_> {
     /// For each line of the message that has `fault`, the field before that and the text after it.
     fn fields_with(&self, fault: &str) -> Vec<(&str, &str)> {
         let lines = self.status.message.lines().filter_map(|line| line.split_once(fault));
-        lines.map(|(before, after)| (before.rsplit("): ").next().unwrap_or(before).trim(), after)).collect()
+        lines.map(|(before, after)| (before.find(": .").map_or(before, |at| &before[at + 2..]).trim(), after)).collect()
     }
 
     /// The names on the way to each field that is invalid. The API server spells one like `spec.containers[0].image`.

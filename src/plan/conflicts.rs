@@ -103,8 +103,7 @@ pub fn find(
         // A key of an item, such as a port's protocol, can be a default that the manifest lacks.
         let wanted =
             at.as_ref().and_then(|at| Located::find(manifest, at).or_else(|| Located::find(result, at))?.value);
-        let is_string_data = at.as_ref().is_some_and(|at| manifest.has_string_data_for(at));
-        let (before, wanted) = (value_in(&live.object), if is_string_data { value_in(result) } else { wanted });
+        let before = value_in(&live.object);
         let [now, shown] =
             [before, wanted].map(|value| Shown::of(&live.subject.resource, &at.clone().unwrap_or_default(), value));
         // An empty `subPath` has an owner and is never stored, so each applier of it seems to change it.

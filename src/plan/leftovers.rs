@@ -11,8 +11,9 @@ use crate::{
     advice::Obstacle,
     change::{Located, json_patch},
     cluster::{dry_run::DryRun, lookups::LookupError},
+    facts::Facts,
     fields::{Entry, FieldSet, Literal, Owner, Path, Step},
-    guards::hold,
+    guards::{hold, replicas::Count},
     kubernetes::server_set::Moment,
     object::Object,
     policy::{Coverage, Stray},
@@ -75,11 +76,14 @@ pub async fn find(
         let around = union(&strays).into_iter().flat_map(|leaf| leaf.and_above().collect::<Vec<_>>());
         wanted.extend(around.filter(|path| Located::value_at(manifest, path).is_some()));
     }
-    let held: Vec<Path> = hold::held_fields(&session.policy, live)
+    let mut held: Vec<Path> = hold::held_fields(&session.policy, live)
         .into_iter()
         .filter(|it| it.rule.is_enforced())
         .map(|it| it.path)
         .collect();
+    let facts = Facts::new(&session.caches);
+    let count = Count::of(session.advisor(live, &facts).case).filter(|count| count.hold.is_some());
+    held.extend(count.and_then(|count| count.kind.count_path(&live.subject.version).cloned()));
 
     let coverage = Coverage::new(&session.policy, &live.subject, [result, &live.object], Moment::STORED);
 

@@ -392,6 +392,12 @@ cases:
     new: {list: &appended [{host: x, a: v1}, {host: z, a: v2}], owners: &of_list {helm Apply: [data], updater Update: [list]}}
     findings: ["patched hold/recorded: .list[1].a"]
     patched: {list: *appended, owners: *of_list, held: [{path: [list, 1, a], value: v2, displaced: null}]}
+  - name: a forced apply that only prunes the emptied map has caught up with a removal
+    by: kustomize-controller
+    old: {data: {}, held: &gone [{path: [data, a], value: null, displaced: v1}], owners: &fluxs {kustomize-controller Apply: [metadata.labels.a]}}
+    new: {held: *gone, owners: *fluxs}
+    findings: ["patched hold/ended: .data.a"]
+    patched: {owners: *fluxs}
   - name: a claim on a list that is gone holds nothing that the manifest adds
     policy: {hold: [{<<: *rule, fields: [env]}]}
     by: argocd-controller

@@ -8,8 +8,9 @@ use super::{
     memory::{self, Standing},
 };
 use crate::{
-    change::{Change, Declared, Located, Manifest, Method, Write, broken_by},
-    fields::{Entry, Path, marks},
+    change::{Change, Declared, Located, Manifest, Method, Write, broken_by, for_each_keyed_change},
+    fields::{Entry, Path, PathPattern, marks},
+    kubernetes::server_set,
     policy::{OnViolation, ProtectRule},
     record::{self, Held, digest},
     tools,
@@ -139,10 +140,19 @@ fn shows_whole_manifest(judgement: &Judgement<'_>) -> bool {
         (Method::ClientSideApply | Method::Replace, _) => !appliers.iter().any(has_mark),
         (Method::ServerSideApply, [only]) => write.field_manager.as_ref() == Some(&only.manager.name),
         (Method::ServerSideApply, []) => is_the_only_forced_applier(write),
-        // Such a tool sends no empty patch.
-        (Method::Untraced, []) => is_the_only_forced_applier(write) && !write.changes_a_value(),
+        // Such a tool sends no empty patch, and one that sets a value would leave an entry.
+        (Method::Untraced, []) => is_the_only_forced_applier(write) && !removes_a_value(write),
         _ => false,
     }
+}
+
+/// An apply also prunes a map that someone else has emptied.
+fn removes_a_value(write: &Write<'_>) -> bool {
+    let mut removes = false;
+    for_each_keyed_change(write, &[&PathPattern::everything()], |Change { path, old, new, .. }| {
+        removes |= new.is_none() && old.is_some_and(|it| it.raw() != "{}") && !server_set::is_never_deployed(&path);
+    });
+    removes
 }
 
 fn is_the_only_forced_applier(write: &Write<'_>) -> bool {

@@ -90,7 +90,13 @@ pub fn deployer_of<'o, 'a>(policy: &Policy, object: &'o Object<'a>) -> Option<&'
 
 /// Whether `later` has applied the manifest after `earlier`, and not just a few fields beside it.
 fn succeeds(later: &Entry<'_>, earlier: &Entry<'_>) -> bool {
-    if !later.manager.is_apply() || later.manager.time <= earlier.manager.time {
+    // An apply that changes no value leaves its new entry without a date. With kubectl, anyone may have tried that.
+    let is_later = match (&*later.manager.time, &*earlier.manager.time) {
+        (_, "") => false,
+        ("", _) => later.manager.name != tools::kubectl::SERVER_SIDE_APPLY,
+        (ours, theirs) => ours > theirs,
+    };
+    if !later.manager.is_apply() || !is_later {
         return false;
     }
     let (ours, theirs) = (later.set(), earlier.set());

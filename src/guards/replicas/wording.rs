@@ -167,15 +167,15 @@ impl Violation for Problem<'_> {
             Self::Exposed { hold, applier, cause } => {
                 let cure = match cause {
                     Unprotected::NoApplier { lines, .. } | Unprotected::FailsOpen { lines, .. } => {
-                        format!("Set {lines} under replicas")
+                        format!("set {lines} under replicas")
                     }
-                    _ => "Have fieldwarden enforce here".into(),
+                    _ => "have fieldwarden enforce here".into(),
                 };
                 Words::new(
                     format!(
                         "{subject} {hold}, but {applier} owns its count, and {cause}. The next deploy can reset the count without a 409."
                     ),
-                    format!("{cure}, to keep it."),
+                    format!("To keep the count, {cure}."),
                 )
             }
             Self::Drift { hold, drift } => Words::new(

@@ -150,24 +150,25 @@ fn audit_advises_a_repair_for_just_the_fields_that_it_moves_and_says_their_value
 #[test]
 fn a_former_tools_entry_is_found_by_plan_and_audit_and_can_be_handed_over() {
     const PROBE: &str = "/spec/template/spec/containers/0/livenessProbe";
-    let (plane, ns, web) = (&shared().plane, namespace("former"), deployment("web").with("/spec/paused", true));
-    ns.by("argocd-controller").apply(&web.clone().with(PROBE, json!({"exec": {"command": ["true"]}}))).ok();
-    let backdate =
-        json!([{"op": "replace", "path": "/metadata/managedFields/0/time", "value": "2020-01-01T00:00:00Z"}]);
-    ns.patch("json", &web, &backdate).ok();
-    assert!(ns.by("helm").apply(&web).ok().pointer(PROBE).is_some());
+    let (plane, web) = (&shared().plane, deployment("web").with("/spec/paused", true));
+    // Only the first changes a value, and so gets a date.
+    for next in [web.clone().label("by", "helm"), web.clone()] {
+        let ns = namespace("former");
+        ns.by("argocd-controller").apply(&web.clone().with(PROBE, json!({"exec": {"command": ["true"]}}))).ok();
+        let backdate =
+            |stored: Value| stored.with("/metadata/managedFields/0/time", "2020-01-01T00:00:00Z").label("a", "b");
+        ns.edit(&web, backdate).ok();
+        assert!(ns.by("helm").apply(&next).ok().pointer(PROBE).is_some());
 
-    let (plan, code) = planned(plane, &ns, "--manager helm", &web);
-    assert!(code == 1 && plan.text("/leftovers/0/field").contains("livenessProbe"), "{plan:#}");
-    let found = audit(plane, &ns, "");
-    assert_eq!(
-        (gist(&found.clone().into()), &found[0]["manager"]),
-        (vec!["leftovers/legacyEntry web".into()], &json!("argocd-controller"))
-    );
-    assert!(found[0].text("/message").contains("If argocd-controller no longer deploys"), "{found:?}");
-    paste(plane, commands(&found[0])[0]).ok();
-    assert_eq!(ns.by("helm").apply(&web).ok().pointer(PROBE), None);
-    assert_eq!(audit(plane, &ns, ""), [Value::Null; 0]);
+        let (plan, code) = planned(plane, &ns, "--manager helm", &next);
+        assert!(code == 1 && plan.text("/leftovers/0/field").contains("livenessProbe"), "{plan:#}");
+        let [found] = <[Value; 1]>::try_from(audit(plane, &ns, "")).unwrap();
+        assert_eq!([found.text("/check"), found.text("/manager")], ["leftovers/legacyEntry", "argocd-controller"]);
+        assert!(found.text("/message").contains("If argocd-controller no longer deploys"), "{found}");
+        paste(plane, commands(&found)[0]).ok();
+        assert_eq!(ns.by("helm").apply(&next).ok().pointer(PROBE), None);
+        assert_eq!(audit(plane, &ns, ""), [Value::Null; 0]);
+    }
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn audit_finds_what_was_wrong_before_the_install_and_the_server_exports_it() {
     assert_eq!((versions(&ns), output.stderr.as_str()), (before, ""));
 
     let server = plane.install().complete(POLICY);
-    let text = audit("").stdout;
+    let text = audit("-o wide").stdout;
     assert!(
         text.contains("replicas/conflict (4)")
             && text.contains("13 findings")

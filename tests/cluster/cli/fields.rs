@@ -125,13 +125,13 @@ fn explain_says_that_it_does_not_know_what_it_could_not_read() {
 #[test]
 fn audit_finds_hand_edits_and_legacy_entries_also_in_a_named_kind() {
     let ns = hotfixed("strays");
-    let role = named("rbac.authorization.k8s.io/v1", "Role", "r").label("a", "b");
-    ns.by("kubectl-create").create(&role).ok();
-    ns.by("helm").apply(&role).ok();
+    let limits = named("v1", "LimitRange", "r").label("a", "b");
+    ns.by("kubectl-create").create(&limits).ok();
+    ns.by("helm").apply(&limits).ok();
     let found = json_of(&command(&ns, "audit -o json"))["findings"].clone();
     assert_eq!((gist(&found), found[0].text("/field")), (vec!["leftovers/handEdit web".into()], IMAGE));
     assert!(found[0].text("/since").starts_with("20") && found[0].text("/message").contains(" ago."), "{found}");
-    assert_eq!(gist(&json_of(&command(&ns, "audit roles,cm -o json"))["findings"]), ["leftovers/legacyEntry r"]);
+    assert_eq!(gist(&json_of(&command(&ns, "audit limits,cm -o json"))["findings"]), ["leftovers/legacyEntry r"]);
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_one_off_migration_moves_what_is_named_and_keeps_the_exceptions() {
     let planned = repair("deploy/web --dry-run").stdout;
     assert!(
         planned.contains(
-            "may overwrite or prune, in deployments.apps/web\n  .metadata.labels.a\n  .spec.minReadySeconds\n"
+            "may overwrite or prune, in deployments.apps/web\n  .metadata.labels.a (\"b\")\n  .spec.minReadySeconds (9)\n"
         ),
         "{planned}"
     );
@@ -158,7 +158,13 @@ fn a_one_off_migration_moves_what_is_named_and_keeps_the_exceptions() {
     assert_eq!(stored["metadata"]["finalizers"], edit["metadata"]["finalizers"]);
 
     let left = repair("deploy/web");
-    assert!(left.stdout.contains("keeps .spec.replicas") && left.code == Some(1), "{left:?}");
+    assert!(
+        left.stdout.contains("keeps .spec.replicas")
+            && left.stdout.contains("leave one pod.")
+            && !left.stdout.contains("restart")
+            && left.code == Some(1),
+        "{left:?}"
+    );
     ns.by("kubectl-edit").create(&config_map("c").with("/data/a", "b")).ok();
     assert!(repair("cm/c").stdout.contains("helm has no Apply entry"));
 }
@@ -182,8 +188,9 @@ fn text_from_objects_reaches_no_output_or_log_raw() {
             &format!("--manager helm -o {format}"),
             &map.clone().with("/data/a", "").to_string(),
         );
-        let others = ["explain cm/c --fields", "explain cm/c --field data", "explain cm/e", "audit"]
-            .map(|it| command(&ns, &format!("{it} -o {format}")));
+        let others = ["explain cm/c --fields", "explain cm/c --field data", "explain cm/e", "audit"].map(|it| {
+            command(&ns, &format!("{it} -o {}", if it == "audit" && format == "text" { "wide" } else { format }))
+        });
         for output in others.into_iter().chain([planned]) {
             assert!(output.stdout.contains("202e"), "{output:?}");
             shown.push_str(&output.stdout);

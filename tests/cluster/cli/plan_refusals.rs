@@ -83,7 +83,7 @@ fn a_scale_by_hand_is_named_and_no_autoscaler_is_assumed() {
     ns.by("helm").apply(&web).ok();
     ns.by("kubectl").scale(&web, 6).ok();
     let (plan, _) = planned(plane, &ns, "--manager helm", &web);
-    assert!(plan.text("/cause").contains("scaled by hand to 6, with kubectl, and no autoscaler"), "{plan:#}");
+    assert!(plan.text("/cause").contains("scaled to 6 by hand with kubectl, and no autoscaler"), "{plan:#}");
     assert_eq!(ways(&plan), ["declare", "drop", "force"]);
     assert_eq!(plan["advice"][2]["loses"], json!([{"field": ".spec.replicas", "live": 6, "becomes": 2}]));
 }

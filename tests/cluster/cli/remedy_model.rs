@@ -130,8 +130,9 @@ fn every_remedy_works_and_loses_only_what_it_says() {
                     );
                 }
                 let is_helms_alone = owners(&before, field).iter().all(|owner| owner == "helm");
+                let is_dropped = fields(&plan["prunes"]).iter().any(|pruned| field.starts_with(pruned));
                 assert!(
-                    new.get(field) == Some(value) || loss.is_some() || is_helms_alone,
+                    new.get(field) == Some(value) || loss.is_some() || is_helms_alone || is_dropped,
                     "{field} is lost in {context}"
                 );
             }

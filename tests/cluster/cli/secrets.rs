@@ -38,7 +38,7 @@ fn no_command_prints_a_secrets_values() {
         |format: &str, input: Value| plan(&plane, &ns, &format!("--manager helm -o {format}"), &input.to_string());
     for format in ["text", "json", "markdown"] {
         assert_hidden(planned(format, with(json!({"a": "aHVudGVyNQ=="}))), "dropped");
-        assert_hidden(planned(format, secret("s").with("/stringData/a", "hunter6")), ".data.a");
+        assert_hidden(planned(format, secret("s").with("/stringData/a", "hunter6")), ".data.old");
         assert_hidden(planned(format, with(json!({"a": {"hunter": 1}}))), "It is refused");
         assert_hidden(planned(format, with(json!({"a": "hunter, no base64"}))), "It is refused");
         assert_hidden(

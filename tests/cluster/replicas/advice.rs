@@ -66,7 +66,7 @@ fn terraform_leaves_an_autoscaled_count_alone_with_the_manuals_settings() {
     }
     tofu("plan -detailed-exitcode -exclude=kubernetes_manifest.ignored", "app:v2").ok();
 
-    let audit = fieldwarden(plane, &format!("audit deployments -n {}", ns.namespace)).stdout;
+    let audit = fieldwarden(plane, &format!("audit deployments -o wide -n {}", ns.namespace)).stdout;
     assert!(audit.contains("\"spec.replicas\" in computed_fields") && !audit.contains("extraAppliers"), "{audit}");
     let reset = ns.by("HashiCorp").merge(&deployment("typed"), &json!({}).replicas(2));
     reset.warned("replicas/unlistedManager", &["spec[0].replicas in ignore_changes"]);

@@ -56,7 +56,7 @@ fn whatever_stops_holding_a_handed_back_count_is_logged_and_audited() {
         let before = server.logged(logged).len();
         install.set_policy(&server, policy);
         assert_eq!(server.logged(logged).len(), before + 1, "{policy}");
-        assert_one(&exposed(), &[cause, "repair --release"]);
+        assert_one(&exposed(), &[cause, &format!("repair deployments.apps/web -n {} --release", ns.namespace)]);
         wait_until("the server's own audit", || server.metric("audit_findings", &["exposed"]) > 0);
         install.set_policy(&server, "");
     }
