@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use super::{Advisor, Loss, Remedy, Way, hand_back::Taken, remedy::in_words};
 use crate::{
     change::Located,
-    facts::Metadata,
+    facts::{Metadata, Unholdable},
     fields::{Entry, Manager, Owner, Path},
     guards::{StoredCase, replicas::Count},
+    kubernetes::removal,
     object::Object,
     redact::Shown,
     text::summarize,
-    tools,
+    tools::{self, helm, kubectl},
 };
 
 #[derive(Clone, Copy)]
@@ -35,6 +36,13 @@ pub struct Obstacle {
     pub is_lasting: bool,
 }
 
+/// One of the object's entries.
+struct Known<'k> {
+    manager: &'k Manager<'k>,
+    owner: Owner,
+    is_stray: bool,
+}
+
 impl Deploy<'_> {
     pub fn declares(self, path: &Path) -> bool {
         Located::value_at(self.manifest, path).is_some() || self.manifest.has_string_data_for(path)
@@ -48,27 +56,34 @@ impl Advisor<'_, '_> {
         let entries = stored.object.entries();
         let is_stray =
             |entry: &Entry<'_>| policy.stray_on(stored, entry, deploy.manager, |it| deploy.declares(it)).is_some();
-        let known: Vec<(Owner, bool)> =
-            entries.iter().map(|entry| (Owner::of(&entry.manager), is_stray(entry))).collect();
-        // Obstacles with the same owners have the same remedies.
+        let known: Vec<Known<'_>> = entries
+            .iter()
+            .map(|entry| Known { manager: &entry.manager, owner: Owner::of(&entry.manager), is_stray: is_stray(entry) })
+            .collect();
+        // Obstacles with the same owners, by their positions, have the same remedies.
         let mut groups: BTreeMap<(Vec<usize>, bool), Vec<&Obstacle>> = BTreeMap::new();
         let mut remedies = Vec::new();
         for obstacle in obstacles {
             let owners: Vec<usize> =
-                (0..known.len()).filter(|&at| obstacle.owners.iter().any(|it| it.is(&known[at].0))).collect();
+                (0..known.len()).filter(|&at| obstacle.owners.iter().any(|it| it.is(&known[at].owner))).collect();
             if Some(&obstacle.path) == self.count_path() {
-                remedies.extend(self.for_count(deploy, obstacle, owners.iter().all(|&at| known[at].1)));
+                remedies.extend(self.for_count(deploy, obstacle, owners.iter().all(|&at| known[at].is_stray)));
                 continue;
             }
             groups.entry((owners, obstacle.is_a_placeholder)).or_default().push(obstacle);
         }
-        for ((owners, is_a_placeholder), obstacles) in groups {
-            let setter = owners.iter().find(|&&at| !known[at].1).map(|&at| &*entries[at].manager.name);
-            let owners: Vec<&Manager<'_>> = owners.iter().map(|&at| &entries[at].manager).collect();
+        for ((positions, is_a_placeholder), obstacles) in groups {
+            let of_group = || positions.iter().map(|&at| &known[at]);
+            let setter = of_group().find(|it| !it.is_stray).map(|it| &*it.manager.name);
+            let owners: Vec<&Manager<'_>> = of_group().map(|it| it.manager).collect();
             if setter.is_some() || is_a_placeholder {
                 remedies.extend(self.for_a_setter(deploy, &owners, setter, &obstacles));
             } else {
-                remedies.extend(self.for_strays(deploy, &owners, &obstacles));
+                remedies.push(self.declare_in_place_of(&obstacles));
+                match self.for_strays(deploy, &owners, &obstacles) {
+                    Ok(hand_over) => remedies.push(hand_over),
+                    Err(cause) => add_to_last(&mut remedies, &cause),
+                }
             }
         }
         remedies.sort_by_key(|remedy| !remedy.loses.is_empty());
@@ -82,7 +97,14 @@ impl Advisor<'_, '_> {
 
     pub(super) fn declare(self, fields: &[Path]) -> Remedy {
         let values: Vec<Loss> = fields.iter().map(|path| self.loss(path)).collect();
-        Remedy::new(Way::Declare, format!("To keep {}, put that into the manifest.", in_words(&values))).of(fields)
+        declaring(&values)
+    }
+
+    /// Of a long value, this shows the part that differs from the manifest's.
+    fn declare_in_place_of(self, obstacles: &[&Obstacle]) -> Remedy {
+        let values: Vec<Loss> =
+            obstacles.iter().map(|it| Loss { becomes: it.wanted.clone(), ..self.loss(&it.path) }).collect();
+        declaring(&values)
     }
 
     /// A controller would set its value again after each deploy, so the two need a lasting peace.
@@ -94,41 +116,54 @@ impl Advisor<'_, '_> {
         obstacles: &[&Obstacle],
     ) -> Vec<Remedy> {
         let fields: Vec<Path> = obstacles.iter().map(|it| it.path.clone()).collect();
-        let text = format!("To keep what {} sets, drop {} from the manifest.", summarize(owners), summarize(&fields));
-        let drop = Remedy::new(Way::Drop, text).of(&fields);
-        match setter
-            .map(|setter| self.hand_back(Taken { applier: deploy.manager, setter: Some(setter), fields: &fields }))
-        {
-            Some(Ok(hand_back)) => vec![hand_back, drop],
-            Some(Err(cause)) => vec![Remedy { text: format!("{} {cause}", drop.text).trim_end().into(), ..drop }],
-            None => vec![drop],
+        let (names, named) = (summarize(owners), summarize(&fields));
+        let mut remedies = if fields.iter().any(removal::is_needed_to_create) {
+            vec![self.declare_in_place_of(obstacles)]
+        } else if deploy.applies {
+            vec![
+                Remedy::new(Way::Drop, format!("To keep what {names} sets, drop {named} from the manifest."))
+                    .of(&fields),
+            ]
+        } else {
+            let loses: Vec<Loss> =
+                fields.iter().map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
+            let text = format!(
+                "To leave it to {names} from then on, drop {named} from the manifest. The first deploy without it still removes {}, \
+                 so have {names} set that again.",
+                in_words(&loses)
+            );
+            return vec![self.declare_in_place_of(obstacles), Remedy::new(Way::Drop, text).of(&fields).losing(loses)];
+        };
+        match setter.map(|it| self.hand_back(Taken { applier: deploy.manager, setter: Some(it), fields: &fields })) {
+            Some(Ok(hand_back)) => remedies.insert(0, hand_back),
+            Some(Err(cause)) => add_to_last(&mut remedies, &cause),
+            None => {}
         }
+        remedies
     }
 
+    /// Hands the fields to the deployer. The error is a sentence on why that cannot be done.
     pub(super) fn for_strays(
         self,
         deploy: Deploy<'_>,
         owners: &[&Manager<'_>],
         obstacles: &[&Obstacle],
-    ) -> Vec<Remedy> {
-        let paths = |is_meant: fn(&Obstacle) -> bool| -> Vec<Path> {
-            obstacles.iter().filter(|it| is_meant(it)).map(|it| it.path.clone()).collect()
-        };
-        let (mut declare, removable) = (self.declare(&paths(|_| true)), paths(|it| !it.is_lasting));
+    ) -> Result<Remedy, String> {
+        let removable: Vec<Path> = obstacles.iter().filter(|it| !it.is_lasting).map(|it| it.path.clone()).collect();
         let handed = if removable.is_empty() {
             Err("the API server refuses to have it removed".into())
-        } else if deploy.applies {
+        } else if !deploy.applies {
+            Err(format!("{} does not apply server-side", deploy.manager))
+        } else if self.case.installation.is_policy_known {
             self.hand_over(owners, deploy.manager, &removable)
         } else {
-            Err(format!("{} does not apply server-side", deploy.manager))
+            return Err(format!(
+                "Whether it can be handed to {} is not known, because {}.",
+                deploy.manager,
+                Unholdable::PolicyUnread
+            ));
         };
-        let handed = match handed {
-            Ok(handed) => handed,
-            Err(cause) => {
-                declare.text = format!("{} It cannot be handed to {}, because {cause}.", declare.text, deploy.manager);
-                return vec![declare];
-            }
-        };
+        let handed = handed.map_err(|cause| format!("It cannot be handed to {}, because {cause}.", deploy.manager))?;
         let wanted: HashMap<&Path, &Option<Shown>> = obstacles.iter().map(|it| (&it.path, &it.wanted)).collect();
         let loss = |path: &Path| Loss {
             becomes: wanted.get(path).map(|it| (*it).clone().unwrap_or(Shown::Absent)),
@@ -142,7 +177,7 @@ impl Advisor<'_, '_> {
             _ => "overwrite or prune",
         };
         let purpose = format!("{} the apply {verb} {}", to_let(owners), in_words(&loses));
-        vec![declare, Remedy::run(&purpose, handed.command).of(&handed.fields).losing(loses)]
+        Ok(Remedy::run(&purpose, handed.command).of(&handed.fields).losing(loses))
     }
 
     /// `is_strays` if it would be a leftover once the manifest has dropped it.
@@ -171,11 +206,12 @@ impl Advisor<'_, '_> {
         {
             return None;
         }
-        let owners = summarize(obstacle.owners.iter().map(|owner| &owner.manager));
-        Some(format!(
-            "It was scaled by hand to {}, with {owners}, and no autoscaler holds its count.",
-            self.live(&obstacle.path)
-        ))
+        let is_person = |owner: &Owner| tools::is_person(&owner.manager, owner.operation == "Apply");
+        // Another deploy tool that declares the count has not scaled anything.
+        let scaler = obstacle.owners.iter().find(|owner| !owner.subresource.is_empty() || is_person(owner))?;
+        let how = if is_person(scaler) { "by hand with" } else { "by" };
+        let live = self.live(&obstacle.path);
+        Some(format!("It was scaled to {live} {how} {}, and no autoscaler holds its count.", scaler.manager))
     }
 
     /// For a count that falls to its default, because the manifest no longer declares it.
@@ -196,13 +232,27 @@ impl Advisor<'_, '_> {
     }
 
     /// `taken` is what a forced apply changes of the conflicting `fields`.
-    pub fn force(fields: Vec<String>, taken: Vec<Loss>) -> Remedy {
+    pub fn force(manager: &str, fields: Vec<String>, taken: Vec<Loss>) -> Remedy {
+        let flag =
+            if [helm::MANAGER, kubectl::SERVER_SIDE_APPLY].contains(&manager) { " with --force-conflicts" } else { "" };
         let text = if taken.is_empty() {
-            "Forcing the apply changes none of these values.".into()
+            format!("Force the apply{flag}, which changes none of these values.")
         } else {
-            format!("To overwrite {}, force the apply.", in_words(&taken))
+            format!("To overwrite {}, force the apply{flag}.", in_words(&taken))
         };
         Remedy { fields, ..Remedy::new(Way::Force, text).losing(taken) }
+    }
+}
+
+fn declaring(values: &[Loss]) -> Remedy {
+    let text = format!("To keep {}, put that into the manifest.", in_words(values));
+    Remedy { fields: values.iter().map(|it| it.field.clone()).collect(), ..Remedy::new(Way::Declare, text) }
+}
+
+/// Says after the last remedy why there is no other.
+fn add_to_last(remedies: &mut [Remedy], sentence: &str) {
+    if let Some(last) = remedies.last_mut() {
+        last.text = format!("{} {sentence}", last.text).trim_end().into();
     }
 }
 

@@ -34,7 +34,9 @@ impl Advisor<'_, '_> {
         if let Some(cause) =
             installation.why_it_cannot_hold(policy, stored, taken.setter.unwrap_or_default(), taken.fields)
         {
-            return Err(format!("It cannot be held, because {cause}."));
+            let verdict =
+                if installation.is_policy_known { "It cannot be held" } else { "Whether it can be held is not known" };
+            return Err(format!("{verdict}, because {cause}."));
         }
         let drafts = self.missing_rules(policy, taken);
         if drafts.is_empty() {

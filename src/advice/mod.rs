@@ -1,7 +1,7 @@
 //! What to do about a conflict, a leftover, a refusal, a finding or a fight.
 //!
-//! Whatever a command prints, someone will paste. So every command that is advised is made here, and only after the code that it
-//! would run has been tried on the object. A remedy that keeps the live value comes first, and any other says what it loses.
+//! Whatever a command prints, someone will paste. So every command that is advised is made here. A `repair` that moves a field
+//! is first run on the object in memory, and a patch is proved by a dry run. A remedy that keeps the live value comes first, and any other says what it loses.
 
 mod deploy;
 mod fights;

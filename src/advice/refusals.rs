@@ -8,10 +8,10 @@ use crate::{
     change::Located,
     fields::{Entry, Owner, Path, Step},
     guards::{StoredCase, hold},
-    kubernetes::{KeyKind, managers::HELD_FIELDS},
-    object::Stored,
+    kubernetes::{KeyKind, lists, managers::HELD_FIELDS},
+    object::{Object, Stored},
     policy::Stray,
-    redact::Shown,
+    redact::{self, Shown},
     text::{shell_word, summarize},
 };
 
@@ -34,7 +34,7 @@ pub struct Diagnosis {
     pub proof: Option<Proof>,
 }
 
-/// The patch that a remedy's command sends. The diagnosis only stands if a dry run of that passes.
+/// A patch with the effect of the remedy. The diagnosis only stands if a dry run of that passes.
 pub enum Proof {
     Json(Vec<String>),
     Merge(Value),
@@ -70,11 +70,21 @@ fn found(cause: String, remedies: Vec<Remedy>) -> Diagnosis {
 impl Advisor<'_, '_> {
     /// The likeliest first.
     pub fn for_refusal(self, refusal: Refusal<'_>) -> Vec<Diagnosis> {
-        let mut all = vec![repeated_item(refusal), self.unknown_field(refusal)];
+        let mut all = vec![repeated_item(refusal), shared_key(refusal), self.unknown_field(refusal)];
         if refusal.status.code == 422 && self.case.stored.object.has_content() {
             all.extend([self.pruned(refusal), self.held(refusal), self.left_in_a_struct(refusal), self.clash(refusal)]);
         }
         all.into_iter().flatten().collect()
+    }
+
+    /// For the items that a client-side deploy loses.
+    pub fn for_shared_keys(items: &[Path]) -> Option<Remedy> {
+        let is_a_variable = |item: &Path| lists::is_variable(item.steps());
+        match items {
+            [] => None,
+            _ if items.iter().any(is_a_variable) => Some(go_server_side().of(items)),
+            _ => Some(Remedy::new(Way::Edit, "Deploy this server-side, which tells them apart.").of(items)),
+        }
     }
 
     /// An apply is checked in the version of each entry, so one in an older version refuses every field that is newer.
@@ -87,6 +97,7 @@ impl Advisor<'_, '_> {
         if refusal.is_of_an_unknown_field() {
             let remedy =
                 Remedy::new(Way::Edit, "Check its spelling and its indentation, or take it out of the manifest.");
+            let fields = redact::unknown_name(&subject.resource, fields);
             return Some(found(format!("This kind has no field {fields} in {}.", subject.api_version()), vec![remedy]));
         }
         let (version, entries, mut patch) = (subject.api_version(), object.managed_fields(), Vec::new());
@@ -155,8 +166,10 @@ impl Advisor<'_, '_> {
                 loses.push(Loss { becomes: Some(becomes), ..self.loss(&path) });
             }
         }
-        let command = self.kubectl("patch", &format!("--type merge -p {}", shell_word(&patch.to_string())));
-        let remedy = Remedy::run(&format!("To make that one switch first, in place of {}", in_words(&loses)), command);
+        let handing_over = shell_word(&handing_over(object, refusal.deploy.manager, &left)?.to_string());
+        let command = self.kubectl("patch", &format!("--type json -p {handing_over}"));
+        let remedy =
+            Remedy::run(&format!("To let the apply make that switch, in place of {}", in_words(&loses)), command);
         Some(Diagnosis {
             cause: format!("The apply leaves {left}, which is invalid beside what the manifest has in {holder}."),
             remedies: vec![remedy.of([&left]).losing(loses)],
@@ -197,10 +210,10 @@ impl Advisor<'_, '_> {
                 is_lasting: false,
             };
             let obstacles: Vec<Obstacle> = paths.iter().map(obstacle).collect();
-            let mut remedies = self.for_strays(deploy, &[&entry.manager], &Vec::from_iter(&obstacles));
-            remedies[0].text =
+            let text =
                 format!("To keep {}, put that into the manifest in place of what it clashes with.", summarize(&paths));
-            remedies[0].way = Way::Edit;
+            let mut remedies = vec![Remedy::new(Way::Edit, text).of(&paths)];
+            remedies.extend(self.for_strays(deploy, &[&entry.manager], &Vec::from_iter(&obstacles)));
             let cause = format!(
                 "The manifest clashes with {}, which {} set and the deploy leaves.",
                 summarize(&paths),
@@ -211,6 +224,31 @@ impl Advisor<'_, '_> {
     }
 }
 
+/// A JSON patch that makes `applier` the only owner of a field, so that its next apply prunes it. A patch of the value would leave
+/// its writer as an owner, with whom a later switch back would conflict.
+fn handing_over(object: &Object<'_>, applier: &str, field: &Path) -> Option<Value> {
+    let (entries, mut patch) = (object.managed_fields(), Vec::new());
+    let own = entries.iter().position(|it| it.manager.applies_object() && it.manager.name == applier)?;
+    for (at, entry) in entries.iter().enumerate().filter(|(at, it)| *at == own || it.set().reaches(field)) {
+        let start = format!("/metadata/managedFields/{at}");
+        let pointer =
+            names(field).iter().fold(format!("{start}/fieldsV1"), |pointer, name| format!("{pointer}/f:{name}"));
+        patch.push(json!({"op": "test", "path": format!("{start}/manager"), "value": entry.manager.stored_name()}));
+        if at != own {
+            patch.push(json!({"op": "remove", "path": pointer}));
+            continue;
+        }
+        // A JSON patch creates no map on the way, so it adds all that the entry lacks at once.
+        let (mut path, mut value, mut holder) = (pointer, json!({}), field.up(1));
+        while !holder.steps().is_empty() && !entry.set().reaches(&holder) {
+            let (above, name) = path.rsplit_once('/')?;
+            (value, path, holder) = (json!({name: value}), above.into(), holder.up(1));
+        }
+        patch.push(json!({"op": "add", "path": path, "value": value}));
+    }
+    Some(patch.into())
+}
+
 /// An update takes one variable twice, so a chart can have done that for years.
 fn repeated_item(refusal: Refusal<'_>) -> Option<Diagnosis> {
     let repeats = refusal.fields_with(": duplicate entries for key ");
@@ -218,6 +256,23 @@ fn repeated_item(refusal: Refusal<'_>) -> Option<Diagnosis> {
     let are_variables = repeats.iter().all(|(list, _)| list.ends_with("].env"));
     let which = if are_variables { "only the last of them, which is the one in effect" } else { "only one of them" };
     let cause = format!("The manifest has {} more than once, which a server-side apply refuses.", summarize(&items));
-    let remedy = Remedy { fields: items, ..Remedy::new(Way::Edit, format!("In the manifest, keep {which}.")) };
+    let text = format!(
+        "In the manifest, keep {which}. Deploy that server-side, since a client-side deploy would delete them all."
+    );
+    let remedy = Remedy { fields: items, ..Remedy::new(Way::Edit, text) };
     (!repeats.is_empty() && refusal.status.message.contains(OF_THE_MANIFEST)).then(|| found(cause, vec![remedy]))
+}
+
+fn shared_key(refusal: Refusal<'_>) -> Option<Diagnosis> {
+    let cause =
+        "Items of one list share a key, such as a variable's name, and a client-side deploy cannot tell them apart.";
+    refusal
+        .status
+        .message
+        .contains("doesn't match $setElementOrder")
+        .then(|| found(cause.into(), vec![go_server_side()]))
+}
+
+fn go_server_side() -> Remedy {
+    Remedy::new(Way::Edit, "Keep only the last variable of each name, and deploy this server-side.")
 }

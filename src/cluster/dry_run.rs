@@ -19,6 +19,8 @@ pub struct DryRun<'d> {
     pub kind: &'d Kind,
     pub namespace: &'d str,
     pub name: &'d str,
+    /// Whether an unknown field makes an update fail, as it does for kubectl. Otherwise it is dropped with a warning.
+    pub is_strict: bool,
 }
 
 pub struct Reply {
@@ -45,19 +47,27 @@ impl DryRun<'_> {
     pub async fn merge(self, patch: &Value, strategic: bool, manager: &str) -> Result<Reply, LookupError> {
         let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default().dry_run() };
         let patch = if strategic { Patch::Strategic(patch) } else { Patch::Merge(patch) };
-        self.send_strictly(self.request(&params, &patch)?).await
+        self.send_update(self.request(&params, &patch)?).await
     }
 
     pub async fn replace(self, object: &Value, manager: &str) -> Result<Reply, LookupError> {
         let params = PostParams { dry_run: true, field_manager: Some(manager.into()) };
         let request =
             collection(self.kind, Some(self.namespace)).replace(self.name, &params, object.to_string().into_bytes());
-        self.send_strictly(request.map_err(kube::Error::BuildRequest)?).await
+        self.send_update(request.map_err(kube::Error::BuildRequest)?).await
     }
 
-    /// As kubectl does, so that a misspelt field is refused and not dropped.
-    async fn send_strictly(self, mut request: Request<Vec<u8>>) -> Result<Reply, LookupError> {
+    pub async fn create(self, object: &Value, manager: &str) -> Result<Reply, LookupError> {
+        let params = PostParams { dry_run: true, field_manager: Some(manager.into()) };
+        let request = collection(self.kind, Some(self.namespace)).create(&params, object.to_string().into_bytes());
+        self.send_update(request.map_err(kube::Error::BuildRequest)?).await
+    }
+
+    async fn send_update(self, mut request: Request<Vec<u8>>) -> Result<Reply, LookupError> {
         const REFUSAL: &str = "strict decoding error";
+        if !self.is_strict {
+            return self.send(request).await;
+        }
         let strict = format!("{}&fieldValidation=Strict", request.uri()).parse();
         *request.uri_mut() = strict.map_err(|_| LookupError::Failed("its name makes no URL".into()))?;
         let mut reply = self.send(request).await?;

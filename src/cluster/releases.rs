@@ -22,10 +22,18 @@ use crate::{
 /// A megabyte of gzip can hold a gigabyte.
 const MAX_BYTES: u64 = 64 << 20;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Record {
-    #[serde(default)]
     manifest: String,
+    apply_method: String,
+    info: Info,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    status: String,
 }
 
 /// Nothing if it is not stored in this cluster, may not be read or is damaged.
@@ -38,7 +46,7 @@ pub async fn read(lookups: &Lookups, catalog: &Catalog, key: &ReleaseKey) -> Res
     }
     for kind in ["secrets", "configmaps"].into_iter().filter_map(|name| catalog.get(&Resource::named(name))) {
         match stored_in(lookups, kind, key).await {
-            Ok(Some(text)) => return Ok(unpack(kind, &text).map(|objects| Release::new(&key.namespace, &objects))),
+            Ok(Some(text)) => return Ok(unpack(kind, &key.namespace, &text)),
             Ok(None) | Err(LookupError::Forbidden { .. }) => {}
             Err(error) => return Err(error),
         }
@@ -64,7 +72,7 @@ async fn stored_in(lookups: &Lookups, kind: &Kind, key: &ReleaseKey) -> Result<O
 }
 
 /// Helm compresses and encodes a release, and a Secret's data is encoded once more.
-fn unpack(kind: &Kind, stored: &str) -> Option<Vec<manifests::Manifest>> {
+fn unpack(kind: &Kind, namespace: &str, stored: &str) -> Option<Release> {
     let mut bytes =
         STANDARD.decode(&*Object::parse(stored).ok()?.get(&Path::of(&["data", "release"]))?.text()?).ok()?;
     if kind.resource.is("secrets") {
@@ -72,5 +80,6 @@ fn unpack(kind: &Kind, stored: &str) -> Option<Vec<manifests::Manifest>> {
     }
     let mut json = Vec::new();
     GzDecoder::new(bytes.as_slice()).take(MAX_BYTES).read_to_end(&mut json).ok()?;
-    manifests::parse(&serde_json::from_slice::<Record>(&json).ok()?.manifest).ok()
+    let Record { manifest, apply_method, info } = serde_json::from_slice(&json).ok()?;
+    Some(Release::new(namespace, &manifests::parse(&manifest).ok()?, &apply_method, &info.status))
 }

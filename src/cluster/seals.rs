@@ -56,7 +56,7 @@ async fn survives_a_write(lookups: &Lookups) -> Result<bool, LookupError> {
     let mut edits = seal::edits(&stored, &kind.api_version(), &marks);
     // A change of a value makes the field manager go over every entry.
     edits.push(record::edit(Some("")));
-    let target = DryRun { client: &lookups.client, kind, namespace: "", name: NAME };
+    let target = DryRun { client: &lookups.client, kind, namespace: "", name: NAME, is_strict: false };
     let reply = target.patch(&json_patch(&edits, &stored, &Object::default()), NAME).await?;
     let text = reply.result.map_err(|status| LookupError::Failed(status.message))?;
     let result = Object::parse(&text).map_err(|_| unreadable("is not JSON"))?;

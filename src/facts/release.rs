@@ -31,6 +31,9 @@ pub enum Revision {
 /// The manifests of one revision, as JSON, by group, kind, namespace and name.
 #[derive(Debug)]
 pub struct Release {
+    pub is_server_side: bool,
+    /// False for one that has failed or is pending.
+    pub is_deployed: bool,
     namespace: String,
     objects: HashMap<[String; 4], String>,
 }
@@ -43,13 +46,23 @@ impl ReleaseKey {
 }
 
 impl Release {
-    pub fn new(namespace: &str, manifests: &[Manifest]) -> Self {
+    /// `method` and `status` are Helm's words. Helm 3 records no method.
+    pub fn new(namespace: &str, manifests: &[Manifest], method: &str, status: &str) -> Self {
         let entry = |it: &Manifest| {
             let group = split_api_version(it.text("/apiVersion")).0;
             let key = [group, it.text("/kind"), it.text("/metadata/namespace"), it.text("/metadata/name")];
             (key.map(String::from), it.0.to_string())
         };
-        Self { namespace: namespace.into(), objects: manifests.iter().map(entry).collect() }
+        Self {
+            is_server_side: method == "ssa",
+            is_deployed: status == "deployed",
+            namespace: namespace.into(),
+            objects: manifests.iter().map(entry).collect(),
+        }
+    }
+
+    pub fn kinds_and_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.objects.keys().map(|[_, kind, _, name]| (kind.as_str(), name.as_str()))
     }
 
     pub fn manifest_of(&self, subject: &Subject<'_>) -> Option<&str> {
@@ -63,6 +76,12 @@ impl Release {
 }
 
 impl Facts<'_> {
+    /// Whether the object's Helm release is known to be client-side, whatever entries an earlier revision has left.
+    pub fn is_released_client_side(&self, object: &Object<'_>) -> bool {
+        let Some(key) = ReleaseKey::of(object, Revision::Newest) else { return false };
+        matches!(self.ask(Query::Release(key), Mode::Audit), Answer::Release(release) if !release.is_server_side)
+    }
+
     /// Whether the manifest of `applier` is known to lack this field. managedFields cannot tell that from a field that was taken.
     pub fn is_undeclared(&self, Stored { subject, object }: &Stored<'_>, applier: &str, path: &Path) -> bool {
         let release_name = KeyKind::Annotation.container().field(helm::RELEASE_NAME);

@@ -248,7 +248,7 @@ impl Row {
                 let chart = object(NAME, self.cluster.as_ref()?.get(&format!("Release/{}", key.name))?);
                 let mut manifest = json!({"apiVersion": kind.api_version(), "kind": kind.name});
                 json_patch::merge(&mut manifest, &chart);
-                Answer::Release(Arc::new(Release::new(NAMESPACE, &[Manifest(manifest)])))
+                Answer::Release(Arc::new(Release::new(NAMESPACE, &[Manifest(manifest)], "ssa", "deployed")))
             }
             Query::Metadata(key) if key.kind == "Gadget" => Answer::NotServed,
             Query::Metadata(key) if key.namespace.is_empty() && kind_named(&key.kind)?.namespaced => Answer::Namespaced,

@@ -58,3 +58,9 @@ pub fn needs_no_member(path: &Path) -> bool {
     let Some(last) = path.steps().last() else { return true };
     last.name().is_some_and(|name| FREE_FORM.contains(&name) || FREE_FORM_IF_BUILT_IN.contains(&name))
 }
+
+/// Whether a manifest without this field can still update its object, but no longer create it.
+pub fn is_needed_to_create(path: &Path) -> bool {
+    let mut names = path.steps().iter().rev().filter_map(Step::name);
+    matches!((names.next(), names.next()), (Some("image"), Some("containers" | "initContainers")))
+}

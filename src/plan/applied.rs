@@ -7,6 +7,7 @@ use crate::{
     object::{Object, Stored},
 };
 
+#[derive(Clone, Copy)]
 pub struct Applied<'a> {
     pub live: &'a Stored<'a>,
     /// The live object, if the deploy is refused.
@@ -14,6 +15,8 @@ pub struct Applied<'a> {
     pub manifest: &'a Object<'a>,
     pub manager: &'a str,
     pub way: Way,
+    /// Whether the dry run was a server-side apply. A patch can stand in for one.
+    pub is_of_an_apply: bool,
     /// Whether the manager's own `Update` entry is how it has deployed, and so no leftover.
     pub updates: bool,
     pub target: DryRun<'a>,

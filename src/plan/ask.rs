@@ -2,30 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{
     applied::{Applied, parse},
-    client_side::{self, Last},
-    conflicts, helm,
+    client_side::Last,
+    helm,
     refusal::note_warnings,
+    releases::{History, Releases},
     report::{Action, Plan},
+    takeover,
     way::{Request, Way},
 };
 use crate::{
-    cluster::{
-        dry_run::{DryRun, Reply},
-        lookups::LookupError,
-        schemas,
-    },
+    advice::Advisor,
+    cluster::{dry_run::DryRun, lookups::LookupError},
     fields::Schemas,
     guards::Depth,
     kubernetes::{Kind, split_api_version},
     manifests::Manifest,
     object::Stored,
     session::Session,
-    tools::helm::deploys_by_update,
+    tools::helm::keeps_releases,
 };
 
 const ATTEMPTS: usize = 3;
@@ -36,7 +34,9 @@ pub struct Planner<'p> {
     pub input: &'p [Manifest],
     /// By API version. Each is read when a client-side apply first needs it.
     pub schemas: BTreeMap<&'p str, OnceCell<Option<Schemas>>>,
-    pub releases: helm::Releases,
+    pub releases: Releases,
+    /// For new objects, which do not show their release.
+    pub is_release_client_side: bool,
 }
 
 impl Planner<'_> {
@@ -71,6 +71,7 @@ impl Planner<'_> {
                     kind,
                     namespace: namespace.unwrap_or_default(),
                     name,
+                    is_strict: !keeps_releases(self.request.manager),
                 };
                 match self.ask(target, manifest, &mut plan).await {
                     Ok(()) => return plan,
@@ -83,119 +84,109 @@ impl Planner<'_> {
     }
 
     async fn ask(&self, target: DryRun<'_>, manifest: &Manifest, plan: &mut Plan) -> Result<(), LookupError> {
-        let DryRun { kind, namespace, name, .. } = target;
-        for attempt in 1.. {
-            let text = self.session.lookups.object(kind, namespace, name, Depth::Whole).await?;
-            let live = &Stored::new(kind, parse(text.as_deref().unwrap_or("{}"))?);
-            let mut deployed = self.request.as_deployed(manifest, &live.object);
-            let sent = deployed.to_string();
-            let sent = &parse(&sent)?;
-            if let Some(reason) = self.request.why_it_is_not_updated(sent, &live.object) {
-                plan.action = Action::Skip;
-                plan.notes.push(reason.into());
+        for attempt in 1..=ATTEMPTS {
+            let text = self.session.lookups.object(target.kind, target.namespace, target.name, Depth::Whole).await?;
+            if self.ask_once(target, (manifest, text.as_deref()), attempt < ATTEMPTS, plan).await? {
                 break;
             }
-            plan.method = self.request.way(sent, &live.object);
-            let manager = self.request.manager_for(plan.method);
-            if plan.method == Way::ServerSide {
-                self.request.announce_switch(&mut deployed, &live.object);
-            }
-            let updates = deploys_by_update(&live.object, manager);
-            let last = if updates && plan.method == Way::ClientSide {
-                self.releases.last_manifest(self.session, live, &deployed, manager).await?
-            } else {
-                Last::InAnnotation
-            };
-            let (reply, causes) =
-                self.send(target, (plan.method, manager), (&deployed, &last), text.as_deref()).await?;
-            let result = reply.result.as_deref().ok().map(parse).transpose()?;
-            // Someone else's write in between would look like this one's doing.
-            let has_moved =
-                result.as_ref().is_some_and(|it| it.meta("resourceVersion") != live.object.meta("resourceVersion"));
-            let is_stale = reply.result.as_ref().is_err_and(|status| status.code == 409);
-            if (has_moved || is_stale) && text.is_some() && attempt < ATTEMPTS {
-                continue;
-            }
-
-            note_warnings(plan, kind, reply.warnings);
-            plan.release = text.as_ref().and_then(|_| helm::Membership::of(&live.object, manifest, manager));
-            let is_guessed = matches!(last, Last::Guessed(_));
-            if is_guessed {
-                plan.not_known.push("What Helm would remove, since its stored release could not be read.".into());
-            }
-            let deployed = deployed.to_string();
-            let applied = Applied {
-                live,
-                result: result.as_ref().unwrap_or(&live.object),
-                manifest: &parse(&deployed)?,
-                manager,
-                way: plan.method,
-                updates,
-                target,
-            };
-            match &reply.result {
-                // It may only be invalid beside what Helm would remove.
-                Err(status) if status.code == 422 && is_guessed => {
-                    plan.action = Action::Skip;
-                    break;
-                }
-                Err(status) if status.code == 422 && text.is_some() && self.request.recreates(sent, status) => {
-                    plan.action = Action::Skip;
-                    plan.notes.push("It cannot be updated, so it is deleted and created again.".into());
-                    break;
-                }
-                Err(status) => self.note_refusal(plan, &applied, status).await?,
-                Ok(_) if text.is_none() => plan.action = Action::Create,
-                Ok(_) => {}
-            }
-            if text.is_some() {
-                self.note_outcome(plan, &applied, result.is_some(), &causes).await?;
-            }
-            break;
         }
         Ok(())
     }
 
-    /// The answer to the deploy, forced if need be, and what it would conflict with otherwise.
-    async fn send(
+    /// `text` is the live object. False if that has changed meanwhile, and it `may_retry`.
+    async fn ask_once(
         &self,
         target: DryRun<'_>,
-        (way, manager): (Way, &str),
-        (deployed, last): (&Value, &Last),
-        live: Option<&str>,
-    ) -> Result<(Reply, Vec<conflicts::Cause>), LookupError> {
-        const UNSUPPORTED_MEDIA_TYPE: u16 = 415;
-        let stored = || {
-            serde_json::from_str::<Value>(live.unwrap_or_default())
-                .map_err(|error| LookupError::Failed(error.to_string()))
+        (manifest, text): (&Manifest, Option<&str>),
+        may_retry: bool,
+        plan: &mut Plan,
+    ) -> Result<bool, LookupError> {
+        let live = &Stored::new(target.kind, parse(text.unwrap_or("{}"))?);
+        let mut deployed = self.request.as_deployed(manifest, &live.object);
+        let sent = deployed.to_string();
+        let sent = &parse(&sent)?;
+        if let Some(reason) = self.request.why_it_is_not_updated(sent, &live.object) {
+            plan.skip(reason);
+            return Ok(true);
+        }
+        let history = match text {
+            Some(_) => self.releases.history(self.session, live, self.request.manager).await?,
+            None => History { is_client_side: self.is_release_client_side, ..History::default() },
         };
-        let reply = match (way, live) {
-            (Way::ClientSide, Some(_)) => {
-                let (stored, unread) = (stored()?, OnceCell::new());
-                let document = self.schemas.get(target.kind.api_version().as_str()).unwrap_or(&unread);
-                let document = document.get_or_try_init(|| schemas::read(target.client, target.kind)).await?;
-                let patching = document.as_ref().map(|it| it.patching(&target.kind.name)).unwrap_or_default();
-                let reply = target.merge(&client_side::patch(deployed, last, &stored, patching), true, manager).await?;
-                if reply.result.as_ref().is_err_and(|status| status.code == UNSUPPORTED_MEDIA_TYPE) {
-                    target.merge(&client_side::merge_patch(deployed, last, &stored), false, manager).await?
-                } else {
-                    reply
-                }
-            }
-            // The annotation can be too long for the object.
-            (Way::ClientSide, None) => {
-                target.apply(&client_side::with_last_applied(deployed.clone()), manager, false).await?
-            }
-            (Way::Replace, Some(_)) => {
-                let mut object = deployed.clone();
-                object["metadata"]["resourceVersion"] = stored()?["metadata"]["resourceVersion"].take();
-                target.replace(&object, manager).await?
-            }
-            (Way::ServerSide | Way::Replace, _) => target.apply(deployed, manager, false).await?,
+        let way = self.request.way(sent, &live.object, history.is_client_side);
+        let manager = self.request.manager_for(way);
+        if way == Way::ServerSide {
+            self.request.announce_switch(&mut deployed, &live.object);
+        }
+        let is_upgrade = way == Way::ClientSide && history.is_client_side;
+        let last = if is_upgrade { history.last_manifest(live, &deployed, manager) } else { Last::InAnnotation };
+        let (mut reply, causes) = self.send(target, (way, manager), (&deployed, &last), text).await?;
+
+        let deployed_text = deployed.to_string();
+        let mut applied = Applied {
+            live,
+            result: &live.object,
+            manifest: &parse(&deployed_text)?,
+            manager,
+            way,
+            is_of_an_apply: way == Way::ServerSide,
+            updates: history.is_client_side || history.was_client_side,
+            target,
         };
-        let causes = reply.result.as_ref().err().map(|status| conflicts::causes(status)).unwrap_or_default();
-        let reply = if causes.is_empty() { reply } else { target.apply(deployed, manager, true).await? };
-        Ok((reply, causes))
+        if reply.result.as_ref().is_err_and(|status| status.code == 422)
+            && let Some(owned) = takeover::prunable(&applied, self.session)
+        {
+            let (patched, _) =
+                self.send(target, (Way::ClientSide, manager), (&deployed, &Last::Owned(owned)), text).await?;
+            if patched
+                .result
+                .as_deref()
+                .is_ok_and(|it| parse(it).is_ok_and(|it| takeover::spares_others(&applied, &it)))
+            {
+                (reply, applied.is_of_an_apply) = (patched, false);
+            }
+        }
+        let result = reply.result.as_deref().ok().map(parse).transpose()?;
+        // Someone else's write in between would look like this one's doing.
+        let has_moved =
+            result.as_ref().is_some_and(|it| it.meta("resourceVersion") != live.object.meta("resourceVersion"));
+        let is_stale = reply.result.as_ref().is_err_and(|status| status.code == 409);
+        if (has_moved || is_stale) && text.is_some() && may_retry {
+            return Ok(false);
+        }
+
+        let applied = Applied { result: result.as_ref().unwrap_or(&live.object), ..applied };
+        (plan.method, plan.is_new) = (way, text.is_none());
+        note_warnings(plan, target.kind, reply.warnings);
+        plan.release = text.and_then(|_| helm::Membership::of(&live.object, manifest, manager));
+        plan.not_known.extend(history.doubt_about_version(&applied));
+        let is_guessed = matches!(last, Last::Guessed(_)) && text.is_some();
+        if is_guessed {
+            plan.not_known.push("What Helm would remove, since its stored release could not be read.".into());
+        }
+        match (&reply.result, text) {
+            // It may only be invalid beside what Helm would remove.
+            (Err(status), _) if status.code == 422 && is_guessed => {
+                plan.action = Action::Skip;
+                return Ok(true);
+            }
+            (Err(status), Some(_)) if status.code == 422 && self.request.recreates(sent, status) => {
+                plan.skip("It cannot be updated, so it is deleted and created again.");
+                return Ok(true);
+            }
+            (Err(status), _) => self.note_refusal(plan, &applied, status).await?,
+            (Ok(_), None) => plan.action = Action::Create,
+            (Ok(result), Some(text)) if way == Way::ClientSide => {
+                let lost = self.lost_items(target, &deployed, [text, result]).await?;
+                plan.lost_items = lost.iter().map(ToString::to_string).collect();
+                plan.advise(Advisor::for_shared_keys(&lost));
+            }
+            (Ok(_), Some(_)) => {}
+        }
+        if text.is_some() {
+            self.note_outcome(plan, &applied, result.is_some(), &causes).await?;
+        }
+        Ok(true)
     }
 
     /// Whether the input has the CRD of this kind.

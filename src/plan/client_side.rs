@@ -1,6 +1,8 @@
 //! The patch that a client-side apply by kubectl or Helm sends: what the manifest has that the live object lacks, and a deletion of
 //! what only the last manifest had.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::{fields::Patching, kubernetes::managers::LAST_APPLIED};
@@ -11,6 +13,8 @@ pub enum Last {
     InRelease(Value),
     /// Helm's release could not be read.
     Guessed(Value),
+    /// The fields that the deployer alone owns, with no values.
+    Owned(Value),
 }
 
 /// For a custom resource, whose lists are replaced whole. Helm does not look at the live one.
@@ -20,7 +24,7 @@ pub fn merge_patch(manifest: &Value, last: &Last, live: &Value) -> Value {
 }
 
 pub fn patch(manifest: &Value, last: &Last, live: &Value, patching: Patching<'_>) -> Value {
-    if let Last::InRelease(last) | Last::Guessed(last) = last {
+    if let Last::InRelease(last) | Last::Guessed(last) | Last::Owned(last) = last {
         return difference(patching, &without_place(last), &without_place(manifest), live).unwrap_or(json!({}));
     }
     let mut declared = manifest.clone();
@@ -78,7 +82,15 @@ fn of_map(
     }
     for (name, member) in members {
         let (inside, live) = (patching.member(name), stored.get(name).unwrap_or(&Value::Null));
-        patch.extend(difference(inside, &last[name], member, live).map(|change| (name.clone(), change)));
+        let change = difference(inside, &last[name], member, live);
+        if let (Some(key), Some(items), Some(stored)) = (inside.merge_key(), member.as_array(), live.as_array())
+            && !inside.replaces()
+            && (change.is_some() || items.iter().map(|it| &it[key]).ne(stored.iter().map(|it| &it[key])))
+        {
+            let order = items.iter().map(|item| json!({key: item[key]}));
+            patch.insert(format!("$setElementOrder/{name}"), order.collect());
+        }
+        patch.extend(change.map(|change| (name.clone(), change)));
         if let (true, Some(before), Some(items)) = (inside.is_a_set(), last[name].as_array(), member.as_array()) {
             let dropped: Vec<&Value> = before.iter().filter(|item| !items.contains(item)).collect();
             if !dropped.is_empty() {
@@ -94,23 +106,41 @@ fn of_map(
     if patch.is_empty() { None } else { Some(patch.into()) }
 }
 
+/// A list's items by their key, in the order in which each key first comes.
+pub fn by_key<'v>(list: &'v [Value], key: &str) -> (Vec<&'v Value>, HashMap<&'v Value, Vec<&'v Value>>) {
+    let (mut keys, mut groups) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    for item in list {
+        let group = groups.entry(&item[key]).or_default();
+        if group.is_empty() {
+            keys.push(&item[key]);
+        }
+        group.push(item);
+    }
+    (keys, groups)
+}
+
+/// Items can share a key, as a port does for TCP and UDP. kubectl and Helm pair those from the end, and delete all of them if one goes.
 fn of_list(patching: Patching<'_>, key: &str, last: &Value, items: &[Value], stored: &[Value]) -> Option<Value> {
-    let (last_items, mut patch) = (last.as_array().map_or(&[][..], Vec::as_slice), Vec::new());
-    for (position, item) in items.iter().enumerate() {
-        // Items can share a key, as a port does for TCP and UDP. Those are paired in their order.
-        let earlier = items[..position].iter().filter(|other| other[key] == item[key]).count();
-        let [before, live] = [last_items, stored]
-            .map(|list| list.iter().filter(|other| other[key] == item[key]).nth(earlier).unwrap_or(&Value::Null));
-        if let Some(mut change) = difference(patching.item(), before, item, live) {
-            if change.is_object() {
-                change[key] = item[key].clone();
+    let (last_keys, before) = by_key(last.as_array().map_or(&[], Vec::as_slice), key);
+    let ((keys, declared), (_, live)) = (by_key(items, key), by_key(stored, key));
+    let count = |groups: &HashMap<&Value, Vec<&Value>>, name: &Value| groups.get(name).map_or(0, Vec::len);
+    let is_deleted = |name: &Value| count(&declared, name) < count(&before, name);
+    let mut patch = Vec::new();
+    for name in keys.into_iter().filter(|name| !is_deleted(name)) {
+        for (from_end, item) in declared[name].iter().rev().enumerate() {
+            let [before, live] = [&before, &live].map(|groups| {
+                groups.get(name).and_then(|group| group.iter().rev().nth(from_end).copied()).unwrap_or(&Value::Null)
+            });
+            if let Some(mut change) = difference(patching.item(), before, item, live) {
+                if change.is_object() {
+                    change[key] = name.clone();
+                }
+                patch.push(change);
             }
-            patch.push(change);
         }
     }
-    let with_key_of = |list: &[Value], item: &Value| list.iter().filter(|other| other[key] == item[key]).count();
-    for dropped in last_items.iter().filter(|before| with_key_of(items, before) < with_key_of(last_items, before)) {
-        patch.push(json!({key: dropped[key], "$patch": "delete"}));
+    for name in last_keys.into_iter().filter(|name| is_deleted(name)) {
+        patch.push(json!({key: name, "$patch": "delete"}));
     }
     if patch.is_empty() { None } else { Some(patch.into()) }
 }

@@ -29,6 +29,12 @@ pub struct Conflict {
 }
 
 impl Conflict {
+    /// Whether an empty value in the manifest replaces a real one.
+    pub fn is_wiped(&self) -> bool {
+        let Contested { live, wanted, .. } = &self.shown;
+        self.is_taken && self.is_a_placeholder && *live != Shown::Absent && *wanted != Shown::Absent
+    }
+
     pub fn as_obstacle(&self) -> Option<Obstacle> {
         Some(Obstacle {
             path: self.path.clone()?,

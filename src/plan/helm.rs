@@ -1,24 +1,19 @@
-//! Helm's hooks, its last manifests, and the objects that it refuses to take into a release.
+//! Helm's hooks, and the objects that it refuses to take into a release.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde_json::Value;
-use tokio::sync::Mutex;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
-    client_side::Last,
     report::{Action, Plan},
     way::Request,
 };
 use crate::{
     advice::{Remedy, Way},
-    cluster::{lookups::LookupError, releases},
-    facts::{Release, ReleaseKey, Revision},
-    fields::Path,
-    json::Json,
+    facts::Release,
     manifests::Manifest,
-    object::{Object, Stored},
-    session::Session,
+    object::Object,
     tools::{
         self,
         helm::{self, MANAGER as HELM, RELEASE_NAME, RELEASE_NAMESPACE},
@@ -32,43 +27,6 @@ const RELEASE_LABELS: [&str; 2] = [INSTANCE, "release"];
 /// Helm, and the tools that run its charts, create a hook anew each time.
 pub fn is_hook(manifest: &Manifest, manager: &str) -> bool {
     tools::runs_charts(manager) && !manifest.0["metadata"]["annotations"][helm::HOOK].is_null()
-}
-
-/// Each is read once.
-#[derive(Default)]
-pub struct Releases(Mutex<BTreeMap<ReleaseKey, Option<Release>>>);
-
-impl Releases {
-    /// What a client-side upgrade compares the `next` manifest with.
-    pub async fn last_manifest(
-        &self,
-        session: &Session,
-        live: &Stored<'_>,
-        next: &Value,
-        manager: &str,
-    ) -> Result<Last, LookupError> {
-        if let Some(key) = ReleaseKey::of(&live.object, Revision::Deployed) {
-            let mut known = self.0.lock().await;
-            if !known.contains_key(&key) {
-                known.insert(
-                    key.clone(),
-                    releases::read(&session.lookups, &session.caches.catalog.load_full(), &key).await?,
-                );
-            }
-            if let Some(text) = known[&key].as_ref().and_then(|release| release.manifest_of(&live.subject)) {
-                return Ok(Last::InRelease(serde_json::from_str(text).unwrap_or_default()));
-            }
-        }
-        // Whoever owns a count other than the default has declared it.
-        let (count, mut guess) = (Path::of(&["spec", "replicas"]), next.clone());
-        if let Some(value) = live.object.get(&count).and_then(Json::read::<Value>)
-            && live.object.owners_of(&count).any(|entry| entry.manager.name == manager)
-            && let Some(spec) = guess["spec"].as_object_mut()
-        {
-            spec.insert("replicas".into(), value);
-        }
-        Ok(Last::Guessed(guess))
-    }
 }
 
 /// What an object that exists is to Helm.
@@ -109,7 +67,8 @@ fn label<'m>(manifest: &'m Manifest, key: &str) -> Option<&'m str> {
 }
 
 /// The input does not name its release. Labels that show it count first, and then the release that most of it is in.
-fn likely_release(plans: &[Plan], manifests: &[&Manifest]) -> Option<String> {
+/// The flag says whether any label shows it.
+fn likely_release(plans: &[Plan], manifests: &[&Manifest]) -> Option<(String, bool)> {
     let in_use: BTreeSet<&str> = plans.iter().filter_map(|plan| plan.release.as_ref()?.labels[0].as_deref()).collect();
     let mut tally: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
     for (plan, manifest) in plans.iter().zip(manifests) {
@@ -127,12 +86,30 @@ fn likely_release(plans: &[Plan], manifests: &[&Manifest]) -> Option<String> {
             tally.entry(name).or_default().1 += 1;
         }
     }
-    tally.into_iter().max_by_key(|(_, counts)| *counts).map(|(name, _)| name.into())
+    tally.into_iter().max_by_key(|(_, counts)| *counts).map(|(name, (by_labels, _))| (name.into(), by_labels > 0))
 }
 
-/// Helm does not add an object to a release if that exists already.
-pub fn refuse_strangers(plans: &mut [Plan], manifests: &[&Manifest], request: Request<'_>) {
-    let likely = likely_release(plans, manifests);
+/// Whether the release has named objects after itself, and the input has new ones of those kinds in their place.
+fn is_renamed(name: &str, release: &Release, plans: &[Plan], manifests: &[&Manifest]) -> bool {
+    let kinds: BTreeSet<&str> =
+        release.kinds_and_names().filter(|(_, own)| own.contains(name)).map(|(kind, _)| kind).collect();
+    let replaces_one = |(plan, manifest): (&Plan, &&Manifest)| plan.is_new && kinds.contains(manifest.text("/kind"));
+    !manifests.iter().any(|it| it.text("/metadata/name").contains(name))
+        && plans.iter().zip(manifests).any(replaces_one)
+}
+
+/// Helm does not add an object to a release if that exists already. Returns the input's release, if that is only a guess.
+pub fn refuse_strangers(
+    plans: &mut [Plan],
+    manifests: &[&Manifest],
+    request: Request<'_>,
+    releases: &BTreeMap<String, Arc<Release>>,
+) -> Option<String> {
+    let (mut likely, is_shown) = likely_release(plans, manifests).unzip();
+    let is_guessed = is_shown == Some(false) && request.helm_release.is_none();
+    let former = likely.take_if(|name| {
+        is_guessed && releases.get(name).is_some_and(|release| is_renamed(name, release, plans, manifests))
+    });
     for (plan, manifest) in plans.iter_mut().zip(manifests) {
         let Some(membership) = &plan.release else { continue };
         let ours = request.helm_release.or(membership.rendered_for(manifest)).or(likely.as_deref());
@@ -149,9 +126,15 @@ pub fn refuse_strangers(plans: &mut [Plan], manifests: &[&Manifest], request: Re
         plan.action = Action::Fail;
         plan.denial
             .get_or_insert(format!("It exists and belongs to {home}, so Helm refuses it: invalid ownership metadata."));
+        if let Some(name) = &former {
+            plan.cause.get_or_insert(format!(
+                "No object of the input is named after {name}, so it is taken for another release. If it is not, pass --helm-release."
+            ));
+        }
         plan.advise([
             Remedy::new(Way::Edit, "To leave the stored object alone, give this one another name in the chart."),
             Remedy::new(Way::TakeOwnership, format!("To deploy over it, pass --take-ownership to Helm. {price}")),
         ]);
     }
+    if is_guessed { likely } else { None }
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 use super::{
     applied::{Applied, parse},
     report, takeover,
-    way::Way,
 };
 use crate::{
     advice::Obstacle,
@@ -46,10 +45,10 @@ pub async fn find(
     going: &FieldSet<'_>,
     session: &Session,
 ) -> Result<Vec<Leftover>, LookupError> {
-    let Applied { live, result, manifest, manager, updates, way, target } = applied;
+    let Applied { live, result, manifest, manager, updates, is_of_an_apply, target, .. } = applied;
     let declares = |path: &Path| applied.deploy().declares(path);
     let stray = |entry: &Entry<'_>| {
-        let is_deploying = (*updates || *way != Way::ServerSide) && entry.manager.name == *manager;
+        let is_deploying = (*updates || !is_of_an_apply) && entry.manager.name == *manager;
         // What the deploy takes from a former tool shows that it has deployed the object too.
         let before = live.object.entries().iter().find(|it| it.manager.is(&entry.manager)).unwrap_or(entry);
         if is_deploying { None } else { session.policy.stray_on(live, before, manager, declares) }
@@ -72,7 +71,7 @@ pub async fn find(
     };
     let mut wanted: HashSet<Path> = union(&others).iter().flat_map(Path::and_above).collect();
     // An update does not come to own a value that it declares and that is there already.
-    if *way != Way::ServerSide {
+    if !is_of_an_apply {
         let around = union(&strays).into_iter().flat_map(|leaf| leaf.and_above().collect::<Vec<_>>());
         wanted.extend(around.filter(|path| Located::value_at(manifest, path).is_some()));
     }
@@ -87,9 +86,7 @@ pub async fn find(
 
     let coverage = Coverage::new(&session.policy, &live.subject, [result, &live.object], Moment::STORED);
 
-    let is_shipped = |map: &Path| {
-        [map, &Path::of(&["stringData"])].iter().any(|it| manifest.get(it).is_some_and(|keys| keys.raw() != "{}"))
-    };
+    let is_shipped = |map: &Path| manifest.get(map).is_some_and(|keys| keys.raw() != "{}");
     // Each part that nobody else has a share in, with its leaves.
     let mut parts: BTreeMap<Path, Vec<Path>> = BTreeMap::new();
     for leaf in union(&strays) {

@@ -10,7 +10,10 @@ mod leftovers;
 mod outcome;
 mod prunes;
 mod refusal;
+mod releases;
 mod report;
+mod send;
+mod shared_keys;
 mod takeover;
 mod way;
 
@@ -26,6 +29,7 @@ use crate::{
     kubernetes::Kind,
     manifests::Manifest,
     session::{AT_ONCE, Error, Session},
+    tools::helm::keeps_releases,
 };
 
 pub async fn run<'r>(session: &Session, request: Request<'r>, input: &[Manifest]) -> Result<Report<'r>, Error> {
@@ -47,17 +51,26 @@ pub async fn run<'r>(session: &Session, request: Request<'r>, input: &[Manifest]
     }
 
     let schemas = kinds.keys().map(|version| (*version, OnceCell::new())).collect();
-    let planner = Planner { session, request, input, schemas, releases: helm::Releases::default() };
+    let releases = releases::Releases::default();
+    let mut planner = Planner { session, request, input, schemas, releases, is_release_client_side: false };
     let plans = futures::stream::iter(&chosen).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
     let (mut plans, mut objects) = (plans.buffered(AT_ONCE), Vec::new());
     while let Some(plan) = plans.next().await {
         objects.push(plan);
         (session.progress)(&format!("{} of {} objects planned", objects.len(), chosen.len()));
     }
+    drop(plans);
+    // Only the objects that exist show how their release is deployed.
+    if keeps_releases(request.manager) && objects.iter().any(|plan| plan.method == way::Way::ClientSide) {
+        planner.is_release_client_side = true;
+        for (plan, manifest) in objects.iter_mut().zip(&chosen).filter(|(plan, _)| plan.is_new) {
+            *plan = planner.plan(manifest, kinds[manifest.text("/apiVersion")].as_deref()).await;
+        }
+    }
     (session.progress)("");
 
-    helm::refuse_strangers(&mut objects, &chosen, request);
-    Ok(Report { manager: request.manager, force: request.forces(), objects })
+    let guessed_release = helm::refuse_strangers(&mut objects, &chosen, request, &planner.releases.into_read());
+    Ok(Report { manager: request.manager, force: request.forces(), guessed_release, objects })
 }
 
 /// `helm template` without `-n` renders into `default`, where every object would be new and so look clean.

@@ -31,6 +31,12 @@ impl Planner<'_> {
         let conflicts = if self.request.forces() || !is_applied { &[] } else { contested.as_slice() };
         plan.conflicts = conflicts.iter().map(|it| it.shown.clone()).collect();
         let mut obstacles: Vec<Obstacle> = conflicts.iter().filter_map(Conflict::as_obstacle).collect();
+        // Whoever passes --force has chosen to overwrite.
+        if conflicts.is_empty() && is_accepted && !self.request.force {
+            let wiped = || contested.iter().filter(|it| it.is_wiped());
+            plan.wipes = wiped().map(|it| it.shown.field.clone()).collect();
+            obstacles.extend(wiped().filter_map(Conflict::as_obstacle));
+        }
         let mut reset = None;
         if is_accepted {
             plan.prunes = prunes::find(applied);
@@ -38,9 +44,9 @@ impl Planner<'_> {
                 Ok(pruned) => pruned,
                 Err(status) => {
                     let manager = applied.manager;
-                    plan.notes.push(format!(
-                        "{manager} first takes over what kubectl has set, and prunes what the manifest lacks."
-                    ));
+                    let taken = if applied.updates { "it has set client-side" } else { "kubectl has set" };
+                    plan.notes
+                        .push(format!("{manager} first takes over what {taken}, and prunes what the manifest lacks."));
                     return self.note_refusal(plan, applied, &status).await;
                 }
             };
@@ -68,6 +74,7 @@ impl Planner<'_> {
                 becomes: Some(it.wanted.clone()),
             };
             let force = Advisor::force(
+                applied.manager,
                 plan.conflicts.iter().map(|it| it.field.clone()).collect(),
                 plan.takes.iter().map(loss).collect(),
             );

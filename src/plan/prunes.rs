@@ -1,6 +1,6 @@
 //! What a deploy removes, because its manager no longer declares it.
 
-use super::{applied::Applied, report::Pruned, way::Way};
+use super::{applied::Applied, report::Pruned};
 use crate::{
     change::Located,
     fields::{Entry, FieldSet, Literal, Path, Step},
@@ -10,8 +10,8 @@ use crate::{
     redact::Shown,
 };
 
-pub fn find(Applied { live, result, manifest, manager, way, .. }: &Applied<'_>) -> Vec<Pruned> {
-    if *way == Way::ServerSide {
+pub fn find(Applied { live, result, manifest, manager, is_of_an_apply, .. }: &Applied<'_>) -> Vec<Pruned> {
+    if *is_of_an_apply {
         let now = declared(result, manager);
         return among(&declared(&live.object, manager).difference(&now), live, result, |path| now.reaches(path));
     }

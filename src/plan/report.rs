@@ -6,9 +6,12 @@ use super::{helm::Membership, way::Way};
 use crate::{advice::Remedy, fields::Owner, policy::Stray, redact::Shown};
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report<'r> {
     pub manager: &'r str,
     pub force: bool,
+    /// The Helm release that the input is taken for, where neither a label nor a flag names one.
+    pub guessed_release: Option<String>,
     pub objects: Vec<Plan>,
 }
 
@@ -38,6 +41,10 @@ pub struct Plan {
     pub conflicts: Vec<Contested>,
     /// What a forced apply takes from its owners. From here on, all is as after such an apply.
     pub takes: Vec<Contested>,
+    /// Those of them that the manifest only has empty, for someone else to fill in, and that no 409 protects.
+    pub wipes: Vec<String>,
+    /// Items that the manifest declares and a client-side deploy does not store, since they share their key.
+    pub lost_items: Vec<String>,
     pub prunes: Vec<Pruned>,
     /// The count, if it is among those and falls.
     pub resets: Option<Pruned>,
@@ -57,6 +64,8 @@ pub struct Plan {
     pub remedies: Vec<String>,
     #[serde(skip)]
     pub(super) release: Option<Membership>,
+    #[serde(skip)]
+    pub(super) is_new: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -101,7 +110,13 @@ pub struct Finding {
 
 impl Plan {
     pub fn has_problem(&self) -> bool {
-        !self.conflicts.is_empty() || !self.leftovers.is_empty() || self.denial.is_some() || self.resets.is_some()
+        let lists = [self.conflicts.len(), self.leftovers.len(), self.wipes.len(), self.lost_items.len()];
+        lists.iter().any(|&length| length > 0) || self.denial.is_some() || self.resets.is_some()
+    }
+
+    pub(super) fn skip(&mut self, reason: &str) {
+        self.action = Action::Skip;
+        self.notes.push(reason.into());
     }
 
     pub(super) fn advise(&mut self, remedies: impl IntoIterator<Item = Remedy>) {

@@ -40,9 +40,9 @@ impl<'d> Request<'d> {
         self.force || tools::forces(self.manager)
     }
 
-    pub fn way(self, manifest: &Object<'_>, live: &Object<'_>) -> Way {
+    pub fn way(self, manifest: &Object<'_>, live: &Object<'_>, is_release_client_side: bool) -> Way {
         match tools::role(self.manager) {
-            _ if helm::deploys_by_update(live, self.manager) && !self.server_side => Way::ClientSide,
+            _ if is_release_client_side && !self.server_side => Way::ClientSide,
             Role::AppliesForced(Update::ClientSideApply) => self.way_of_argo_cd(manifest, live),
             _ if self.server_side => Way::ServerSide,
             Role::Updates(Update::ClientSideApply) => Way::ClientSide,

@@ -69,7 +69,7 @@ impl Stray {
     /// Whether this is in a Secret that the applier ships empty, for someone else to fill.
     pub fn is_filled_in(resource: &Resource, path: &Path, declares: impl Fn(&Path) -> bool) -> bool {
         let data = Path::of(&["data"]);
-        resource.is("secrets") && path.is_within(&data) && !declares(&data)
+        resource.is("secrets") && path.is_within(&data) && !declares(&data) && !declares(&Path::of(&["stringData"]))
     }
 
     /// Whether a field that such an entry owns is worth a word. Some are meant to be set by hand.

@@ -15,7 +15,13 @@ use super::HIDDEN;
 /// A shorter text occurs by chance, and a longer one is never printed whole.
 const LENGTHS: std::ops::RangeInclusive<usize> = 8..=1024;
 
-static KNOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+struct Known {
+    passwords: BTreeSet<String>,
+    /// Built when it is first needed after a change.
+    finder: Option<AhoCorasick>,
+}
+
+static KNOWN: Mutex<Known> = Mutex::new(Known { passwords: BTreeSet::new(), finder: None });
 
 /// Notes the values of `object`, if it is a Secret.
 pub fn remember(object: &Value) {
@@ -27,21 +33,34 @@ pub fn remember(object: &Value) {
     let encoded = values("stringData").map(|text| STANDARD.encode(text));
     let all = values("data").chain(values("stringData")).map(String::from).chain(decoded).chain(encoded);
     let passwords = all.map(|text| text.trim().to_owned()).filter(|text| may_be_a_password(text));
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).extend(passwords);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    known.passwords.extend(passwords);
+    known.finder = None;
 }
 
 /// Secrets also hold names, such as `postgres`. Hiding one would break each command that names an object like that, and
 /// hiding a quote would break JSON.
 fn may_be_a_password(text: &str) -> bool {
-    let is_a_name = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-./".contains(c));
+    // A token in hex and a UUID have a long run with digits in it.
+    let is_a_word = |part: &str| {
+        let is_random = part.len() >= 12 && part.chars().filter(char::is_ascii_digit).count() >= 2;
+        part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()) && !is_random
+    };
+    let is_a_name = text.split(['-', '.', '/']).all(is_a_word);
     let is_one_word = text.chars().all(|c| c.is_ascii_graphic() && !"\"'\\".contains(c));
     LENGTHS.contains(&text.len()) && is_one_word && !is_a_name
 }
 
 pub fn scrub(text: &str) -> String {
-    let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    match AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(known.iter()) {
-        Ok(passwords) => passwords.replace_all(text, &vec![HIDDEN; known.len()]),
-        Err(_) => HIDDEN.into(),
+    let Known { passwords, finder } = &mut *KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if finder.is_none() {
+        *finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(passwords.iter()).ok();
     }
+    let Some(finder) = finder else { return HIDDEN.into() };
+    let mut scrubbed = String::new();
+    finder.replace_all_with(text, &mut scrubbed, |_, _, scrubbed| {
+        scrubbed.push_str(HIDDEN);
+        true
+    });
+    scrubbed
 }

@@ -16,6 +16,8 @@ pub use source::{may_quote_line, yaml_fault, yaml_message};
 use crate::{fields::Step, kubernetes::Resource};
 
 const HIDDEN: &str = "(hidden)";
+/// Any other member of a Secret may be a line of a value that is not indented enough.
+const MEMBERS: [&str; 7] = ["apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData"];
 
 /// Whether a Secret's value at this place, or a part of it, is secret. Tools keep copies of a Secret in its annotations.
 fn is_secret(steps: &[Step]) -> bool {
@@ -54,13 +56,19 @@ fn hide(steps: &mut Vec<Step>, value: &Value, before: &Value) -> Value {
                 steps.push(Step::field(name));
                 let hidden = hide(steps, member, &before[name]);
                 steps.pop();
-                (name.clone(), hidden)
+                let is_known = !steps.is_empty() || MEMBERS.contains(&name.as_str());
+                (if is_known { name.clone() } else { HIDDEN.into() }, hidden)
             };
             members.iter().map(hidden).collect()
         }
         _ if before.is_null() || before == value => HIDDEN.into(),
         _ => "(hidden, and changed)".into(),
     }
+}
+
+/// The name of a field that the kind does not have.
+pub fn unknown_name(resource: &Resource, name: String) -> String {
+    if resource.is("secrets") { HIDDEN.into() } else { name }
 }
 
 /// Why a write was refused. The API server and other webhooks quote what they refuse, and we do not.

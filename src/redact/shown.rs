@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::{HIDDEN, is_secret};
+use super::{HIDDEN, is_secret, scrub};
 use crate::{
     fields::{Literal, Path},
     json::Json,
@@ -55,7 +55,8 @@ fn excerpt(text: &str, from: usize) -> String {
 impl fmt::Display for Shown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Value(value) => f.write_str(&printable_json(&value.to_string())),
+            // Half of a password would no longer be found, so this comes before any cut.
+            Self::Value(value) => f.write_str(&printable_json(&scrub(&value.to_string()))),
             Self::Absent => f.write_str("(absent)"),
             Self::Hidden => f.write_str(HIDDEN),
         }

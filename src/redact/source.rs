@@ -30,11 +30,11 @@ fn yaml_fault_among_secrets(error: &Error) -> Option<String> {
         Error::ExternalMessage { msg, .. } => {
             Some(msg.split('`').next().unwrap_or_default().trim_end_matches([':', ' ']).into())
         }
+        Error::DuplicateMappingKey { .. } => Some("this key is a duplicate of an earlier one".into()),
         Error::UnknownAnchor { .. } => Some("a value that starts with * needs quotes".into()),
         Error::Eof { .. }
         | Error::Unexpected { .. }
         | Error::Budget { .. }
-        | Error::DuplicateMappingKey { .. }
         | Error::SerdeUnknownField { .. }
         | Error::SerdeUnknownVariant { .. }
         | Error::SerdeMissingField { .. } => None,

@@ -9,6 +9,7 @@ use crate::{kubernetes::KeyKind, object::Object};
 pub const MANAGER: &str = "helm";
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 pub const HOOK: &str = "helm.sh/hook";
 /// `helm template` leaves these out.
 pub const ADDS: [(KeyKind, &str); 3] = [
@@ -20,7 +21,7 @@ pub const ADDS: [(KeyKind, &str); 3] = [
 pub(super) const TOOL: Tool = Tool {
     managers: &[(MANAGER, Role::AppliesUnforced)],
     adds: &ADDS,
-    obeys: &["helm.sh/resource-policy"],
+    obeys: &[RESOURCE_POLICY],
     release: |object| Some(format!("the Helm release {}", object.annotation(RELEASE_NAME)?)),
     runs_charts: &[MANAGER],
     ..Tool::PLAIN
@@ -30,11 +31,13 @@ pub fn is_in_a_release(object: &Object<'_>) -> bool {
     object.annotation(RELEASE_NAME).is_some()
 }
 
-/// Whether `manager` is Helm or Flux's helm-controller, and this object's release is client-side.
+/// Whether `manager` is Helm or Flux's helm-controller, which both keep their releases in the cluster.
+pub fn keeps_releases(manager: &str) -> bool {
+    [MANAGER, "helm-controller"].contains(&manager)
+}
+
+/// Whether the entries show a client-side release, for when its record cannot be read.
 pub fn deploys_by_update(object: &Object<'_>, manager: &str) -> bool {
     let mut own = object.entries().iter().filter(|entry| entry.manager.name == manager).peekable();
-    [MANAGER, "helm-controller"].contains(&manager)
-        && is_in_a_release(object)
-        && own.peek().is_some()
-        && own.all(|entry| !entry.manager.is_apply())
+    is_in_a_release(object) && own.peek().is_some() && own.all(|entry| !entry.manager.is_apply())
 }

@@ -122,6 +122,11 @@ fn rivals<'r>(StoredCase { policy, stored, .. }: StoredCase<'r, 'r>, deployer: &
 
 fn of_count(case: StoredCase<'_, '_>, deployer: &str, unknown: Unknown) -> Option<String> {
     let summary = count::summarize(case, unknown)?;
+    let subject = &case.stored.subject;
+    let path = case.facts.catalog.get(&subject.resource)?.count_path(&subject.version)?;
+    if case.facts.is_undeclared(case.stored, deployer, path) {
+        return Some("it leaves the count alone, since its chart declares none".into());
+    }
     let why_not_held =
         case.installation.why_counts_are_unguarded(case.policy, &case.stored.subject).map(|it| it.to_string());
     let why_not_held = why_not_held.or_else(|| {

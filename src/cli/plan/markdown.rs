@@ -7,7 +7,7 @@ use crate::{
 };
 
 pub fn render(report: &Report<'_>) -> String {
-    let mut lines = vec![format!("**{}**", text::summary(report, &code(report.manager)))];
+    let mut lines = vec![format!("**{}**", text::summary(report, code))];
     for plan in report.objects.iter().filter(|plan| text::is_notable(plan)) {
         lines.extend([String::new(), format!("### {}", code(&plan.object)), String::new()]);
         lines.extend(rows(plan));

@@ -1,5 +1,7 @@
 //! A plan in rows, for a terminal and for Markdown.
 
+use std::collections::HashSet;
+
 use anstyle::Style;
 
 use crate::{
@@ -17,7 +19,7 @@ pub fn describe(report: &Report<'_>, text: &mut Text) {
         }
     }
     text.gap();
-    text.line(BOLD, summary(report, report.manager));
+    text.line(BOLD, summary(report, str::to_owned));
 }
 
 pub fn is_notable(plan: &Plan) -> bool {
@@ -32,18 +34,23 @@ pub fn rows(plan: &Plan) -> Vec<(Style, &'static str, String)> {
     let mut row = |style, label, line: String| rows.push((style, label, line));
     let (contested, label, style) =
         if plan.conflicts.is_empty() { (&plan.takes, "takes", NOTABLE) } else { (&plan.conflicts, "conflict", BAD) };
+    let wipes: HashSet<&String> = plan.wipes.iter().collect();
     for Contested { field, owners, live, wanted } in contested {
         let [live, wanted] = live.beside(wanted);
+        let (style, label) = if wipes.contains(field) { (BAD, "wipes") } else { (style, label) };
         row(style, label, field.clone());
         row(PLAIN, "", format!("owned by {}", summarize(owners)));
         row(PLAIN, "", format!("live {live}, wanted {wanted}"));
+    }
+    for item in &plan.lost_items {
+        row(BAD, "loses", format!("{item}, since a client-side deploy cannot tell items with one key apart"));
     }
     for Leftover { field, owners, live, .. } in &plan.leftovers {
         row(BAD, "leftover", field.clone());
         row(PLAIN, "", format!("owned by {}", summarize(owners)));
         row(PLAIN, "", format!("stays {}", live.short()));
     }
-    for Pruned { field, live, becomes } in &plan.prunes {
+    for Pruned { field, live, becomes } in plan.prunes.iter().filter(|it| !wipes.contains(&it.field)) {
         let [live, default] = live.beside(becomes);
         let default = if *becomes == Shown::Absent { String::new() } else { format!(", and falls back to {default}") };
         let is_reset = plan.resets.as_ref().is_some_and(|count| count.field == *field);
@@ -73,8 +80,9 @@ pub fn rows(plan: &Plan) -> Vec<(Style, &'static str, String)> {
     rows
 }
 
-/// `manager` is the name as it is to be shown.
-pub fn summary(report: &Report<'_>, manager: &str) -> String {
+/// `quoted` shows a name that comes from the user or the cluster.
+pub fn summary(report: &Report<'_>, quoted: fn(&str) -> String) -> String {
+    let manager = quoted(report.manager);
     let having = |action| report.objects.iter().filter(|plan| plan.action == action).count();
     let actions = [
         (Action::Create, "new"),
@@ -90,15 +98,25 @@ pub fn summary(report: &Report<'_>, manager: &str) -> String {
     let problems = [
         (total(|it| it.conflicts.len()), "conflict"),
         (total(|it| it.leftovers.len()), "leftover"),
+        (total(|it| it.wipes.len()), "wiped value"),
+        (total(|it| it.lost_items.len()), "lost item"),
         (total(|it| it.resets.iter().count()), "count reset"),
         (total(|it| it.denial.iter().count()), "denial"),
     ];
     let problems: Vec<String> =
         problems.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)).collect();
     let verdict = if problems.is_empty() { "No conflict, leftover or denial".into() } else { summarize(problems) };
-    let restarts = match total(|it| it.restarts_pods.into()) {
-        0 => String::new(),
-        workloads => format!(" The pods of {} will restart.", counted(workloads, "workload")),
-    };
-    format!("{verdict} for {manager} in {}: {}.{restarts}", counted(report.objects.len(), "object"), actions.join(", "))
+    let (objects, actions) = (counted(report.objects.len(), "object"), actions.join(", "));
+    let mut sentences = vec![format!("{verdict} for {manager} in {objects}: {actions}.")];
+    let (restarts, doubts) = (total(|it| it.restarts_pods.into()), total(|it| it.not_known.len()));
+    if restarts > 0 {
+        sentences.push(format!("The pods of {} will restart.", counted(restarts, "workload")));
+    }
+    if doubts > 0 {
+        sentences.push(format!("{} could not be checked.", counted(doubts, "thing")));
+    }
+    if let Some(release) = &report.guessed_release {
+        sentences.push(format!("This is for the Helm release {}; --helm-release names another.", quoted(release)));
+    }
+    sentences.join(" ")
 }

@@ -59,9 +59,9 @@ pub(super) fn request(judgement: &Judgement<'_>, annotation: &Annotation<'_>) ->
     if seal::is_release(write) && !write.changes_a_value() {
         return Some(Event::Released);
     }
-    // We remove one that no longer fits.
-    let removes_it =
-        annotation.sent.is_none() && annotation.stored.as_ref().is_some_and(|text| text.len() <= judgement.room());
+    // We remove one ourselves when its last hold ends, or when it no longer fits.
+    let fits = annotation.stored.as_ref().is_some_and(|text| text.len() <= judgement.room());
+    let removes_it = annotation.sent.is_none() && fits && !judgement.is_sent_by_us;
     let is_on_purpose = || {
         name == tools::kubectl::ANNOTATE
             || (tools::is_person(name, judgement.writer.applied.is_some()) && !write.changes_a_value())

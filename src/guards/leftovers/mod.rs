@@ -13,7 +13,7 @@ use crate::{
     kubernetes::{Catalog, KeyKind, Resource, server_set::Moment},
     object::{Object, Stored},
     policy::{Coverage, Policy, Stray},
-    tools::{self, flux},
+    tools::{self, flux, helm},
 };
 
 /// What charts are mostly made of.
@@ -114,6 +114,9 @@ fn finding(case: StoredCase<'_, '_>, deploy: &Entry<'_>, entry: &Entry<'_>) -> O
     let stray = policy.stray_on(stored, entry, &deployer.name, |path| declared.reaches(path))?;
     // A tool that updates is not hindered by how the object was made.
     if stray == Stray::Legacy && !deployer.is_apply() {
+        return None;
+    }
+    if name == deployer.name && helm::keeps_releases(name) && facts.is_released_client_side(object) {
         return None;
     }
     // Its next pass removes that.

@@ -155,3 +155,20 @@ fn a_later_webhook_that_rewrites_the_value_ends_no_hold() {
         assert_eq!(ns.by("helm").apply(&manifest.image("app:v3")).ok().stored_image(), "mirror/app:v3", "{name}");
     }
 }
+
+#[test]
+fn a_setter_keeps_an_orphan_that_it_sets_again_behind_a_mirror() {
+    let plane = exclusive();
+    let policy = POLICY.replace("[tuner]", "[kubectl-set]");
+    let server = plane.install().complete(&policy);
+    registry_mirror(&plane);
+    let ns = plane.namespace("orphans");
+    let manifest = deployment("again").label("tuned", "yes").label("mirrored", "yes");
+    ns.by("helm").apply(&manifest).ok();
+    assert!(is_sealed(&set_image(&ns.by("kubectl-set"), &manifest, "app", "app:v2").ok()));
+    plane.install().set_policy(&server, &format!("mode: warn{policy}"));
+
+    // To our second call, this write changes nothing but the record, which the first call has removed.
+    assert!(!is_sealed(&set_image(&ns.by("kubectl-set"), &manifest, "app", "app:v2").ok()));
+    ns.by("helm").apply(&manifest).refused(409, &["kubectl-set"]);
+}

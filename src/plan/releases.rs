@@ -1,0 +1,102 @@
+//! What Helm's stored release says of the next upgrade.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{applied::Applied, client_side::Last};
+use crate::{
+    cluster::{lookups::LookupError, releases},
+    facts::{Release, ReleaseKey, Revision},
+    fields::Path,
+    json::Json,
+    object::Stored,
+    session::Session,
+    tools::helm,
+};
+
+/// Each revision is read once.
+#[derive(Default)]
+pub struct Releases(Mutex<BTreeMap<ReleaseKey, Option<Arc<Release>>>>);
+
+/// How Helm has deployed one object.
+#[derive(Default)]
+pub struct History {
+    /// The method of the newest revision, which the next upgrade keeps.
+    pub is_client_side: bool,
+    /// That of the deployed one. A server-side upgrade of such a revision first takes over Helm's `Update` entry.
+    pub was_client_side: bool,
+    /// The object's manifest in that revision.
+    pub manifest: Option<Value>,
+}
+
+impl Releases {
+    pub async fn history(&self, session: &Session, live: &Stored<'_>, manager: &str) -> Result<History, LookupError> {
+        if !helm::keeps_releases(manager) {
+            return Ok(History::default());
+        }
+        let newest = self.revision(session, live, Revision::Newest).await?;
+        let deployed = match &newest {
+            Some(release) if !release.is_deployed => self.revision(session, live, Revision::Deployed).await?,
+            _ => newest.clone(),
+        };
+        let [is_client_side, was_client_side] = [&newest, &deployed].map(|revision| match revision {
+            Some(release) => !release.is_server_side,
+            None => helm::deploys_by_update(&live.object, manager),
+        });
+        let manifest = deployed.and_then(|release| serde_json::from_str(release.manifest_of(&live.subject)?).ok());
+        Ok(History { is_client_side, was_client_side, manifest })
+    }
+
+    async fn revision(
+        &self,
+        session: &Session,
+        live: &Stored<'_>,
+        revision: Revision,
+    ) -> Result<Option<Arc<Release>>, LookupError> {
+        let Some(key) = ReleaseKey::of(&live.object, revision) else { return Ok(None) };
+        let mut known = self.0.lock().await;
+        if !known.contains_key(&key) {
+            let release = releases::read(&session.lookups, &session.caches.catalog.load_full(), &key).await?;
+            known.insert(key.clone(), release.map(Arc::new));
+        }
+        Ok(known[&key].clone())
+    }
+
+    /// Those that were read, by name.
+    pub fn into_read(self) -> BTreeMap<String, Arc<Release>> {
+        self.0.into_inner().into_iter().filter_map(|(key, release)| Some((key.name, release?))).collect()
+    }
+}
+
+impl History {
+    /// What a client-side upgrade compares the `next` manifest with.
+    pub fn last_manifest(&self, live: &Stored<'_>, next: &Value, manager: &str) -> Last {
+        if let Some(manifest) = &self.manifest {
+            return Last::InRelease(manifest.clone());
+        }
+        // Whoever owns a count other than the default has declared it.
+        let (count, mut guess) = (Path::of(&["spec", "replicas"]), next.clone());
+        if let Some(value) = live.object.get(&count).and_then(Json::read::<Value>)
+            && live.object.owners_of(&count).any(|entry| entry.manager.name == manager)
+            && let Some(spec) = guess["spec"].as_object_mut()
+        {
+            spec.insert("replicas".into(), value);
+        }
+        Last::Guessed(guess)
+    }
+
+    /// Some versions of Helm take an object in another API version for a new one, and then delete the old one.
+    pub fn doubt_about_version(&self, Applied { live, manager, .. }: &Applied<'_>) -> Option<String> {
+        let before = self.manifest.as_ref()?["apiVersion"].as_str()?;
+        let is_kept = live.object.annotation(helm::RESOURCE_POLICY).is_some_and(|policy| policy == "keep");
+        if *manager != helm::MANAGER || is_kept || before == live.subject.api_version() {
+            return None;
+        }
+        Some(format!(
+            "Whether it survives. The release has it in {before}, and Helm 4.0.0 to 4.1.0 deletes an object whose API version \
+             changes. Upgrade with Helm 3, or with 4.1.1 or later."
+        ))
+    }
+}
