@@ -43,15 +43,6 @@ fn differs_outside_metadata() -> String {
     format!("{sides}.exists(s, size(s[0]) > 20 || s[0].exists(k, {differs}))")
 }
 
-/// Whether an entry that was written in the object's API version has a field under the first step of the row `p`.
-pub fn is_claimed_in_this_version() -> String {
-    let entries = entries_of("old");
-    let reaches = "size(p) == 1 || ('f:' + p[1][0]) in e.?fieldsV1.orValue({})";
-    format!(
-        "(size({entries}) > {MAX_ITEMS} || {entries}.exists(e, e.?apiVersion.orValue('') == object.apiVersion && ({reaches})))"
-    )
-}
-
 /// Whether any entry has gained or lost a field.
 pub fn claims_differ() -> String {
     let claim = ["manager", "operation", "subresource", "fieldsV1"].map(|field| format!("dyn(e.?{field}.orValue(''))"));

@@ -12,7 +12,7 @@ use crate::{
     json::Json,
     kubernetes::{
         managers::{HELD_FIELDS, LAST_APPLIED},
-        server_set,
+        server_set, split_api_version,
     },
     object::Object,
     tools::{self, Update, argo_cd},
@@ -67,7 +67,22 @@ impl<'a> Write<'a> {
         };
         let owner =
             || only_manager(self.new.entries().iter().filter(|entry| changed.is_some_and(|field| entry.owns(field))));
-        self.field_manager.as_deref().or_else(touched).or_else(owner).or_else(|| self.unnamed_replacer())
+        // After a conversion, the writer's entry has the field under another path.
+        let in_its_version = || {
+            let (version, _) = self.converted_from.as_deref().zip(changed)?;
+            // A removal takes a field from its owner, who need not be the writer.
+            if self.old.meta("managedFields") != self.new.meta("managedFields") {
+                return None;
+            }
+            let is_in_it = |entry: &&Entry<'_>| split_api_version(&entry.manager.api_version).1 == version;
+            only_manager(self.new.entries().iter().filter(is_in_it).filter(|entry| !entry.manager.is_apply()))
+        };
+        self.field_manager
+            .as_deref()
+            .or_else(touched)
+            .or_else(owner)
+            .or_else(in_its_version)
+            .or_else(|| self.unnamed_replacer())
     }
 
     /// Argo CD's replace leaves no trace in the entries if it only removes fields. But it drops our record, and sends its own keys again.

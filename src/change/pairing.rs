@@ -72,17 +72,20 @@ pub(super) fn is_keyed<'a>(path: &[Step], compared: &Compared<'_, 'a>, [old, new
     }
 }
 
-/// Each key that both lists have and one of them repeats, if its items differ. Of several items, the last is given.
+/// Each key that both lists have and one of them repeats, if its items differ, with those of each list.
 pub(super) fn changed_repeats<'a>(
     path: &[Step],
     compared: &Compared<'_, 'a>,
     lists: &[Vec<Json<'a>>; 2],
-) -> Vec<(Step, [Item<'a>; 2])> {
+) -> Vec<(Step, [Vec<Item<'a>>; 2])> {
     let [old, new] = lists;
-    if old.is_empty() || old.len().max(new.len()) < 2 || !is_keyed(path, compared, lists) {
+    if old.is_empty() || old.len().max(new.len()) < 2 {
         return Vec::new();
     }
     let identity = Identity::of(path, compared, old.iter().chain(new));
+    if matches!(identity, Identity::Position) {
+        return Vec::new();
+    }
     let mut by_key: BTreeMap<Step, [Vec<Item<'a>>; 2]> = BTreeMap::new();
     for (side, list) in lists.iter().enumerate() {
         items_of(list).for_each(|item| by_key.entry(identity.step(item)).or_default()[side].push(item));
@@ -91,11 +94,8 @@ pub(super) fn changed_repeats<'a>(
     for (step, [old, new]) in by_key {
         let differs =
             || old.iter().map(|it| identity.content(it.value)).ne(new.iter().map(|it| identity.content(it.value)));
-        if let (Some(&before), Some(&after)) = (old.last(), new.last())
-            && old.len().max(new.len()) > 1
-            && differs()
-        {
-            repeats.push((step, [before, after]));
+        if !old.is_empty() && !new.is_empty() && old.len().max(new.len()) > 1 && differs() {
+            repeats.push((step, [old, new]));
         }
     }
     repeats

@@ -1,6 +1,6 @@
 //! Turns the edits that findings ask for into one JSON patch.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use json_patch::jsonptr::Token;
 
@@ -89,13 +89,14 @@ pub fn json_patch<'e>(edits: impl IntoIterator<Item = &'e Edit>, new: &Object<'_
     }
     let removals = edits.iter().filter(|edit| matches!(edit, Edit::Remove { .. })).filter_map(|edit| edit.pointer());
     let maps: BTreeSet<Path> = removals.filter(|pointer| !pointer.is_item()).map(|pointer| pointer.up(1)).collect();
+    let mut naming = Naming::default();
     for map in maps.iter().filter(|map| is_emptied(map, &edits, new)) {
         // A custom resource would store these empty, and lose them at the next write, which would move its version.
         if KeyKind::IN_METADATA.iter().any(|kind| kind.container() == map) {
             patch.remove(map);
         }
         // A claim on the map would go to the next writer that sends one, even in a repeat of this write.
-        let map = with_keys(new, map);
+        let map = naming.with_keys(new, map);
         for entry in new.owners_of(&map).filter(|entry| !entry.manager.is_apply()) {
             ledger.revoke(&entry.manager, &map);
         }
@@ -118,17 +119,25 @@ fn is_emptied(map: &Path, edits: &[&Edit], object: &Object<'_>) -> bool {
         && object.get(map).is_some_and(|members| members.members().len() == keys)
 }
 
-/// A pointer with each item named as managedFields name it.
-fn with_keys(object: &Object<'_>, pointer: &Path) -> Path {
-    let (steps_of, mut path) = (item_steps(object), Path::default());
-    for (at, step) in pointer.steps().iter().enumerate() {
-        let mut named = None;
-        if let (&Step::Index(index), Some(list)) = (step, object.follow(&pointer.steps()[..at])) {
-            named = steps_of(&path, &list.items()).into_iter().nth(index);
+/// The steps that name the items of each list that has been passed, by its pointer.
+#[derive(Default)]
+struct Naming<'p>(HashMap<&'p [Step], Vec<Step>>);
+
+impl<'p> Naming<'p> {
+    /// A pointer with each item named as managedFields name it.
+    fn with_keys(&mut self, object: &Object<'_>, pointer: &'p Path) -> Path {
+        let mut path = Path::default();
+        for (at, step) in pointer.steps().iter().enumerate() {
+            let mut named = None;
+            if let &Step::Index(index) = step {
+                let list = &pointer.steps()[..at];
+                let steps = || item_steps(object)(&path, &object.follow(list).map(Json::items).unwrap_or_default());
+                named = self.0.entry(list).or_insert_with(steps).get(index).cloned();
+            }
+            path = path.then(named.unwrap_or_else(|| step.clone()));
         }
-        path = path.then(named.unwrap_or_else(|| step.clone()));
+        path
     }
-    path
 }
 
 /// Two rules that cover one field ask for the same edit, and where one covers more, its edit does both jobs.

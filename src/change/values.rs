@@ -227,10 +227,16 @@ impl<'o, 'a> Walk<'o, 'a> {
 
     /// A second variable of one name overrides the first, and so changes whatever is selected in that.
     fn repeats(&mut self, cursors: &Cursors<'_>, lists: &[Vec<Json<'a>>; 2], holders: Sides<'a>) {
-        for (step, [old, new]) in pairing::changed_repeats(&self.path, self.compared, lists) {
+        for (step, items) in pairing::changed_repeats(&self.path, self.compared, lists) {
+            let [Some(&old), Some(&new)] = items.each_ref().map(|side| side.last()) else { continue };
             let [path, pointer]: [Path; 2] = [(&self.path, step.clone()), (&self.pointer, Step::Index(new.index))]
                 .map(|(steps, last)| steps.iter().cloned().chain([last]).collect());
-            for (pattern, _) in advance(cursors, |it| it.enter(&step, Some(old)).or(it.enter(&step, Some(new)))) {
+            let selects_in = |cursor: Cursor<'_>, item: Item<'a>| {
+                cursor.enter(&step, Some(item)).is_some_and(|inside| inside.selects_in(item.value))
+            };
+            let covering =
+                cursors.iter().filter(|(_, cursor)| items.iter().flatten().any(|&it| selects_in(*cursor, it)));
+            for &(pattern, _) in covering {
                 let (path, pointer, [old, new]) = (path.clone(), pointer.clone(), [old, new].map(|it| Some(it.value)));
                 (self.found)(Change {
                     path,

@@ -11,11 +11,15 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::watch::{Slim, follow, list_all};
 use crate::{
     fields::Step,
-    kubernetes::{Catalog, Kind, Resource},
+    kubernetes::{
+        Catalog, Kind, Resource,
+        versions::{self, Conversion, Shape},
+    },
     live::Live,
 };
 
@@ -31,6 +35,13 @@ struct Spec {
     names: Names,
     scope: String,
     versions: Option<Vec<Version>>,
+    conversion: Option<Converter>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Converter {
+    strategy: Conversion,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -46,6 +57,14 @@ struct Version {
     served: bool,
     storage: bool,
     subresources: Option<Subresources>,
+    /// Left as text, since one that nests too deeply to be read must not fail the whole list.
+    schema: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Schema {
+    #[serde(rename = "openAPIV3Schema")]
+    shape: Shape,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -86,7 +105,8 @@ fn kind_of(definition: Definition) -> Option<Kind> {
     let mut served: Vec<&Version> = versions.iter().filter(|version| version.served).collect();
     served.sort_by_key(|version| !version.storage);
     Some(Kind {
-        versions: if served.len() > 1 { served.iter().map(|it| it.name.clone()).collect() } else { Vec::new() },
+        versions: compared(&served),
+        conversion: spec.conversion.unwrap_or_default().strategy,
         resource: Resource::new(&spec.group, &spec.names.plural),
         name: spec.names.kind,
         // Reading the stored version needs no conversion webhook.
@@ -95,6 +115,18 @@ fn kind_of(definition: Definition) -> Option<Kind> {
         custom: true,
         counts: versions.iter().filter_map(count).collect(),
     })
+}
+
+/// Each beside the first. Nothing if there is only one.
+fn compared(served: &[&Version]) -> Vec<versions::Version> {
+    let [first, _, ..] = served else { return Vec::new() };
+    let shape = |version: &Version| Some(serde_json::from_str::<Schema>(version.schema.as_ref()?.get()).ok()?.shape);
+    let stored = shape(first);
+    let beside_stored = |version: &&Version| match (shape(version), &stored) {
+        (Some(own), Some(stored)) => versions::Version::beside(&version.name, &own, stored),
+        _ => versions::Version::named(&version.name),
+    };
+    served.iter().map(beside_stored).collect()
 }
 
 pub async fn read(client: &Client) -> kube::Result<Catalog> {

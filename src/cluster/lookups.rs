@@ -127,6 +127,14 @@ impl Lookups {
                     |kind: &Kind, object: &Object<'_>| Answer::Workloads([Workload::of(&kind.name, object)].into());
                 self.get(catalog, key, Depth::Whole, keep).await
             }
+            Query::Object(key) => {
+                let Some(kind) = self.kind_named(catalog, &key.api_version, &key.kind).await? else {
+                    return Ok(Answer::NotServed);
+                };
+                let kind = Kind { version: split_api_version(&key.api_version).1.into(), ..kind };
+                let text = self.object(&kind, &key.namespace, &key.name, Depth::Whole).await?;
+                Ok(text.map_or(Answer::Missing, |text| Answer::Object(text.into())))
+            }
             Query::Release(key) if self.is_for_a_command => Ok(releases::read(self, catalog, key)
                 .await?
                 .map_or(Answer::Unknown, |it| Answer::Release(Arc::new(it)))),

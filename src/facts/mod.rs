@@ -79,8 +79,15 @@ pub enum Query {
     Metadata(ObjectKey),
     Labels(ObjectKey),
     Workload(ObjectKey),
-    Workloads { resource: Resource, namespace: String },
-    Autoscalers { namespace: String },
+    /// All of it, in the key's API version.
+    Object(ObjectKey),
+    Workloads {
+        resource: Resource,
+        namespace: String,
+    },
+    Autoscalers {
+        namespace: String,
+    },
     Release(ReleaseKey),
 }
 
@@ -90,6 +97,7 @@ impl fmt::Display for Query {
             Self::Metadata(key) => write!(f, "the metadata of {} {:?}", key.kind, key.name),
             Self::Labels(key) => write!(f, "the labels of {} {:?}", key.kind, key.name),
             Self::Workload(key) => write!(f, "the selector of {} {:?}", key.kind, key.name),
+            Self::Object(key) => write!(f, "{} {:?} in {}", key.kind, key.name, key.api_version),
             Self::Workloads { resource, namespace } => write!(f, "the {resource} in namespace {namespace:?}"),
             Self::Release(key) => write!(f, "the Helm release {:?}", key.name),
             Self::Autoscalers { namespace } => write!(f, "the autoscalers in namespace {namespace:?}"),
@@ -101,6 +109,8 @@ impl fmt::Display for Query {
 pub enum Answer {
     Found(Arc<Metadata>),
     Labels(Arc<Labels>),
+    /// As JSON.
+    Object(Arc<str>),
     Workloads(Arc<[Workload]>),
     Autoscalers(Arc<Autoscalers>),
     Release(Arc<Release>),

@@ -1,6 +1,6 @@
 //! Patterns that select fields.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use super::{Literal, Path, Step};
 use crate::{glob::Pattern, json::Json};
@@ -195,6 +195,31 @@ impl Cursor<'_> {
             },
         };
         Some(Self { state: State::Matched(matched), ..self })
+    }
+
+    /// Whether `value`, which is where this has come to, has anything that is selected.
+    pub fn selects_in(self, value: Json<'_>) -> bool {
+        let in_member =
+            |(name, member): (Cow<'_, str>, Json<'_>)| self.enter_field(&name).is_some_and(|it| it.selects_in(member));
+        let in_item = |(index, value)| {
+            self.enter(&Step::Index(index), Some(Item { index, value })).is_some_and(|it| it.selects_in(value))
+        };
+        self.is_selected()
+            || value.members().into_iter().any(in_member)
+            || value.items().into_iter().enumerate().any(in_item)
+    }
+
+    /// For a path in a schema, where a position stands for any item.
+    pub fn enter_schema(self, step: &Step) -> Option<Self> {
+        match (step, self.state) {
+            (Step::Field(name), _) => self.enter_field(name),
+            (_, State::Matched(at)) => match self.pattern.parts.get(at) {
+                None => Some(self),
+                Some(Part::Name { .. }) => None,
+                Some(_) => Some(Self { state: State::Matched(at + 1), ..self }),
+            },
+            (_, State::InMetadata) => None,
+        }
     }
 
     /// Like [`Self::enter_field`], for any step. A field set knows no `item`, only its step.

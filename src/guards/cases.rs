@@ -250,6 +250,7 @@ impl Row {
                 json_patch::merge(&mut manifest, &chart);
                 Answer::Release(Arc::new(Release::new(NAMESPACE, &[Manifest(manifest)], "ssa", "deployed")))
             }
+            Query::Object(_) => return None,
             Query::Metadata(key) if key.kind == "Gadget" => Answer::NotServed,
             Query::Metadata(key) if key.namespace.is_empty() && kind_named(&key.kind)?.namespaced => Answer::Namespaced,
             Query::Metadata(key) | Query::Labels(key) | Query::Workload(key) => {

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use compact_str::CompactString;
 
+use super::versions::{Conversion, Version};
 use crate::fields::Path;
 
 /// A resource as kubectl spells it: `pods`, `deployments.apps`.
@@ -66,7 +67,8 @@ pub struct Kind {
     /// A version that is served.
     pub version: String,
     /// All that are served, the stored one first. Empty if there is only one.
-    pub versions: Vec<String>,
+    pub versions: Vec<Version>,
+    pub conversion: Conversion,
     pub namespaced: bool,
     /// Defined by a CustomResourceDefinition.
     pub custom: bool,
@@ -77,7 +79,16 @@ pub struct Kind {
 impl Kind {
     /// A kind as discovery shows it, which says nothing of counts.
     pub fn discovered(resource: Resource, name: String, version: String, namespaced: bool) -> Self {
-        Self { resource, name, version, versions: Vec::new(), namespaced, custom: false, counts: BTreeMap::new() }
+        Self {
+            resource,
+            name,
+            version,
+            versions: Vec::new(),
+            conversion: Conversion::BuiltIn,
+            namespaced,
+            custom: false,
+            counts: BTreeMap::new(),
+        }
     }
 
     pub fn api_version(&self) -> String {
@@ -194,10 +205,12 @@ fn built_in_kinds() -> impl Iterator<Item = Kind> {
             let resource = Resource::new(group, &usual_plural(name));
             let count = SCALABLE.iter().any(|scalable| resource.is(scalable));
             let counts = count.then(|| (version.into(), Path::of(&["spec", "replicas"])));
-            let versions = if resource.group == "autoscaling" { vec![version.into(), "v1".into()] } else { Vec::new() };
+            let versions =
+                if resource.group == "autoscaling" { [version, "v1"].map(Version::named).into() } else { Vec::new() };
             Kind {
                 resource,
                 versions,
+                conversion: Conversion::BuiltIn,
                 name: name.into(),
                 version: version.into(),
                 namespaced: namespaced.contains(&name),

@@ -10,6 +10,7 @@ pub mod managers;
 pub mod removal;
 pub mod server_set;
 mod subresources;
+pub mod versions;
 pub mod workloads;
 
 pub use keys::{KeyKind, KeyPlace, POD_KEYS, in_words};

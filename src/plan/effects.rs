@@ -58,15 +58,11 @@ pub fn ended_holds(Applied { live, result, target, .. }: &Applied<'_>, session: 
 }
 
 /// The count, if it falls because the manifest has dropped it. An autoscaler that takes its place comes too late for the pods.
-pub fn reset_count(
-    Applied { live, result, .. }: &Applied<'_>,
-    session: &Session,
-    prunes: &[Pruned],
-) -> Option<(Path, Pruned)> {
+pub fn reset_count(Applied { live, .. }: &Applied<'_>, session: &Session, prunes: &[Pruned]) -> Option<(Path, Pruned)> {
     let catalog = session.caches.catalog.load();
     let path = catalog.get(&live.subject.resource)?.count_path(&live.subject.version)?;
     let field = path.to_string();
     let pruned = prunes.iter().find(|it| it.field == field)?;
-    let count = |object: &Object<'_>| object.get(path).and_then(Json::read::<i64>).unwrap_or(1);
-    (count(result) < count(&live.object)).then(|| (path.clone(), pruned.clone()))
+    let count = |shown: &Shown| shown.to_string().parse::<i64>().unwrap_or(1);
+    (count(&pruned.becomes) < count(&pruned.live)).then(|| (path.clone(), pruned.clone()))
 }

@@ -136,5 +136,6 @@ pub fn refuse_strangers(
             Remedy::new(Way::TakeOwnership, format!("To deploy over it, pass --take-ownership to Helm. {price}")),
         ]);
     }
-    if is_guessed { likely } else { None }
+    // An input that is all in one release already is hardly for another.
+    if is_guessed && plans.iter().any(|plan| plan.is_new) { likely } else { None }
 }

@@ -24,6 +24,9 @@ pub struct MigrateRule {
 }
 
 impl MigrateRule {
+    /// The name of the rule that `repair --from` makes for itself.
+    pub const ONE_OFF: &str = "one-off";
+
     pub(super) fn compile(rule: format::MigrateRule, top_mode: Mode) -> Option<Self> {
         let format::MigrateRule { name, mode, resources, from, to, abandoned, fields, selector } = rule;
         Some(Self {
@@ -43,7 +46,7 @@ impl MigrateRule {
     /// For one run of `repair`.
     pub fn one_off(resources: Vec<Resource>, from: Patterns, to: Pattern, fields: Vec<PathPattern>) -> Self {
         Self {
-            name: "one-off".into(),
+            name: Self::ONE_OFF.into(),
             mode: Mode::Enforce,
             resources,
             from,

@@ -128,7 +128,10 @@ fn rules<'c>(hook: &Hook, calls: impl Iterator<Item = &'c Call>, catalog: &Catal
             .chain([resource.plural.to_string()]);
         let version = hook.converts_to.and_then(|position| catalog.get(resource)?.versions.get(position));
         let operations = operations.iter().map(Into::into).collect();
-        grouped.entry((operations, &resource.group, version.map_or("*", String::as_str))).or_default().extend(names);
+        grouped
+            .entry((operations, &resource.group, version.map_or("*", |it| it.name.as_str())))
+            .or_default()
+            .extend(names);
     }
     let rule = |((operations, group, version), resources)| json!({"operations": operations, "apiGroups": [group], "apiVersions": [version], "resources": resources, "scope": "*"});
     grouped.into_iter().map(rule).collect()

@@ -75,7 +75,8 @@ impl Walk<'_> {
             | Answer::Labels(_)
             | Answer::Workloads(_)
             | Answer::Autoscalers(_)
-            | Answer::Release(_) => link(false, Some("could not be read"), Vec::new()),
+            | Answer::Release(_)
+            | Answer::Object(_) => link(false, Some("could not be read"), Vec::new()),
         }
     }
 }

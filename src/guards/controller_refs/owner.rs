@@ -26,7 +26,8 @@ pub(super) fn judge(checks: &mut Checks<'_, '_>, old: &[OwnerRef], new: &[OwnerR
             | Answer::Labels(_)
             | Answer::Workloads(_)
             | Answer::Autoscalers(_)
-            | Answer::Release(_) => {}
+            | Answer::Release(_)
+            | Answer::Object(_) => {}
         }
     }
 }

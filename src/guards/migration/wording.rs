@@ -54,13 +54,17 @@ impl Violation for Problem<'_> {
             ),
             Self::Fields { rule, from, applier, fields, fate } => {
                 let fields = summarize(fields.iter().map(|path| in_words(KeyKind::of(path), path)));
-                let (name, problem) =
-                    (&rule.name, format!("Manager {from:?} set {fields} on {subject}, which {applier} deploys."));
+                let problem = format!("Manager {from:?} set {fields} on {subject}, which {applier} deploys.");
+                let mover = if rule.name == MigrateRule::ONE_OFF {
+                    "The repair".into()
+                } else {
+                    format!("Rule {:?}", rule.name)
+                };
                 Words::new(problem, "").mended(match fate {
                     Fate::HandedOver => {
-                        format!("Rule {name:?} hands that to {applier}, whose next apply overwrites or prunes it.")
+                        format!("{mover} hands that to {applier}, whose next apply overwrites or prunes it.")
                     }
-                    Fate::Pruned => format!("Rule {name:?} prunes what this apply does not declare of that."),
+                    Fate::Pruned => format!("{mover} prunes what this apply does not declare of that."),
                 })
             }
         }

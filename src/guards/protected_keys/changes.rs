@@ -94,8 +94,8 @@ pub(super) fn find<'c, 'a>(rules: &Rules<'c, 'a>) -> Changes<'c, 'a> {
     } else {
         in_fields(rules, &mut changes);
         stand_in::add_rollback(rules, &mut changes);
-        versions::add_dropped(rules, &mut changes);
     }
+    versions::add_dropped(rules, &mut changes);
     changes
 }
 

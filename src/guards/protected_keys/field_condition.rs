@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{key_condition, rules::is_judged_at, stand_in};
+use super::{key_condition, rules::is_judged_at, stand_in, versions};
 use crate::{
     cel::{
         self, GROUPS, NOTHING, RESOURCE, SUBRESOURCE, longest_subject,
@@ -29,13 +29,13 @@ struct Row {
     owners: String,
     on_create: bool,
     on_claims: bool,
-    /// Whether a write in another API version may drop the field unseen.
-    may_be_dropped: bool,
+    /// The API versions in which any update may drop the field.
+    dropped_in: Vec<String>,
     /// None stand for all but the metadata and the status.
     steps: Vec<Lead>,
 }
 
-/// Each site with each of its rules that `hook` judges by. One that converts only has the kinds with its version.
+/// Each site with each of its rules that `hook` judges by. One that converts only has the sites that need its version.
 fn sites_judged_at<'p>(
     hook: &Hook,
     policy: &'p Policy,
@@ -43,11 +43,11 @@ fn sites_judged_at<'p>(
 ) -> Vec<(&'p Resource, &'p Site, &'p ProtectRule)> {
     let (protection, mut found) = (&policy.protection, Vec::new());
     for (resource, sites) in &protection.sites {
-        let versions = catalog.get(resource).map_or(0, |kind| kind.versions.len());
-        if hook.converts_to.is_some_and(|position| position >= versions) {
-            continue;
-        }
-        for site in sites {
+        let is_seen = |site: &&Site| match hook.converts_to {
+            Some(position) => catalog.get(resource).is_some_and(|kind| versions::is_needed(kind, position, site)),
+            None => true,
+        };
+        for site in sites.iter().filter(is_seen) {
             let rules = site.rules.iter().map(|&rule| &protection.rules[rule]);
             found.extend(rules.filter(|rule| is_judged_at(hook, rule)).map(|rule| (resource, site, rule)));
         }
@@ -65,6 +65,18 @@ fn covers_count(hook: &Hook, resource: &Resource, site: &Site, rule: &ProtectRul
     hook.converts_to.is_none() && rule.verbs.contains(&Verb::Change) && counts.any(|path| site.pattern.selects(path))
 }
 
+fn dropped_in(hook: &Hook, resource: &Resource, site: &Site, rule: &ProtectRule, catalog: &Catalog) -> Vec<String> {
+    catalog.get(resource).map(|kind| versions::dropping(hook, kind, site, rule)).unwrap_or_default()
+}
+
+/// Those of them that have a Scale, which is never converted.
+fn scaled_in(hook: &Hook, resource: &Resource, site: &Site, rule: &ProtectRule, catalog: &Catalog) -> Vec<String> {
+    let has_scale = |version: &String| catalog.get(resource).is_some_and(|kind| kind.count_path(version).is_some());
+    let mut versions = dropped_in(hook, resource, site, rule, catalog);
+    versions.retain(|version| hook.converts_to.is_none() && has_scale(version));
+    versions
+}
+
 pub(super) fn calls(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Call> {
     let mut calls = Vec::new();
     for (resource, site, rule) in sites_judged_at(hook, policy, catalog) {
@@ -76,7 +88,9 @@ pub(super) fn calls(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Call
             subresources
                 .extend(Subresource::with_metadata(resource, catalog.is_custom(resource)).iter().map(|(it, _)| *it));
         }
-        if covers_count(hook, resource, site, rule, catalog) {
+        if covers_count(hook, resource, site, rule, catalog)
+            || !scaled_in(hook, resource, site, rule, catalog).is_empty()
+        {
             subresources.push(Subresource::Scale);
         }
         calls.push(Call { operations: Call::WRITES, resource: resource.clone(), subresources });
@@ -95,7 +109,7 @@ pub(super) fn build(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Stri
             owners: owners.clone(),
             on_create: rule.verbs.contains(&Verb::Add),
             on_claims: false,
-            may_be_dropped: false,
+            dropped_in: Vec::new(),
             steps,
         };
         let mut add =
@@ -111,9 +125,13 @@ pub(super) fn build(hook: &Hook, policy: &Policy, catalog: &Catalog) -> Vec<Stri
             continue;
         }
         let on_claims = mutates && site.is_own && rule.guards_ownership();
-        let may_be_dropped =
-            hook.converts_to.is_some() && catalog.is_custom(resource) && rule.verbs.contains(&Verb::Remove);
-        add("", Row { on_claims, may_be_dropped, ..row(site.pattern.leads().into_iter().take(MAX_STEPS).collect()) });
+        let steps = site.pattern.leads().into_iter().take(MAX_STEPS).collect();
+        add("", Row { on_claims, dropped_in: dropped_in(hook, resource, site, rule, catalog), ..row(steps) });
+        let scaled_in = scaled_in(hook, resource, site, rule, catalog);
+        if !scaled_in.is_empty() {
+            // Only the version counts here, so the row has a path that never changes.
+            add("/scale", Row { dropped_in: scaled_in, ..row(Lead::plain(&["kind"])) });
+        }
         if covers_count(hook, resource, site, rule, catalog) {
             add("/scale", row(Lead::plain(&["spec", "replicas"])));
         }
@@ -141,7 +159,7 @@ fn fit(rows: &BTreeSet<Row>, is_exact: bool) -> BTreeSet<Row> {
         return rows.clone();
     }
     let widened =
-        |steps: Vec<Lead>, like: &Row| Row { namespaces: String::new(), owners: NOTHING.into(), steps, ..*like };
+        |steps: Vec<Lead>, like: &Row| Row { namespaces: String::new(), owners: NOTHING.into(), steps, ..like.clone() };
     let cut = |length: usize| -> BTreeSet<Row> {
         let shortened = |row: &Row| match &row.steps {
             steps if steps.len() <= length => steps.clone(),
@@ -176,8 +194,8 @@ fn any_row(key: &str, table: &BTreeMap<&String, BTreeSet<Row>>) -> String {
     );
     let depth = rows().map(|row| row.steps.len()).max().unwrap_or(0);
     let mut differs = paths::differs(depth);
-    if rows().any(|row| row.may_be_dropped) {
-        differs = format!("{differs} || 'dropped' in p[0] && {}", paths::is_claimed_in_this_version());
+    if rows().any(|row| !row.dropped_in.is_empty()) {
+        differs = format!("{differs} || request.operation == 'UPDATE' && ('in ' + request.resource.version) in p[0]");
     }
     let matches = format!(
         "rows.exists(p, (request.operation != 'CREATE' || 'create' in p[0]) && (claims && 'claims' in p[0] || {differs}) && {applies})"
@@ -190,8 +208,11 @@ fn any_row(key: &str, table: &BTreeMap<&String, BTreeSet<Row>>) -> String {
 
 impl Row {
     fn to_cel(&self) -> String {
-        let flags = [(self.on_create, "create"), (self.on_claims, "claims"), (self.may_be_dropped, "dropped")];
-        let flags = flags.into_iter().filter(|(is_set, _)| *is_set);
-        paths::row([&*self.namespaces, &*self.owners].into_iter().chain(flags.map(|(_, flag)| flag)), &self.steps)
+        let flags = [(self.on_create, "create"), (self.on_claims, "claims")];
+        let flags = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag);
+        let versions: Vec<String> = self.dropped_in.iter().map(|version| format!("in {version}")).collect();
+        let header =
+            [&*self.namespaces, &*self.owners].into_iter().chain(flags).chain(versions.iter().map(String::as_str));
+        paths::row(header, &self.steps)
     }
 }

@@ -50,7 +50,9 @@ pub(super) enum Act {
     /// It changes the items that share one key.
     Repeat,
     /// Its API version has no place for the field.
-    Drop,
+    Drop {
+        whole_in: String,
+    },
     RollBack,
     Claim,
     GiveTo(String),
@@ -59,7 +61,7 @@ pub(super) enum Act {
 
 impl KeyChange {
     pub fn new(site: &Site, path: &Path, act: Act) -> Self {
-        let kind = if matches!(act, Act::Drop | Act::RollBack) { None } else { site.kind() };
+        let kind = if matches!(act, Act::Drop { .. } | Act::RollBack) { None } else { site.kind() };
         Self { path: path.without_values(), kind, is_own: site.is_own || kind.is_none(), act }
     }
 
@@ -90,10 +92,10 @@ impl Violation for Problem<'_> {
                     summarize(*changes),
                     rule.name
                 );
-                let way_out = if changes.iter().all(|change| matches!(change.act, Act::Drop)) {
-                    format!("Write in {}, which has that field.", subject.api_version())
-                } else {
-                    format!("Leave that to {}.", rule.owners_text())
+                let only_drops = changes.iter().all(|change| matches!(change.act, Act::Drop { .. }));
+                let way_out = match changes.first().map(|change| &change.act) {
+                    Some(Act::Drop { whole_in }) if only_drops => format!("Write in {whole_in}, which has that field."),
+                    _ => format!("Leave that to {}.", rule.owners_text()),
                 };
                 let advice = format!("{way_out} {}", rule.message.trim());
                 Words::new(problem, advice.trim_end()).mended(match response {
@@ -134,7 +136,7 @@ impl fmt::Display for KeyChange {
             Act::Value(Verb::Change) => write!(f, "changes {key}"),
             Act::Value(Verb::Remove) => write!(f, "removes {key}"),
             Act::Repeat => write!(f, "changes the items that share the key of {key}"),
-            Act::Drop => write!(f, "drops {key}"),
+            Act::Drop { .. } => write!(f, "drops {key}"),
             Act::RollBack => write!(f, "asks with {ROLLBACK} for an older template and annotations"),
             Act::Claim => write!(f, "claims {key}"),
             Act::GiveTo(manager) => write!(f, "gives {key} to manager {manager:?}"),

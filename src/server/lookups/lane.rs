@@ -28,7 +28,7 @@ impl Lane {
             Query::Workloads { .. } | Query::Release(_) => Self::Listing,
             _ if mode != Mode::Enforce => Self::Advisory,
             Query::Autoscalers { .. } => Self::Confirming,
-            Query::Metadata(key) | Query::Labels(key) | Query::Workload(key) => {
+            Query::Metadata(key) | Query::Labels(key) | Query::Workload(key) | Query::Object(key) => {
                 match catalog.find(split_api_version(&key.api_version).0, &key.kind) {
                     Some(kind) if kind.custom => Self::Custom,
                     Some(_) => Self::BuiltIn,

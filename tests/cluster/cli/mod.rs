@@ -11,6 +11,7 @@ mod plan_effects;
 mod plan_helm;
 mod plan_model;
 mod plan_refusals;
+mod plan_upgrades;
 mod remedy_model;
 mod repair;
 mod reports;

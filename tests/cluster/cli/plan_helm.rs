@@ -41,6 +41,8 @@ fn a_plan_fails_just_where_helm_refuses_to_adopt_an_object() {
         (vec![labelled(fixed.clone())], Some("old"), "", true),
         (vec![own.clone(), fixed.clone()], Some("old"), "", true),
         (vec![fixed.clone()], Some("old"), "--helm-release new", true),
+        (vec![config_map("{{ .Release.Name }}-own"), fixed.clone()], Some("old"), "", true),
+        (vec![config_map("{{ .Release.Name }}-own"), fixed.clone()], Some("new"), "", false),
         (vec![own, fixed.clone()], Some("new"), "", false),
         (vec![constant(fixed.clone()), constant(config_map("r{{ .Release.Revision }}"))], Some("new"), "", false),
     ] {

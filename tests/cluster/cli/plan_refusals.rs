@@ -38,12 +38,17 @@ fn a_switch_of_strategy_gets_the_patch_that_removes_the_default() {
     {
         let before = workload(kind, &kind.to_lowercase()).replicas(0);
         ns.by("helm").apply(&before).ok();
-        let after = before.with(&format!("/spec/{field}/type"), strategy);
+        let after = before.clone().with(&format!("/spec/{field}/type"), strategy);
         ns.by("helm").apply(&after).refused(422, &["rollingUpdate"]);
         let (plan, _) = planned(plane, &ns, "--manager helm", &after);
         assert!(plan.text("/cause").contains(&format!("leaves .spec.{field}.rollingUpdate")), "{plan:#}");
         paste(plane, commands(&plan)[0]).ok();
         assert_eq!(ns.by("helm").apply(&after).ok()["spec"][field], json!({"type": strategy}));
+        assert_eq!(
+            ns.by("helm").apply(&before).ok()["spec"][field]["type"],
+            "RollingUpdate",
+            "no owner is left behind"
+        );
     }
 }
 

@@ -79,7 +79,7 @@ fn every_remedy_works_and_loses_only_what_it_says() {
     let rounds: usize = std::env::var("FIELDWARDEN_TEST_STEPS").map_or(24, |steps| steps.parse().unwrap());
     let plane = exclusive();
     let server = plane.install().complete("");
-    let writers = select([&STRAYS[..], &["scaler", "operator", "argocd-controller"]].concat());
+    let writers = select([&STRAYS[..], &["scaler", "operator", "operator", "operator", "argocd-controller"]].concat());
     let round = (manifest(), collection::vec((writers, manifest()), 1..3), manifest());
     let (mut runner, mut seen) = (TestRunner::deterministic(), BTreeSet::new());
     for index in 0..rounds {

@@ -8,7 +8,7 @@ use super::{CHANGED, keeper, mallory};
 use crate::{
     planes::{Shared, define},
     support::{
-        Client, ControlPlane, Install, Object, mock_webhook,
+        Client, ControlPlane, Install, Object, Tool, mock_webhook,
         objects::{crd, deployment, hpa, named},
         wait_until,
     },
@@ -26,7 +26,13 @@ protect:
   - {name: metrics, resources: [&hpa horizontalpodautoscalers.autoscaling], namespaces: ["v2-*"], fields: [spec.metrics, spec.behavior], owners: *keeper}
   - {name: target, resources: [*hpa], namespaces: ["v1-*"], fields: [spec.targetCPUUtilizationPercentage], owners: *keeper}
   - {name: open, resources: [*hpa], namespaces: ["open-*"], fields: [spec.metrics], owners: *keeper, failOpen: true, onViolation: restore}
-  - {name: size, resources: [tanks.detours.example.com, vats.detours.example.com], namespaces: ["size-*"], fields: [spec.size], owners: *keeper}
+  - {name: size, resources: [tanks.detours.example.com, vats.detours.example.com, jugs.detours.example.com], namespaces: ["size-*"], fields: [spec.size], owners: *keeper}
+  - {name: auth, resources: &lossy [gates.detours.example.com, doors.detours.example.com], namespaces: ["auth-*"], fields: [spec.rules], owners: *keeper}
+  - {name: host, resources: *lossy, namespaces: ["host-*"], fields: ["spec.rules[*].host"], owners: *keeper}
+  - {name: lasting, resources: *lossy, namespaces: ["lasting-*"], fields: [spec.size], verbs: [change, remove], owners: *keeper}
+  - {name: option, resources: [deployments.apps], namespaces: ["option-*"], fields: ["spec.template.spec.dnsConfig.options[name=ndots]"], verbs: [change], owners: *keeper}
+  - {name: source, resources: [deployments.apps], namespaces: ["source-*"], fields: ["spec.template.spec.containers[*].env[*].valueFrom"], owners: *keeper}
+  - {name: tuned, resources: [*hpa], namespaces: ["tuned-*"], fields: [spec.metrics], verbs: [change, remove], owners: [{managers: [tuner]}]}
   - {name: capacity, resources: [tanks.detours.example.com], namespaces: ["capacity-*"], fields: [spec.capacity], owners: *keeper}
   - &mode {name: mode, resources: [deployments.apps], namespaces: ["item-*"], fields: ["spec.template.spec.containers[*].env[name=MODE]"], owners: *keeper}
   - {<<: *mode, name: changed, namespaces: ["changed-*"], verbs: [change, remove]}
@@ -98,21 +104,43 @@ fn an_autoscalers_field_is_protected_in_both_of_its_versions() {
     }
 }
 
-/// `v1` is stored, and has `size`. `v2` has `in_v2` in its place.
-fn define_two_versions(kind: &str, in_v2: &str, conversion: Value) {
-    let version = |name: &str, field: &str| {
-        let spec = json!({"type": "object", "properties": {field: {"type": "integer"}, "free": {"type": "integer"}}});
+/// `v1` is stored. Each `spec` has these properties, and a count. Returns once `entry` is registered for it.
+fn define_versions(kind: &str, [in_v1, in_v2]: [Value; 2], conversion: Value, entry: &str) {
+    let version = |name: &str, properties: Value| {
+        let spec = json!({"type": "object", "properties": properties.with("/free", json!({"type": "integer"}))});
         let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
-        json!({"name": name, "served": true, "storage": name == "v1", "schema": schema})
+        let scale = json!({"specReplicasPath": ".spec.free", "statusReplicasPath": ".status.free"});
+        json!({"name": name, "served": true, "storage": name == "v1", "schema": schema, "subresources": {"scale": scale}})
     };
-    let versions = json!([version("v1", "size"), version("v2", in_v2)]);
+    let versions = json!([version("v1", in_v1), version("v2", in_v2)]);
     let definition =
         crd("detours.example.com", kind).with("/spec/versions", versions).with("/spec/conversion", conversion);
     let Shared { plane, server } = installed();
     define(plane, &definition);
     let plural = definition.text("/spec/names/plural");
-    wait_until("its registration", || Install(plane).entry("version-2")["rules"].to_string().contains(plural));
+    wait_until("its registration", || {
+        Install(plane).entry(entry)["rules"].to_string().contains(&entry_has(plural, entry))
+    });
     Install(plane).wait_for_registration(server);
+}
+
+/// An entry that does not convert has the resource before its CRD exists.
+fn entry_has(plural: &str, entry: &str) -> String {
+    if entry == "enforced-keys" { format!("{plural}/scale") } else { plural.into() }
+}
+
+fn number(field: &str) -> Value {
+    json!({field: {"type": "integer"}})
+}
+
+fn let_the_server_read(plural: &str) {
+    let Shared { plane, .. } = installed();
+    let rules = json!([{"apiGroups": ["detours.example.com"], "resources": [plural], "verbs": ["get"]}]);
+    let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", plural).with("/rules", rules);
+    plane.admin.create(&role.label("fieldwarden.io/aggregate-to-reader", "true")).ok();
+    let question =
+        format!("auth can-i get {plural}.detours.example.com --as system:serviceaccount:fieldwarden:fieldwarden");
+    wait_until("the permission", || plane.run(Tool::Kubectl, &question, "").code == Some(0));
 }
 
 fn custom(kind: &str, version: &str, spec: Value) -> Value {
@@ -132,7 +160,12 @@ fn a_custom_field_is_protected_under_the_name_that_it_has_in_another_version() {
         json!({"result": {"status": "Success"}, "convertedObjects": converted.collect::<Value>()})
     });
     let webhook = json!({"clientConfig": rename, "conversionReviewVersions": ["v1"]});
-    define_two_versions("Tank", "capacity", json!({"strategy": "Webhook", "webhook": webhook}));
+    define_versions(
+        "Tank",
+        ["size", "capacity"].map(number),
+        json!({"strategy": "Webhook", "webhook": webhook}),
+        "version-2",
+    );
     let tank = |version, spec| custom("Tank", version, spec);
     for (prefix, version, other_name) in [("size", "v2", "capacity"), ("capacity", "v1", "size")] {
         let (ns, detour) = (namespace(prefix), tank(version, json!({other_name: 9})));
@@ -146,7 +179,7 @@ fn a_custom_field_is_protected_under_the_name_that_it_has_in_another_version() {
 
 #[test]
 fn a_write_in_a_version_that_lacks_the_field_may_not_drop_it() {
-    define_two_versions("Vat", "other", json!({"strategy": "None"}));
+    define_versions("Vat", ["size", "other"].map(number), json!({"strategy": "None"}), "enforced-keys");
     let [sized, in_v1, in_v2] = [("v1", "size"), ("v1", "free"), ("v2", "free")]
         .map(|(version, field)| custom("Vat", version, json!({field: 1})));
     let (guarded, unguarded) = (namespace("size"), namespace("other"));
@@ -183,4 +216,85 @@ fn a_second_variable_of_one_name_is_a_change_of_the_first() {
         }
         mallory(&ns).patch("json", &web, &append(&json!({"name": "OTHER"}))).clean();
     }
+}
+
+#[test]
+fn a_rule_on_the_stored_version_needs_no_conversion_webhook_for_a_write_in_that() {
+    let broken = mock_webhook(|_| json!({"result": {"status": "Failure"}}));
+    let webhook = json!({"clientConfig": broken, "conversionReviewVersions": ["v1"]});
+    define_versions(
+        "Jug",
+        ["size", "capacity"].map(number),
+        json!({"strategy": "Webhook", "webhook": webhook}),
+        "version-1",
+    );
+    let (ns, jug) = (namespace("size"), custom("Jug", "v1", json!({"size": 1})));
+    keeper(&ns).create(&jug).clean();
+    mallory(&ns).merge(&jug, &json!({"spec": {"free": 1}})).clean();
+    mallory(&ns).merge(&jug, &json!({"spec": {"size": 2}})).denied(CHANGED, &[".spec.size"]);
+}
+
+#[test]
+fn a_drop_is_seen_in_an_atomic_list_through_a_scale_and_with_no_entries() {
+    let rules = |fields: &[&str]| {
+        let item: Value = fields.iter().map(|name| (*name, json!({"type": "string"}))).collect();
+        json!({"rules": {"type": "array", "items": {"type": "object", "properties": item}}})
+    };
+    for (kind, is_readable) in [("Gate", true), ("Door", false)] {
+        let schemas = [rules(&["host", "auth"]).with("/size", json!({"type": "integer"})), rules(&["host"])];
+        define_versions(kind, schemas, json!({"strategy": "None"}), "enforced-keys");
+        if is_readable {
+            let_the_server_read("gates");
+        }
+        let whole = custom(kind, "v1", json!({"size": 1, "free": 1, "rules": [{"host": "a", "auth": "required"}]}));
+        let (older, label) = (custom(kind, "v2", json!({})), json!({}).label("a", "b"));
+        let [auth, host, lasting] = ["auth", "host", "lasting"].map(namespace);
+        for ns in [&auth, &host, &lasting] {
+            keeper(ns).apply(&whole).clean();
+        }
+        mallory(&auth).merge(&older, &label).denied(CHANGED, &["drops the field .spec.rules[0].auth"]);
+        mallory(&host).merge(&older, &label).clean();
+        mallory(&lasting).merge(&whole, &json!({"metadata": {"managedFields": [{}]}})).clean();
+        mallory(&lasting).merge(&older, &label).denied(CHANGED, &["drops the field .spec.size"]);
+        for count in [1, 2] {
+            mallory(&lasting).scale(&older, count).denied(CHANGED, &["drops the field .spec.size"]);
+        }
+        assert_eq!(lasting.get(&whole)["spec"], whole["spec"]);
+        mallory(&lasting).scale(&whole, 2).ok();
+
+        // Once its owner has dropped it, only a read shows that nothing is left to lose.
+        keeper(&auth).merge(&older, &json!({}).label("by", "keeper")).clean();
+        assert_eq!(mallory(&auth).merge(&older, &label).status == 200, is_readable);
+    }
+}
+
+#[test]
+fn a_repeated_item_counts_in_any_list_of_names_and_only_under_a_path_that_selects_something_in_it() {
+    const SPEC: &str = "/spec/template/spec";
+    let append = |list: &str, item: Value| json!([{"op": "add", "path": format!("{SPEC}/{list}/-"), "value": item}]);
+    let from_name = json!({"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    let web = deployment("web")
+        .with("/spec/paused", true)
+        .with(&format!("{SPEC}/dnsConfig/options"), json!([{"name": "ndots", "value": "2"}]))
+        .with(&format!("{SPEC}/containers/0/env"), json!([{"name": "LOG", "value": "a"}, from_name]));
+    let [option, source] = ["option", "source"].map(namespace);
+    for ns in [&option, &source] {
+        keeper(ns).apply(&web).clean();
+    }
+    let second = append("dnsConfig/options", json!({"name": "ndots", "value": "5"}));
+    mallory(&option).patch("json", &web, &second).denied(CHANGED, &["ndots"]);
+    let variable = |name: &str| append("containers/0/env", json!({"name": name, "value": "b"}));
+    mallory(&source).patch("json", &web, &variable("LOG")).ok();
+    mallory(&source).patch("json", &web, &variable("POD")).denied(CHANGED, &["POD"]);
+}
+
+#[test]
+fn an_owner_that_names_no_manager_is_known_in_the_other_version_too() {
+    let (ns, older) = (namespace("tuned"), named("autoscaling/v1", "HorizontalPodAutoscaler", "absent"));
+    ns.by("helm").apply(&hpa(&deployment("absent"), 1).with("/spec/metrics", cpu(50))).clean();
+    let target = |percent: Value| json!({"spec": {"targetCPUUtilizationPercentage": percent}});
+    for percent in 51..56 {
+        ns.by_agent("tuner").merge(&older, &target(percent.into())).clean();
+    }
+    ns.by_agent("other").merge(&older, &target(Value::Null)).denied(CHANGED, &[".spec.metrics"]);
 }

@@ -94,12 +94,13 @@ impl Replay {
     }
 }
 
-/// Flux reads a built-in kind into its Go type, which writes out some structs though they are empty.
+/// Flux reads a built-in kind into its Go type, which writes out some structs though they are empty, and no empty map.
 fn typed(mut manifest: Value) -> Value {
     if manifest["kind"] == "Deployment" {
         json_patch::merge(&mut manifest, &json!({"spec": {"strategy": {}}}));
         for container in manifest["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap() {
             json_patch::merge(container, &json!({"resources": {}}));
+            container["resources"].as_object_mut().unwrap().retain(|_, quantities| *quantities != json!({}));
         }
     }
     canonical(manifest)
