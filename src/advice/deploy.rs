@@ -116,20 +116,20 @@ impl Advisor<'_, '_> {
         obstacles: &[&Obstacle],
     ) -> Vec<Remedy> {
         let fields: Vec<Path> = obstacles.iter().map(|it| it.path.clone()).collect();
-        let (names, named) = (summarize(owners), summarize(&fields));
+        let (setters, named) = (summarize(owners), summarize(&fields));
         let mut remedies = if fields.iter().any(removal::is_needed_to_create) {
             vec![self.declare_in_place_of(obstacles)]
         } else if deploy.applies {
             vec![
-                Remedy::new(Way::Drop, format!("To keep what {names} sets, drop {named} from the manifest."))
+                Remedy::new(Way::Drop, format!("To keep what {setters} sets, drop {named} from the manifest."))
                     .of(&fields),
             ]
         } else {
             let loses: Vec<Loss> =
                 fields.iter().map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
             let text = format!(
-                "To leave it to {names} from then on, drop {named} from the manifest. The first deploy without it still removes {}, \
-                 so have {names} set that again.",
+                "To leave it to {setters} from then on, drop {named} from the manifest. The first deploy without it still removes {}, \
+                 so have {setters} set that again.",
                 in_words(&loses)
             );
             return vec![self.declare_in_place_of(obstacles), Remedy::new(Way::Drop, text).of(&fields).losing(loses)];
@@ -165,12 +165,12 @@ impl Advisor<'_, '_> {
         };
         let handed = handed.map_err(|cause| format!("It cannot be handed to {}, because {cause}.", deploy.manager))?;
         let wanted: HashMap<&Path, &Option<Shown>> = obstacles.iter().map(|it| (&it.path, &it.wanted)).collect();
-        let loss = |path: &Path| Loss {
+        let loss_of = |path: &Path| Loss {
             becomes: wanted.get(path).map(|it| (*it).clone().unwrap_or(Shown::Absent)),
             ..self.loss(path)
         };
-        let loses: Vec<Loss> = handed.fields.iter().chain(&handed.others).map(loss).collect();
-        let is_pruned = |loss: &Loss| loss.becomes == Some(Shown::Absent);
+        let loses: Vec<Loss> = handed.fields.iter().chain(&handed.others).map(loss_of).collect();
+        let is_pruned = |it: &Loss| it.becomes == Some(Shown::Absent);
         let verb = match (loses.iter().any(is_pruned), loses.iter().all(is_pruned)) {
             (_, true) => "prune",
             (false, _) if handed.others.is_empty() => "overwrite",

@@ -104,9 +104,9 @@ impl Advisor<'_, '_> {
         let older: Vec<_> =
             entries.iter().enumerate().filter(|(_, entry)| entry.manager.api_version != version).collect();
         for (at, entry) in &older {
-            let path = format!("/metadata/managedFields/{at}/apiVersion");
-            patch.push(json!({"op": "test", "path": path, "value": entry.manager.api_version}).to_string());
-            patch.push(json!({"op": "replace", "path": path, "value": version}).to_string());
+            let pointer = format!("/metadata/managedFields/{at}/apiVersion");
+            patch.push(json!({"op": "test", "path": pointer, "value": entry.manager.api_version}).to_string());
+            patch.push(json!({"op": "replace", "path": pointer, "value": version}).to_string());
         }
         let (_, Entry { manager, .. }) = older.first()?;
         let command =
@@ -159,11 +159,11 @@ impl Advisor<'_, '_> {
             |path: &Path, value: Value| *names(path).into_iter().fold(&mut patch, |at, name| &mut at[name]) = value;
         set(&left, Value::Null);
         for (name, value) in manifest.get(&holder)?.members() {
-            let path = holder.field(&name);
-            if !value.is_object() && !value.is_array() && object.get(&path) != Some(value) {
-                set(&path, value.read()?);
-                let becomes = Shown::of(&self.case.stored.subject.resource, &path, Some(value));
-                loses.push(Loss { becomes: Some(becomes), ..self.loss(&path) });
+            let member = holder.field(&name);
+            if !value.is_object() && !value.is_array() && object.get(&member) != Some(value) {
+                set(&member, value.read()?);
+                let becomes = Shown::of(&self.case.stored.subject.resource, &member, Some(value));
+                loses.push(Loss { becomes: Some(becomes), ..self.loss(&member) });
             }
         }
         let handing_over = shell_word(&handing_over(object, refusal.deploy.manager, &left)?.to_string());
@@ -239,12 +239,12 @@ fn handing_over(object: &Object<'_>, applier: &str, field: &Path) -> Option<Valu
             continue;
         }
         // A JSON patch creates no map on the way, so it adds all that the entry lacks at once.
-        let (mut path, mut value, mut holder) = (pointer, json!({}), field.up(1));
+        let (mut pointer, mut value, mut holder) = (pointer, json!({}), field.up(1));
         while !holder.steps().is_empty() && !entry.set().reaches(&holder) {
-            let (above, name) = path.rsplit_once('/')?;
-            (value, path, holder) = (json!({name: value}), above.into(), holder.up(1));
+            let (above, name) = pointer.rsplit_once('/')?;
+            (value, pointer, holder) = (json!({name: value}), above.into(), holder.up(1));
         }
-        patch.push(json!({"op": "add", "path": path, "value": value}));
+        patch.push(json!({"op": "add", "path": pointer, "value": value}));
     }
     Some(patch.into())
 }

@@ -105,9 +105,9 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     Output::as_json(arguments.output == Format::Json).print(&report, |report, text| {
         let is_wide = arguments.output == Format::Wide;
         if is_wide {
-            text.findings(&report.findings)
+            text.findings(&report.findings);
         } else {
-            tabulate(text, &report.findings)
+            tabulate(text, &report.findings);
         }
         text.list("Not read, so not known to be clean", BAD, report.unread);
         text.list("Policy warnings", NOTABLE, &report.policy_warnings);

@@ -26,6 +26,7 @@ use crate::{
   fieldwarden repair -A --dry-run
   fieldwarden repair deploy/web -n shop --from kubectl-set --to helm
   fieldwarden repair -A --release    # before uninstalling")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Arguments {
     /// Only this object: a type as kubectl takes it, then a slash and a name
     #[arg(value_name = "TYPE/NAME", conflicts_with = "all_namespaces")]

@@ -28,7 +28,7 @@ struct Schema {
     reference: String,
     all_of: Vec<Self>,
     properties: BTreeMap<String, Self>,
-    additional_properties: Option<Box<Others>>,
+    additional_properties: Option<Others>,
     items: Option<Box<Self>>,
     default: Option<Value>,
     #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
@@ -44,7 +44,7 @@ struct Schema {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Others {
-    Of(Schema),
+    Of(Box<Schema>),
     Any(IgnoredAny),
 }
 
@@ -67,7 +67,7 @@ impl Schemas {
         let mut schema = self.of_kind(kind)?;
         for step in path.steps() {
             let holder = self.resolve(schema)?;
-            schema = match (step.name(), holder.additional_properties.as_deref()) {
+            schema = match (step.name(), holder.additional_properties.as_ref()) {
                 (None, _) => holder.items.as_deref()?,
                 (Some(_), Some(Others::Of(member))) => member,
                 (Some(name), _) => holder.properties.get(name)?,
@@ -96,7 +96,7 @@ impl Schemas {
             fault = Some(cause);
         }
         let has_dotted_key = with_the_rest.iter().any(|key| schema.properties.keys().any(|known| key.matches(known)));
-        match (fault, schema.additional_properties.as_deref()) {
+        match (fault, schema.additional_properties.as_ref()) {
             _ if has_dotted_key => Ok(()),
             (Some(fault), _) => Err(fault),
             (None, Some(Others::Of(value))) if with_the_rest.is_none() => self.follow(value, rest),

@@ -177,9 +177,9 @@ impl Planner<'_> {
             (Err(status), _) => self.note_refusal(plan, &applied, status).await?,
             (Ok(_), None) => plan.action = Action::Create,
             (Ok(result), Some(text)) if way == Way::ClientSide => {
-                let lost = self.lost_items(target, &deployed, [text, result]).await?;
-                plan.lost_items = lost.iter().map(ToString::to_string).collect();
-                plan.advise(Advisor::for_shared_keys(&lost));
+                let items = self.lost_items(target, &deployed, [text, result]).await?;
+                plan.lost_items = items.iter().map(ToString::to_string).collect();
+                plan.advise(Advisor::for_shared_keys(&items));
             }
             (Ok(_), Some(_)) => {}
         }

@@ -62,7 +62,7 @@ pub fn reset_count(Applied { live, .. }: &Applied<'_>, session: &Session, prunes
     let catalog = session.caches.catalog.load();
     let path = catalog.get(&live.subject.resource)?.count_path(&live.subject.version)?;
     let field = path.to_string();
-    let pruned = prunes.iter().find(|it| it.field == field)?;
+    let dropped = prunes.iter().find(|it| it.field == field)?;
     let count = |shown: &Shown| shown.to_string().parse::<i64>().unwrap_or(1);
-    (count(&pruned.becomes) < count(&pruned.live)).then(|| (path.clone(), pruned.clone()))
+    (count(&dropped.becomes) < count(&dropped.live)).then(|| (path.clone(), dropped.clone()))
 }

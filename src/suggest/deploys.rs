@@ -62,7 +62,7 @@ impl Survey {
             match policy.stray_on(stored, entry, &deployer.name, |path| deploy.set().reaches(path)) {
                 // A rule hands no `Apply` entry over.
                 Some(Stray::Legacy) if deployer.is_apply() && !entry.manager.is_apply() => {
-                    self.add_legacy(case, entry, deployer)
+                    self.add_legacy(case, entry, deployer);
                 }
                 None if !policy.replicas.is_applier(&entry.manager.name)
                     && !tools::keeps_data_in(&entry.manager.name, stored) =>

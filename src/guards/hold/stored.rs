@@ -126,7 +126,7 @@ fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
         } else {
             match conflict.hand_back(object, &mut record) {
                 Ok(edits) => (Cure::HandBack, Some(edits)),
-                Err(cause) => (Cure::Force(cause), None),
+                Err(reason) => (Cure::Force(reason), None),
             }
         };
         let problem = Problem::Conflict { setter: &setter, applier, fields: &fields, cure };

@@ -35,9 +35,12 @@ pub(super) struct Changes<'c, 'a> {
     pub written: Option<Path>,
     /// How many each rule has, of which not all are kept.
     counts: HashMap<usize, usize>,
-    /// Each rule and field, with its pointer and whether that is into the new object. Items can share a path.
-    seen: HashSet<(usize, Path, Option<(Path, bool)>)>,
+    /// Each rule and field. Items can share a path, so their place counts too.
+    seen: HashSet<(usize, Path, Option<Place>)>,
 }
+
+/// A pointer, and whether it is into the new object.
+type Place = (Path, bool);
 
 impl<'c, 'a> Changes<'c, 'a> {
     /// Whoever may not make one change under a rule may not make any, and is denied long before this is true.

@@ -41,9 +41,9 @@ pub(super) fn judge(rules: &Rules<'_, '_>, changes: &Changes<'_, '_>, tally: &mu
     let fields = LazyCell::new(|| {
         let mut sites: HashMap<Path, Vec<usize>> = HashMap::new();
         for &site in &of_fields {
-            selected(&write.old, &rules.sites[site].pattern)
-                .into_iter()
-                .for_each(|it| sites.entry(it).or_default().push(site));
+            for path in selected(&write.old, &rules.sites[site].pattern) {
+                sites.entry(path).or_default().push(site);
+            }
         }
         sites
     });

@@ -81,7 +81,8 @@ impl<'c, 'a> Count<'c, 'a> {
             !count_path(self.kind, applier)
                 .is_some_and(|count| facts.is_undeclared(stored, &applier.manager.name, count))
         };
-        let (mut findings, unforced) = (Vec::new(), Vec::from_iter(self.unforced.iter().copied().filter(may_declare)));
+        let unforced: Vec<_> = self.unforced.iter().copied().filter(may_declare).collect();
+        let mut findings = Vec::new();
         // One that only adds a label declares no count. Nor does one that sets a few fields beside a chart.
         let is_beside_a_chart = unforced.len() < self.unforced.len();
         let is_likely =

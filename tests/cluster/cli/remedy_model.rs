@@ -20,7 +20,7 @@ use crate::{
 fn with_field(manifest: Value, field: &str, source: Option<&Value>) -> Value {
     let env = format!("{APP}/env");
     let Some((_, variable)) = field.split_once(".env") else {
-        let pointer = if field.ends_with(".image") { format!("{APP}/image") } else { field.replace('.', "/") };
+        let pointer = if field.ends_with("].image") { format!("{APP}/image") } else { field.replace('.', "/") };
         return match source.and_then(|it| it.pointer(&pointer)) {
             Some(value) => manifest.with(&pointer, value.clone()),
             None => manifest.without(&pointer),
