@@ -128,11 +128,11 @@ impl Advisor<'_, '_> {
             let loses: Vec<Loss> =
                 fields.iter().map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
             let text = format!(
-                "To leave it to {setters} from then on, drop {named} from the manifest. The first deploy without it still removes {}, \
-                 so have {setters} set that again.",
+                "To leave it to {setters} from then on, drop {named} from the manifest. The first client-side deploy without it can still \
+                 remove {}, which {setters} then has to set again.",
                 in_words(&loses)
             );
-            return vec![self.declare_in_place_of(obstacles), Remedy::new(Way::Drop, text).of(&fields).losing(loses)];
+            return vec![Remedy::new(Way::Drop, text).of(&fields).losing(loses)];
         };
         match setter.map(|it| self.hand_back(Taken { applier: deploy.manager, setter: Some(it), fields: &fields })) {
             Some(Ok(hand_back)) => remedies.insert(0, hand_back),

@@ -31,10 +31,10 @@ pub struct Diagnosis {
     /// One sentence.
     pub cause: String,
     pub remedies: Vec<Remedy>,
-    pub proof: Option<Proof>,
+    pub proofs: Vec<Proof>,
 }
 
-/// A patch with the effect of the remedy. The diagnosis only stands if a dry run of that passes.
+/// The patch of a remedy, or one with its effect. The diagnosis only stands if a dry run of that passes.
 pub enum Proof {
     Json(Vec<String>),
     Merge(Value),
@@ -64,14 +64,14 @@ fn names(path: &Path) -> Vec<&str> {
 }
 
 fn found(cause: String, remedies: Vec<Remedy>) -> Diagnosis {
-    Diagnosis { cause, remedies, proof: None }
+    Diagnosis { cause, remedies, proofs: Vec::new() }
 }
 
 impl Advisor<'_, '_> {
     /// The likeliest first.
     pub fn for_refusal(self, refusal: Refusal<'_>) -> Vec<Diagnosis> {
         let mut all = vec![repeated_item(refusal), shared_key(refusal), self.unknown_field(refusal)];
-        if refusal.status.code == 422 && self.case.stored.object.has_content() {
+        if refusal.status.code == 422 && self.case.stored.object.is_stored() {
             all.extend([self.pruned(refusal), self.held(refusal), self.left_in_a_struct(refusal), self.clash(refusal)]);
         }
         all.into_iter().flatten().collect()
@@ -117,7 +117,7 @@ impl Advisor<'_, '_> {
                 manager.api_version
             ),
             remedies: vec![Remedy::run(&format!("To move the entries to {version}, which changes no value"), command)],
-            proof: Some(Proof::Json(patch)),
+            proofs: vec![Proof::Json(patch)],
         })
     }
 
@@ -166,14 +166,22 @@ impl Advisor<'_, '_> {
                 loses.push(Loss { becomes: Some(becomes), ..self.loss(&member) });
             }
         }
-        let handing_over = shell_word(&handing_over(object, refusal.deploy.manager, &left)?.to_string());
-        let command = self.kubectl("patch", &format!("--type json -p {handing_over}"));
+        let mut proofs = vec![Proof::Merge(patch.clone())];
+        let (purpose, arguments) = match handing_over(object, refusal.deploy.manager, &left) {
+            Some(operations) => {
+                let arguments = format!("--type json -p {}", shell_word(&format!("[{}]", operations.join(","))));
+                proofs.push(Proof::Json(operations));
+                ("To let the apply make that switch", arguments)
+            }
+            // Before its first apply, an applier has no entry to be handed anything.
+            None => ("To make that one switch first", format!("--type merge -p {}", shell_word(&patch.to_string()))),
+        };
         let remedy =
-            Remedy::run(&format!("To let the apply make that switch, in place of {}", in_words(&loses)), command);
+            Remedy::run(&format!("{purpose}, in place of {}", in_words(&loses)), self.kubectl("patch", &arguments));
         Some(Diagnosis {
             cause: format!("The apply leaves {left}, which is invalid beside what the manifest has in {holder}."),
             remedies: vec![remedy.of([&left]).losing(loses)],
-            proof: Some(Proof::Merge(patch)),
+            proofs,
         })
     }
 
@@ -226,7 +234,7 @@ impl Advisor<'_, '_> {
 
 /// A JSON patch that makes `applier` the only owner of a field, so that its next apply prunes it. A patch of the value would leave
 /// its writer as an owner, with whom a later switch back would conflict.
-fn handing_over(object: &Object<'_>, applier: &str, field: &Path) -> Option<Value> {
+fn handing_over(object: &Object<'_>, applier: &str, field: &Path) -> Option<Vec<String>> {
     let (entries, mut patch) = (object.managed_fields(), Vec::new());
     let own = entries.iter().position(|it| it.manager.applies_object() && it.manager.name == applier)?;
     for (at, entry) in entries.iter().enumerate().filter(|(at, it)| *at == own || it.set().reaches(field)) {
@@ -246,7 +254,7 @@ fn handing_over(object: &Object<'_>, applier: &str, field: &Path) -> Option<Valu
         }
         patch.push(json!({"op": "add", "path": pointer, "value": value}));
     }
-    Some(patch.into())
+    Some(patch.iter().map(Value::to_string).collect())
 }
 
 /// An update takes one variable twice, so a chart can have done that for years.

@@ -121,10 +121,12 @@ fn kind_of(definition: Definition) -> Option<Kind> {
 fn compared(served: &[&Version]) -> Vec<versions::Version> {
     let [first, _, ..] = served else { return Vec::new() };
     let shape = |version: &Version| Some(serde_json::from_str::<Schema>(version.schema.as_ref()?.get()).ok()?.shape);
+    let text = |version: &Version| version.schema.as_ref().map(|it| it.get().to_owned());
     let stored = shape(first);
     let beside_stored = |version: &&Version| match (shape(version), &stored) {
         (Some(own), Some(stored)) => versions::Version::beside(&version.name, &own, stored),
-        _ => versions::Version::named(&version.name),
+        _ if text(version) == text(first) => versions::Version::named(&version.name),
+        _ => versions::Version::lacking_anything(&version.name),
     };
     served.iter().map(beside_stored).collect()
 }

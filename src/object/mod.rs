@@ -174,6 +174,11 @@ impl<'a> Object<'a> {
         self.root.first.iter().any(|(name, _)| !matches!(&**name, "apiVersion" | "kind" | "metadata"))
     }
 
+    /// False for a manifest, and for the empty object that stands for a missing one.
+    pub fn is_stored(&self) -> bool {
+        self.meta("uid").is_some()
+    }
+
     /// Whether this manifest of a Secret sets a key of `data` by its `stringData`.
     pub fn has_string_data_for(&self, path: &Path) -> bool {
         let Some((Some("data"), rest)) = path.steps().split_first().map(|(top, rest)| (top.name(), rest)) else {

@@ -1,9 +1,12 @@
 //! One object before and after its deploy.
 
+use serde_json::Value;
+
 use super::way::Way;
 use crate::{
     advice::Deploy,
     cluster::{dry_run::DryRun, lookups::LookupError},
+    kubernetes::Kind,
     object::{Object, Stored},
 };
 
@@ -30,4 +33,24 @@ impl Applied<'_> {
 
 pub fn parse(text: &str) -> Result<Object<'_>, LookupError> {
     Object::parse(text).map_err(|_| LookupError::Failed("the API server's answer is not JSON".into()))
+}
+
+/// managedFields name a port by its protocol too, which a manifest may leave to the default.
+pub fn with_protocols(mut manifest: Value, kind: &Kind) -> Value {
+    fn fill(value: &mut Value, is_a_port: bool) {
+        if let Value::Array(items) = value {
+            return items.iter_mut().for_each(|item| fill(item, is_a_port));
+        }
+        let Value::Object(members) = value else { return };
+        if is_a_port && members.get("protocol").is_none_or(|it| it.is_null() || it == "") {
+            members.insert("protocol".into(), "TCP".into());
+        }
+        for (name, member) in members {
+            fill(member, name == "ports" && member.is_array());
+        }
+    }
+    if !kind.custom && manifest.get("spec").is_some() {
+        fill(&mut manifest["spec"], false);
+    }
+    manifest
 }

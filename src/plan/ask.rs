@@ -5,17 +5,13 @@ use std::collections::BTreeMap;
 use tokio::sync::OnceCell;
 
 use super::{
-    applied::{Applied, parse},
-    client_side::Last,
+    applied::{Applied, parse, with_protocols},
     helm,
-    refusal::note_warnings,
     releases::{History, Releases},
     report::{Action, Plan},
-    takeover,
     way::{Request, Way},
 };
 use crate::{
-    advice::Advisor,
     cluster::{dry_run::DryRun, lookups::LookupError},
     fields::Schemas,
     guards::Depth,
@@ -86,107 +82,49 @@ impl Planner<'_> {
     async fn ask(&self, target: DryRun<'_>, manifest: &Manifest, plan: &mut Plan) -> Result<(), LookupError> {
         for attempt in 1..=ATTEMPTS {
             let text = self.session.lookups.object(target.kind, target.namespace, target.name, Depth::Whole).await?;
-            if self.ask_once(target, (manifest, text.as_deref()), attempt < ATTEMPTS, plan).await? {
+            let live = &Stored::new(target.kind, parse(text.as_deref().unwrap_or("{}"))?);
+            let deployed = self.request.as_deployed(manifest, &live.object);
+            let declared = with_protocols(deployed.clone(), target.kind).to_string();
+            let declared = &parse(&declared)?;
+            if let Some(reason) = self.request.why_it_is_not_updated(declared, &live.object) {
+                plan.skip(reason);
                 break;
             }
+            let history = match text {
+                Some(_) => self.releases.history(self.session, live, self.request.manager).await?,
+                None => History { is_client_side: self.is_release_client_side, ..History::default() },
+            };
+            let way = self.request.way(declared, &live.object, history.is_client_side);
+            let before = Applied {
+                live,
+                result: &live.object,
+                manifest: declared,
+                manager: self.request.manager_for(way),
+                way,
+                is_of_an_apply: way == Way::ServerSide,
+                updates: history.is_client_side || history.was_client_side,
+                target,
+            };
+            let answer = self.deploy(&before, deployed, &history).await?;
+            let result = answer.reply.result.as_deref().ok().map(parse).transpose()?;
+            // Someone else's write in between would look like this one's doing.
+            let has_moved =
+                result.as_ref().is_some_and(|it| it.meta("resourceVersion") != live.object.meta("resourceVersion"));
+            let is_stale = answer.reply.result.as_ref().is_err_and(|status| status.code == 409);
+            if (has_moved || is_stale) && text.is_some() && attempt < ATTEMPTS {
+                continue;
+            }
+
+            let result = result.as_ref().unwrap_or(&live.object);
+            let applied = Applied { result, is_of_an_apply: answer.is_of_an_apply, ..before };
+            (plan.method, plan.is_new) = (way, text.is_none());
+            if !plan.is_new {
+                plan.release = helm::Membership::of(&live.object, manifest, applied.manager);
+            }
+            plan.not_known.extend(history.doubt_about_version(&applied));
+            return self.note_answer(plan, &applied, &answer).await;
         }
         Ok(())
-    }
-
-    /// `text` is the live object. False if that has changed meanwhile, and it `may_retry`.
-    async fn ask_once(
-        &self,
-        target: DryRun<'_>,
-        (manifest, text): (&Manifest, Option<&str>),
-        may_retry: bool,
-        plan: &mut Plan,
-    ) -> Result<bool, LookupError> {
-        let live = &Stored::new(target.kind, parse(text.unwrap_or("{}"))?);
-        let mut deployed = self.request.as_deployed(manifest, &live.object);
-        let sent = deployed.to_string();
-        let sent = &parse(&sent)?;
-        if let Some(reason) = self.request.why_it_is_not_updated(sent, &live.object) {
-            plan.skip(reason);
-            return Ok(true);
-        }
-        let history = match text {
-            Some(_) => self.releases.history(self.session, live, self.request.manager).await?,
-            None => History { is_client_side: self.is_release_client_side, ..History::default() },
-        };
-        let way = self.request.way(sent, &live.object, history.is_client_side);
-        let manager = self.request.manager_for(way);
-        if way == Way::ServerSide {
-            self.request.announce_switch(&mut deployed, &live.object);
-        }
-        let is_upgrade = way == Way::ClientSide && history.is_client_side;
-        let last = if is_upgrade { history.last_manifest(live, &deployed, manager) } else { Last::InAnnotation };
-        let (mut reply, causes) = self.send(target, (way, manager), (&deployed, &last), text).await?;
-
-        let deployed_text = deployed.to_string();
-        let mut applied = Applied {
-            live,
-            result: &live.object,
-            manifest: &parse(&deployed_text)?,
-            manager,
-            way,
-            is_of_an_apply: way == Way::ServerSide,
-            updates: history.is_client_side || history.was_client_side,
-            target,
-        };
-        if reply.result.as_ref().is_err_and(|status| status.code == 422)
-            && let Some(owned) = takeover::prunable(&applied, self.session)
-        {
-            let (patched, _) =
-                self.send(target, (Way::ClientSide, manager), (&deployed, &Last::Owned(owned)), text).await?;
-            if patched
-                .result
-                .as_deref()
-                .is_ok_and(|it| parse(it).is_ok_and(|it| takeover::spares_others(&applied, &it)))
-            {
-                (reply, applied.is_of_an_apply) = (patched, false);
-            }
-        }
-        let result = reply.result.as_deref().ok().map(parse).transpose()?;
-        // Someone else's write in between would look like this one's doing.
-        let has_moved =
-            result.as_ref().is_some_and(|it| it.meta("resourceVersion") != live.object.meta("resourceVersion"));
-        let is_stale = reply.result.as_ref().is_err_and(|status| status.code == 409);
-        if (has_moved || is_stale) && text.is_some() && may_retry {
-            return Ok(false);
-        }
-
-        let applied = Applied { result: result.as_ref().unwrap_or(&live.object), ..applied };
-        (plan.method, plan.is_new) = (way, text.is_none());
-        note_warnings(plan, target.kind, reply.warnings);
-        plan.release = text.and_then(|_| helm::Membership::of(&live.object, manifest, manager));
-        plan.not_known.extend(history.doubt_about_version(&applied));
-        let is_guessed = matches!(last, Last::Guessed(_)) && text.is_some();
-        if is_guessed {
-            plan.not_known.push("What Helm would remove, since its stored release could not be read.".into());
-        }
-        match (&reply.result, text) {
-            // It may only be invalid beside what Helm would remove.
-            (Err(status), _) if status.code == 422 && is_guessed => {
-                plan.action = Action::Skip;
-                return Ok(true);
-            }
-            (Err(status), Some(_)) if status.code == 422 && self.request.recreates(sent, status) => {
-                plan.skip("It cannot be updated, so it is deleted and created again.");
-                return Ok(true);
-            }
-            (Err(status), _) => self.note_refusal(plan, &applied, status).await?,
-            (Ok(_), None) => plan.action = Action::Create,
-            (Ok(result), Some(text)) if way == Way::ClientSide => {
-                let items = self.lost_items(target, &deployed, [text, result]).await?;
-                plan.lost_items = items.iter().map(ToString::to_string).collect();
-                plan.advise(Advisor::for_shared_keys(&items));
-            }
-            (Ok(_), Some(_)) => {}
-        }
-        if text.is_some() {
-            self.note_outcome(plan, &applied, result.is_some(), &causes).await?;
-        }
-        Ok(true)
     }
 
     /// Whether the input has the CRD of this kind.

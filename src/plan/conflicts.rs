@@ -9,6 +9,8 @@ use crate::{
     advice::Obstacle,
     change::Located,
     fields::{Entry, Literal, Owner, Path},
+    json::Json,
+    policy::{Policy, Stray},
     redact::Shown,
     tools::{self, argo_cd},
 };
@@ -29,10 +31,15 @@ pub struct Conflict {
 }
 
 impl Conflict {
-    /// Whether an empty value in the manifest replaces a real one.
-    pub fn is_wiped(&self) -> bool {
-        let Contested { live, wanted, .. } = &self.shown;
-        self.is_taken && self.is_a_placeholder && *live != Shown::Absent && *wanted != Shown::Absent
+    /// Whether an empty value in the manifest replaces one that someone has filled in. That of an earlier way to deploy is no loss.
+    pub fn is_wiped(&self, applied: &Applied<'_>, policy: &Policy) -> bool {
+        let (Contested { live, wanted, .. }, Some(path)) = (&self.shown, &self.path) else { return false };
+        let has_filled_it = |entry: &Entry<'_>| {
+            let stray = policy.stray_on(applied.live, entry, applied.manager, |it| applied.deploy().declares(it));
+            entry.manager.name != applied.manager && stray != Some(Stray::Legacy)
+        };
+        let is_emptied = self.is_a_placeholder && *live != Shown::Absent && *wanted != Shown::Absent;
+        self.is_taken && is_emptied && applied.live.object.owners_of(path).any(has_filled_it)
     }
 
     pub fn as_obstacle(&self) -> Option<Obstacle> {
@@ -66,6 +73,19 @@ pub fn taken_by_update(Applied { live, result, manifest, .. }: &Applied<'_>) -> 
         causes.extend(lost.map(|path| Cause { field: path.to_string(), manager: entry.manager.stored_name().into() }));
     }
     causes
+}
+
+/// A key of a Secret's `stringData` overwrites that of `data`, with no 409 and whoever owns it.
+pub fn by_string_data(applied @ Applied { live, result, manifest, .. }: &Applied<'_>) -> Vec<Conflict> {
+    let mut causes = Vec::new();
+    for (key, _) in manifest.get(&Path::of(&["stringData"])).map(Json::members).unwrap_or_default() {
+        let path = Path::of(&["data"]).field(&key);
+        if live.object.get(&path) != result.get(&path) && manifest.get(&path).is_none() {
+            let others = live.object.owners_of(&path).filter(|entry| entry.manager.name != applied.manager);
+            causes.extend(others.map(|it| Cause { field: path.to_string(), manager: it.manager.stored_name().into() }));
+        }
+    }
+    find(applied, &causes).into_iter().map(|conflict| Conflict { is_taken: true, ..conflict }).collect()
 }
 
 pub fn find(
@@ -107,8 +127,10 @@ pub fn find(
         });
         let value_in = |object| Located::value_at(object, at.as_ref()?);
         // A key of an item, such as a port's protocol, can be a default that the manifest lacks.
-        let wanted =
-            at.as_ref().and_then(|at| Located::find(manifest, at).or_else(|| Located::find(result, at))?.value);
+        let wanted = at.as_ref().and_then(|at| {
+            let declared = if manifest.has_string_data_for(at) { None } else { Located::find(manifest, at) };
+            declared.or_else(|| Located::find(result, at))?.value
+        });
         let before = value_in(&live.object);
         let [now, shown] =
             [before, wanted].map(|value| Shown::of(&live.subject.resource, &at.clone().unwrap_or_default(), value));

@@ -105,11 +105,12 @@ pub fn refuse_strangers(
     request: Request<'_>,
     releases: &BTreeMap<String, Arc<Release>>,
 ) -> Option<String> {
-    let (mut likely, is_shown) = likely_release(plans, manifests).unzip();
+    let (likely, is_shown) = likely_release(plans, manifests).unzip();
     let is_guessed = is_shown == Some(false) && request.helm_release.is_none();
-    let former = likely.take_if(|name| {
-        is_guessed && releases.get(name).is_some_and(|release| is_renamed(name, release, plans, manifests))
-    });
+    let may_be_renamed = is_guessed
+        && likely
+            .as_ref()
+            .is_some_and(|name| releases.get(name).is_some_and(|it| is_renamed(name, it, plans, manifests)));
     for (plan, manifest) in plans.iter_mut().zip(manifests) {
         let Some(membership) = &plan.release else { continue };
         let ours = request.helm_release.or(membership.rendered_for(manifest)).or(likely.as_deref());
@@ -121,21 +122,26 @@ pub fn refuse_strangers(
                 format!("the release {namespace}/{name}"),
                 "That release still deletes it when it drops it or is uninstalled.",
             ),
+            Some((name, _)) if may_be_renamed => {
+                plan.not_known.push(format!(
+                    "Whether Helm takes it. It belongs to the release {name}, and no object of the input is named after that. Name \
+                     the input's release with --helm-release."
+                ));
+                if plan.action != Action::Fail {
+                    plan.action = Action::Unknown;
+                }
+                continue;
+            }
             Some(_) => continue,
         };
         plan.action = Action::Fail;
         plan.denial
             .get_or_insert(format!("It exists and belongs to {home}, so Helm refuses it: invalid ownership metadata."));
-        if let Some(name) = &former {
-            plan.cause.get_or_insert(format!(
-                "No object of the input is named after {name}, so it is taken for another release. If it is not, pass --helm-release."
-            ));
-        }
         plan.advise([
             Remedy::new(Way::Edit, "To leave the stored object alone, give this one another name in the chart."),
             Remedy::new(Way::TakeOwnership, format!("To deploy over it, pass --take-ownership to Helm. {price}")),
         ]);
     }
     // An input that is all in one release already is hardly for another.
-    if is_guessed && plans.iter().any(|plan| plan.is_new) { likely } else { None }
+    if is_guessed && !may_be_renamed && plans.iter().any(|plan| plan.is_new) { likely } else { None }
 }

@@ -5,7 +5,9 @@ use super::{
     ask::Planner,
     conflicts::{self, Cause, Conflict},
     effects, leftovers, prunes,
+    refusal::note_warnings,
     report::{Action, Contested, Plan},
+    send::Answer,
     takeover,
     way::Way,
 };
@@ -13,11 +15,51 @@ use crate::{
     advice::{Advisor, Loss, Obstacle},
     cluster::lookups::LookupError,
     fields::Path,
+    text::summarize,
 };
 
 impl Planner<'_> {
+    pub async fn note_answer(
+        &self,
+        plan: &mut Plan,
+        applied: &Applied<'_>,
+        answer: &Answer,
+    ) -> Result<(), LookupError> {
+        note_warnings(plan, applied.target.kind, &answer.reply.warnings);
+        if answer.is_guessed {
+            plan.not_known.push("What Helm would remove, since its stored release could not be read.".into());
+        }
+        match &answer.reply.result {
+            // It may only be invalid beside what Helm would remove.
+            Err(status) if status.code == 422 && answer.is_guessed => {
+                plan.action = Action::Skip;
+                return Ok(());
+            }
+            Err(status) if status.code == 422 && !plan.is_new && self.request.recreates(applied.manifest, status) => {
+                plan.skip("It cannot be updated, so it is deleted and created again.");
+                return Ok(());
+            }
+            Err(status) => self.note_refusal(plan, applied, status).await?,
+            Ok(_) if plan.is_new => plan.action = Action::Create,
+            Ok(_) if answer.lost_items.is_empty() => {}
+            Ok(_) if applied.way == Way::ServerSide => {
+                let items = summarize(&answer.lost_items);
+                plan.not_known
+                    .push(format!("Which of the items {items} stay. The apply may prune fewer than is shown."));
+            }
+            Ok(_) => {
+                plan.lost_items = answer.lost_items.iter().map(Path::to_string).collect();
+                plan.advise(Advisor::for_shared_keys(&answer.lost_items));
+            }
+        }
+        if plan.is_new {
+            return Ok(());
+        }
+        self.note_outcome(plan, applied, answer.reply.result.is_ok(), &answer.causes).await
+    }
+
     /// `causes` are those of the 409 that an unforced apply gets.
-    pub async fn note_outcome(
+    async fn note_outcome(
         &self,
         plan: &mut Plan,
         applied: &Applied<'_>,
@@ -27,15 +69,19 @@ impl Planner<'_> {
         let is_applied = applied.way == Way::ServerSide;
         let taken = if is_applied { Vec::new() } else { conflicts::taken_by_update(applied) };
         let contested = conflicts::find(applied, if is_applied { causes } else { &taken });
-        plan.takes = contested.iter().filter(|it| it.is_taken).map(|it| it.shown.clone()).collect();
+        let overwritten = conflicts::by_string_data(applied);
+        plan.takes = contested.iter().chain(&overwritten).filter(|it| it.is_taken).map(|it| it.shown.clone()).collect();
         let conflicts = if self.request.forces() || !is_applied { &[] } else { contested.as_slice() };
         plan.conflicts = conflicts.iter().map(|it| it.shown.clone()).collect();
         let mut obstacles: Vec<Obstacle> = conflicts.iter().filter_map(Conflict::as_obstacle).collect();
-        // Whoever passes --force has chosen to overwrite.
-        if conflicts.is_empty() && is_accepted && !self.request.force {
-            let wiped = || contested.iter().filter(|it| it.is_wiped());
-            plan.wipes = wiped().map(|it| it.shown.field.clone()).collect();
-            obstacles.extend(wiped().filter_map(Conflict::as_obstacle));
+        // A forced apply is the remedy for a conflict, which has said what that loses.
+        if is_accepted && !self.request.force {
+            let unprotected = if conflicts.is_empty() { contested.as_slice() } else { &[] };
+            let wiped = unprotected.iter().chain(&overwritten).filter(|it| it.is_wiped(applied, &self.session.policy));
+            for conflict in wiped {
+                plan.wipes.push(conflict.shown.field.clone());
+                obstacles.extend(conflict.as_obstacle());
+            }
         }
         let mut reset = None;
         if is_accepted {
@@ -79,6 +125,8 @@ impl Planner<'_> {
                 plan.takes.iter().map(loss).collect(),
             );
             plan.advise([force]);
+        } else if !plan.wipes.is_empty() {
+            plan.notes.push("If the empty value is meant, pass --force to plan.".into());
         }
         Ok(())
     }

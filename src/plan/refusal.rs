@@ -66,11 +66,14 @@ impl Planner<'_> {
         }
         let diagnoses = self.session.advisor(applied.live, &Facts::new(&self.session.caches)).for_refusal(refusal);
         for diagnosis in diagnoses {
-            let is_proven = match &diagnosis.proof {
-                Some(Proof::Json(operations)) => target.patch(operations, KUBECTL_PATCH).await?.result.is_ok(),
-                Some(Proof::Merge(patch)) => target.merge(patch, false, KUBECTL_PATCH).await?.result.is_ok(),
-                None => true,
-            };
+            let mut is_proven = true;
+            for proof in &diagnosis.proofs {
+                let reply = match proof {
+                    Proof::Json(operations) => target.patch(operations, KUBECTL_PATCH).await?,
+                    Proof::Merge(patch) => target.merge(patch, false, KUBECTL_PATCH).await?,
+                };
+                is_proven &= reply.result.is_ok();
+            }
             if is_proven {
                 plan.cause = Some(diagnosis.cause);
                 plan.advise(diagnosis.remedies);
@@ -81,10 +84,10 @@ impl Planner<'_> {
     }
 }
 
-pub fn note_warnings(plan: &mut Plan, kind: &Kind, warnings: Vec<String>) {
+pub fn note_warnings(plan: &mut Plan, kind: &Kind, warnings: &[String]) {
     let code_of =
         |line: &str| Check::all().map(|it| it.to_string()).find(|code| line.starts_with(&format!("{code}: ")));
-    for warning in join_warnings(warnings, |line| code_of(line).is_some()) {
+    for warning in join_warnings(warnings.to_vec(), |line| code_of(line).is_some()) {
         match code_of(&warning) {
             Some(check) => plan.findings.push(Finding { message: warning[check.len() + 2..].into(), check }),
             None => plan.notes.push(redact::warning(&kind.resource, warning)),

@@ -29,6 +29,7 @@ pub struct History {
     pub was_client_side: bool,
     /// The object's manifest in that revision.
     pub manifest: Option<Value>,
+    pub is_read: bool,
 }
 
 impl Releases {
@@ -45,8 +46,9 @@ impl Releases {
             Some(release) => !release.is_server_side,
             None => helm::deploys_by_update(&live.object, manager),
         });
+        let is_read = deployed.is_some();
         let manifest = deployed.and_then(|release| serde_json::from_str(release.manifest_of(&live.subject)?).ok());
-        Ok(History { is_client_side, was_client_side, manifest })
+        Ok(History { is_client_side, was_client_side, manifest, is_read })
     }
 
     async fn revision(
@@ -71,10 +73,14 @@ impl Releases {
 }
 
 impl History {
-    /// What a client-side upgrade compares the `next` manifest with.
+    /// What a client-side deploy compares the `next` manifest with.
     pub fn last_manifest(&self, live: &Stored<'_>, next: &Value, manager: &str) -> Last {
-        if let Some(manifest) = &self.manifest {
-            return Last::InRelease(manifest.clone());
+        if !self.is_client_side {
+            return Last::InAnnotation;
+        }
+        // Helm compares an object that it adopts with its new manifest.
+        if self.is_read {
+            return Last::InRelease(self.manifest.as_ref().unwrap_or(next).clone());
         }
         // Whoever owns a count other than the default has declared it.
         let (count, mut guess) = (Path::of(&["spec", "replicas"]), next.clone());

@@ -3,9 +3,12 @@
 use serde_json::Value;
 
 use super::{
+    applied::{Applied, parse},
     ask::Planner,
     client_side::{self, Last},
-    conflicts, shared_keys,
+    conflicts::{self, Cause},
+    releases::History,
+    shared_keys, takeover,
     way::Way,
 };
 use crate::{
@@ -15,58 +18,91 @@ use crate::{
         schemas,
     },
     fields::{Patching, Path},
+    json::Json,
 };
 
 const UNSUPPORTED_MEDIA_TYPE: u16 = 415;
 
-fn read(text: &str) -> Result<Value, LookupError> {
-    serde_json::from_str(text).map_err(|error| LookupError::Failed(error.to_string()))
+/// What the API server says to a deploy.
+pub struct Answer {
+    /// Forced, if need be.
+    pub reply: Reply,
+    /// Those of the 409 that it gets without force.
+    pub causes: Vec<Cause>,
+    pub is_of_an_apply: bool,
+    /// Whether the last manifest, with which a client-side deploy compares, could only be guessed.
+    pub is_guessed: bool,
+    /// What the manifest declares and a patch does not store.
+    pub lost_items: Vec<Path>,
+}
+
+impl Answer {
+    fn of(reply: Reply) -> Self {
+        Self { reply, causes: Vec::new(), is_of_an_apply: false, is_guessed: false, lost_items: Vec::new() }
+    }
 }
 
 impl Planner<'_> {
-    /// The answer to the deploy, forced if need be, and what it would conflict with otherwise.
-    pub async fn send(
+    pub async fn deploy(
         &self,
-        target: DryRun<'_>,
-        (way, manager): (Way, &str),
-        (deployed, last): (&Value, &Last),
-        live: Option<&str>,
-    ) -> Result<(Reply, Vec<conflicts::Cause>), LookupError> {
-        let reply = match (way, live) {
-            (Way::ServerSide, _) => target.apply(deployed, manager, false).await?,
-            (Way::ClientSide, Some(live)) => {
-                let (stored, patching) = (read(live)?, self.patching(target).await?);
-                let reply = target.merge(&client_side::patch(deployed, last, &stored, patching), true, manager).await?;
-                if reply.result.as_ref().is_err_and(|status| status.code == UNSUPPORTED_MEDIA_TYPE) {
-                    target.merge(&client_side::merge_patch(deployed, last, &stored), false, manager).await?
-                } else {
-                    reply
-                }
+        before: &Applied<'_>,
+        mut deployed: Value,
+        history: &History,
+    ) -> Result<Answer, LookupError> {
+        let Applied { live, manager, target, .. } = *before;
+        let exists = live.object.is_stored();
+        let reply = match before.way {
+            Way::ServerSide => {
+                self.request.announce_switch(&mut deployed, &live.object);
+                return self.apply(before, &deployed).await;
             }
-            (Way::Replace, Some(live)) => {
-                let mut object = deployed.clone();
-                object["metadata"]["resourceVersion"] = read(live)?["metadata"]["resourceVersion"].take();
-                target.replace(&object, manager).await?
+            Way::ClientSide if exists => {
+                let last = history.last_manifest(live, &deployed, manager);
+                return self.patch(before, &deployed, &last).await;
+            }
+            Way::Replace if exists => {
+                deployed["metadata"]["resourceVersion"] = live.object.meta_text("resourceVersion").into();
+                target.replace(&deployed, manager).await?
             }
             // The annotation can be too long for the object.
-            (Way::ClientSide, None) if matches!(last, Last::InAnnotation) => {
-                target.create(&client_side::with_last_applied(deployed.clone()), manager).await?
+            Way::ClientSide if !history.is_client_side => {
+                target.create(&client_side::with_last_applied(deployed), manager).await?
             }
-            (Way::ClientSide | Way::Replace, None) => target.create(deployed, manager).await?,
+            Way::ClientSide | Way::Replace => target.create(&deployed, manager).await?,
         };
-        let causes = reply.result.as_ref().err().map(|status| conflicts::causes(status)).unwrap_or_default();
-        let reply = if causes.is_empty() { reply } else { target.apply(deployed, manager, true).await? };
-        Ok((reply, causes))
+        Ok(Answer::of(reply))
     }
 
-    /// What a client-side deploy declares and does not store.
-    pub async fn lost_items(
-        &self,
-        target: DryRun<'_>,
-        deployed: &Value,
-        [live, result]: [&str; 2],
-    ) -> Result<Vec<Path>, LookupError> {
-        Ok(shared_keys::lost(self.patching(target).await?, [deployed, &read(live)?, &read(result)?]))
+    async fn apply(&self, before: &Applied<'_>, deployed: &Value) -> Result<Answer, LookupError> {
+        let mut reply = before.target.apply(deployed, before.manager, false).await?;
+        let causes = reply.result.as_ref().err().map(|status| conflicts::causes(status)).unwrap_or_default();
+        if !causes.is_empty() {
+            reply = before.target.apply(deployed, before.manager, true).await?;
+        }
+        if reply.result.as_ref().is_err_and(|status| status.code == 422)
+            && let Some(owned) = takeover::prunable(before, self.session)
+        {
+            let patched = self.patch(before, deployed, &Last::Owned(owned)).await?;
+            let result = patched.reply.result.as_deref().ok().map(parse).transpose()?;
+            if result.is_some_and(|result| takeover::spares_others(before, &result)) {
+                return Ok(Answer { causes, ..patched });
+            }
+        }
+        Ok(Answer { causes, is_of_an_apply: true, ..Answer::of(reply) })
+    }
+
+    async fn patch(&self, before: &Applied<'_>, deployed: &Value, last: &Last) -> Result<Answer, LookupError> {
+        let Applied { live, manager, target, .. } = *before;
+        let stored: Value = live.object.get(&Path::default()).and_then(Json::read).unwrap_or_default();
+        let patching = self.patching(target).await?;
+        let mut reply = target.merge(&client_side::patch(deployed, last, &stored, patching), true, manager).await?;
+        if reply.result.as_ref().is_err_and(|status| status.code == UNSUPPORTED_MEDIA_TYPE) {
+            reply = target.merge(&client_side::merge_patch(deployed, last, &stored), false, manager).await?;
+        }
+        let result = reply.result.as_deref().ok().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let lost_items =
+            result.map(|result| shared_keys::lost(patching, deployed, &stored, &result)).unwrap_or_default();
+        Ok(Answer { lost_items, is_guessed: matches!(last, Last::Guessed(_)), ..Answer::of(reply) })
     }
 
     async fn patching(&self, DryRun { client, kind, .. }: DryRun<'_>) -> Result<Patching<'_>, LookupError> {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The items of `manifest` that share their key with another, there or in `live`, and that `result` lacks.
-pub fn lost(patching: Patching<'_>, [manifest, live, result]: [&Value; 3]) -> Vec<Path> {
+pub fn lost(patching: Patching<'_>, manifest: &Value, live: &Value, result: &Value) -> Vec<Path> {
     let mut found = Vec::new();
     visit(patching, &Path::default(), [manifest, live, result], &mut found);
     found
@@ -44,11 +44,11 @@ fn visit(patching: Patching<'_>, path: &Path, [declared, live, result]: [&Value;
     }
 }
 
-/// The API server adds defaults, and drops what is empty.
+/// The API server adds defaults, also in place of what is empty.
 fn has_values_of(stored: &Value, declared: &Value) -> bool {
     match declared {
         Value::Object(members) => members.iter().all(|(name, member)| has_values_of(&stored[name], member)),
         Value::Null | Value::Array(_) => true,
-        _ => stored == declared || (stored.is_null() && (declared == "" || declared == 0 || declared == false)),
+        _ => stored == declared || declared == "" || declared == 0 || declared == false,
     }
 }

@@ -57,7 +57,7 @@ impl<'d> Request<'d> {
         match argo_cd::last_sync(live) {
             _ if has_sync_option([manifest, live], REPLACE) => Way::Replace,
             _ if asks_for("ServerSideApply=false") => Way::ClientSide,
-            _ if asks_for(argo_cd::SERVER_SIDE_APPLY) || self.server_side || !live.has_content() => Way::ServerSide,
+            _ if asks_for(argo_cd::SERVER_SIDE_APPLY) || self.server_side || !live.is_stored() => Way::ServerSide,
             Some(last) if last.is_apply() => Way::ServerSide,
             Some(last) if last.name == argo_cd::REPLACER => Way::Replace,
             None if self.force => Way::ServerSide,
@@ -72,7 +72,7 @@ impl<'d> Request<'d> {
     /// For an object that exists, and that the tool is told to leave alone or to delete first.
     pub fn why_it_is_not_updated(self, manifest: &Object<'_>, live: &Object<'_>) -> Option<&'static str> {
         let both = [manifest, live];
-        if !live.has_content() {
+        if !live.is_stored() {
             None
         } else if self.manager == flux::KUSTOMIZE && both.into_iter().any(flux::is_skipped) {
             Some("It is marked for kustomize-controller to leave it as it is.")

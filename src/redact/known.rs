@@ -41,9 +41,10 @@ pub fn remember(object: &Value) {
 /// Secrets also hold names, such as `postgres`. Hiding one would break each command that names an object like that, and
 /// hiding a quote would break JSON.
 fn may_be_a_password(text: &str) -> bool {
-    // A token in hex and a UUID have a long run with digits in it.
+    // A UUID ends in twelve hex digits. Any other token is longer than a word with a number, such as `elasticsearch01`.
     let is_a_word = |part: &str| {
-        let is_random = part.len() >= 12 && part.chars().filter(char::is_ascii_digit).count() >= 2;
+        let shortest_token = if part.chars().all(|c| c.is_ascii_hexdigit()) { 12 } else { 20 };
+        let is_random = part.len() >= shortest_token && part.chars().any(|c| c.is_ascii_digit());
         part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()) && !is_random
     };
     let is_a_name = text.split(['-', '.', '/']).all(is_a_word);
@@ -63,4 +64,19 @@ pub fn scrub(text: &str) -> String {
         true
     });
     scrubbed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_no_password_and_a_token_is() {
+        for name in ["postgres", "elasticsearch01", "my-release-postgresql.shop.svc.cluster.local", "web-7d9f8c6b5d"] {
+            assert!(!may_be_a_password(name), "{name}");
+        }
+        for token in ["Passw0rd!", "9f86d081884c7d65", "123e4567-e89b-12d3-a456-426614174000", "k3x9q2mzv8w1t5r7y4pn"] {
+            assert!(may_be_a_password(token), "{token}");
+        }
+    }
 }

@@ -3,22 +3,25 @@
 //! The API server reads the stored object in the writer's version and stores the result. So a write in a version that has no place
 //! for a field drops it, and both objects of the review lack it. Only a read of the stored object shows that, or else its entries.
 
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+
 use super::{
     changes::{Changes, Covered},
     rules::Rules,
     wording::Act,
 };
 use crate::{
-    change::{Located, Verb, for_each_selected},
+    change::{Located, Verb},
     facts::{Answer, ObjectKey, Query},
-    fields::{Cursor, Entry, Item, Literal, Path, PathPattern, Step},
+    fields::{Cursor, Item, Literal, Path, PathPattern, Step},
     guards::{Case, Hook},
     json::Json,
     kubernetes::{
         Kind, Subresource, join_api_version,
         versions::{Conversion, Version},
     },
-    object::Object,
     policy::{ProtectRule, Site},
 };
 
@@ -63,110 +66,133 @@ pub(super) fn add_dropped<'c>(rules: &Rules<'c, '_>, changes: &mut Changes<'c, '
     let Some(kind) = facts.catalog.get(&write.subject.resource).filter(|kind| kind.custom && !write.is_create()) else {
         return;
     };
-    let unconverted =
-        kind.versions.iter().find(|it| kind.conversion == Conversion::None && it.name == write.subject.version);
-    let whole_in = match (unconverted, &write.converted_from) {
-        (Some(version), _) if !version.lacks.is_empty() => join_api_version(&kind.resource.group, &kind.version),
-        (None, Some(_)) => write.subject.api_version(),
+    let own = kind.versions.iter().find(|version| version.name == write.subject.version);
+    let (loss, whole_in) = match (kind.conversion, own, &write.converted_from) {
+        (Conversion::None, Some(own), _) => {
+            (Loss::BySchema(own), join_api_version(&kind.resource.group, &kind.version))
+        }
+        (Conversion::Webhook, _, Some(_)) => (Loss::ByWebhook, write.subject.api_version()),
         _ => return,
     };
-    let manager = write.manager(changes.written.as_ref());
     for (position, site) in rules.sites.iter().enumerate().filter(|(_, site)| site.keys.is_none()) {
-        let lacking: Option<Vec<&Path>> = unconverted.map(|version| lacking(version, site).collect());
-        if lacking.as_ref().is_some_and(Vec::is_empty) {
+        if matches!(loss, Loss::BySchema(own) if lacking(own, site).next().is_none()) {
             continue;
         }
         // An owner's write needs no lookup.
+        let manager = write.manager(changes.written.as_ref());
         let is_refused = |rule: &ProtectRule| rule.verbs.contains(&Verb::Remove) && !rule.permits(manager, &write.user);
         for rule in rules.of(position).filter(|&rule| is_refused(rule.1) && rules.selects(position, rule)) {
-            let dropping =
-                Dropping { case: rules.case, site, rule: rule.1, whole_in: &whole_in, lacking: lacking.as_deref() };
-            if let Some(path) = dropping.find(kind) {
-                changes.add(Covered { site, rule, path, act: Act::Drop { whole_in: whole_in.clone() }, change: None });
+            let dropping = Dropping { case: rules.case, kind, site, rule: rule.1, loss, whole_in: &whole_in };
+            let read = dropping.by_reading();
+            let is_certain = read.is_ok();
+            if let Some(path) = read.unwrap_or_else(|Unread| dropping.by_entries()) {
+                let act = Act::Drop { whole_in: whole_in.clone(), is_certain };
+                changes.add(Covered { site, rule, path, act, change: None });
             }
         }
     }
 }
+
+/// How a field can get lost on the way through the writer's version.
+#[derive(Clone, Copy)]
+enum Loss<'v> {
+    /// That version prunes it. The review is in that version.
+    BySchema(&'v Version),
+    /// The conversion webhook does not keep it. The review has been converted back.
+    ByWebhook,
+}
+
+/// The server may not read the object, or the read has failed.
+struct Unread;
 
 /// One write that may drop what one rule protects.
 struct Dropping<'d, 'c, 'a> {
     case: Case<'c, 'a>,
+    kind: &'d Kind,
     site: &'d Site,
     rule: &'d ProtectRule,
+    loss: Loss<'d>,
     /// The API version that has the field.
     whole_in: &'d str,
-    /// What the schemas show. Nothing if a webhook converts, since only that knows.
-    lacking: Option<&'d [&'d Path]>,
 }
 
 impl Dropping<'_, '_, '_> {
-    fn find(&self, kind: &Kind) -> Option<Path> {
-        let Case { write, facts, .. } = self.case;
-        let key = ObjectKey {
-            api_version: self.whole_in.into(),
-            kind: kind.name.clone(),
-            namespace: write.subject.home().into(),
-            name: write.subject.name.to_string(),
-        };
-        let Answer::Object(text) = facts.ask(Query::Object(key), self.rule.mode) else { return self.by_entries() };
-        let Ok(stored) = Object::parse(&text) else { return self.by_entries() };
-        if let Some(lacking) = self.lacking {
-            let whole = stored.get(&Path::default())?;
-            return lacking
-                .iter()
-                .find_map(|path| selected_at(whole, self.site.pattern.start(), path.steps(), &Path::default()));
+    fn read(&self, api_version: String) -> Result<Arc<str>, Unread> {
+        let subject = &self.case.write.subject;
+        let (kind, namespace, name) = (self.kind.name.clone(), subject.home().into(), subject.name.to_string());
+        match self.case.facts.ask(Query::Object(ObjectKey { api_version, kind, namespace, name }), self.rule.mode) {
+            Answer::Object(text) => Ok(text),
+            _ => Err(Unread),
         }
+    }
+
+    fn by_reading(&self) -> Result<Option<Path>, Unread> {
+        let write = self.case.write;
+        let whole = self.read(self.whole_in.into());
+        let of_scale =
+            if write.subresource == Subresource::Scale { Some(self.read(write.subject.api_version())?) } else { None };
+        let whole = whole?;
+        let whole = Json::parse(&whole).map_err(|_| Unread)?;
+        let seen = match &of_scale {
+            Some(text) => Json::parse(text).map_err(|_| Unread)?,
+            None => write.old.get(&Path::default()).ok_or(Unread)?,
+        };
         // The API server will start again with the newer object, so this write is never stored.
-        if stored.meta("resourceVersion") != write.old.meta("resourceVersion") {
+        if whole.at(&["metadata", "resourceVersion"]) != write.old.meta("resourceVersion") {
+            return Ok(None);
+        }
+        Ok(self.first_lost(whole, Some(seen), self.site.pattern.start(), &Path::default()))
+    }
+
+    /// What `cursor` selects in `whole`, and the writer's version has not `seen`. Both are at `path`.
+    fn first_lost(&self, whole: Json<'_>, seen: Option<Json<'_>>, cursor: Cursor<'_>, path: &Path) -> Option<Path> {
+        const MAX_DEPTH: usize = 64;
+        if seen == Some(whole) || *path == Path::of(&["apiVersion"]) {
             return None;
         }
-        let mut dropped = None;
-        for_each_selected(&stored, &self.site.pattern, |field| {
-            if dropped.is_none() && write.old.get(&field.pointer).map(Literal::of) != field.new.map(Literal::of) {
-                dropped = Some(field.path);
-            }
-        });
-        dropped
+        let goes_on = |seen: &Json<'_>| (seen.is_object() || seen.is_array()) && path.steps().len() < MAX_DEPTH;
+        let Some(seen) = seen.filter(goes_on) else {
+            let is_lost = seen.map(Literal::of) != Some(Literal::of(whole)) && !self.comes_back(whole, path);
+            return (is_lost && cursor.selects_in(whole)).then(|| path.clone());
+        };
+        let (members, items): (HashMap<_, _>, _) = (seen.members().into_iter().collect(), seen.items());
+        let in_member = |(name, value): (Cow<'_, str>, Json<'_>)| {
+            self.first_lost(value, members.get(&name).copied(), cursor.enter_field(&name)?, &path.field(&name))
+        };
+        let in_item = |(index, value)| {
+            let inside = cursor.enter(&Step::Index(index), Some(Item { index, value }))?;
+            self.first_lost(value, items.get(index).copied(), inside, &path.then(Step::Index(index)))
+        };
+        whole
+            .members()
+            .into_iter()
+            .find_map(in_member)
+            .or_else(|| whole.items().into_iter().enumerate().find_map(in_item))
     }
 
-    /// For an object that the server may not read.
+    fn comes_back(&self, value: Json<'_>, path: &Path) -> bool {
+        let Loss::BySchema(own) = self.loss else { return false };
+        let in_schema: Path = path.steps().iter().map(|step| step.name().map_or(Step::Index(0), Step::field)).collect();
+        own.defaults.get(&in_schema).is_some_and(|default| value.read::<Value>().as_ref() == Some(default))
+    }
+
     fn by_entries(&self) -> Option<Path> {
         let write = self.case.write;
-        let is_whole = |entry: &&Entry<'_>| entry.manager.api_version == self.whole_in;
-        let Some(lacking) = self.lacking else {
-            let mut claimed = write.old.entries().iter().filter(is_whole).flat_map(|entry| entry.set().leaves());
-            return claimed
-                .find(|path| self.site.pattern.leads_through(path) && Located::value_at(&write.old, path).is_none());
-        };
-        let in_own_version = |entry: &&Entry<'_>| entry.manager.api_version == write.subject.api_version();
-        let claimed: Vec<Path> = write
-            .old
-            .entries()
-            .iter()
-            .filter(|it| !in_own_version(it))
-            .flat_map(|entry| entry.set().leaves())
-            .collect();
-        // An entry names an atomic list as a whole.
-        let overlaps = |a: &Path, b: &Path| a.steps().iter().zip(b.steps()).all(|(a, b)| a.name() == b.name());
+        let entries = write.old.entries().iter().filter(|entry| entry.manager.api_version == self.whole_in);
+        let claimed: Vec<Path> = entries.flat_map(|entry| entry.set().leaves()).collect();
+        let is_missing =
+            |path: &&Path| self.site.pattern.leads_through(path) && Located::value_at(&write.old, path).is_none();
+        if let Some(path) = claimed.iter().find(is_missing) {
+            return Some(path.clone());
+        }
+        let Loss::BySchema(own) = self.loss else { return None };
         // A Scale has none of these entries, and under a rule that guards no owners anyone can remove them.
         let shows_nothing = write.subresource == Subresource::Scale || !self.rule.guards_ownership();
-        lacking
-            .iter()
-            .find(|path| shows_nothing || claimed.iter().any(|leaf| overlaps(leaf, path)))
-            .map(|&path| path.clone())
-    }
-}
-
-/// The first place that `steps` lead to from `value` and that has something selected. `path` leads to `value`.
-fn selected_at(value: Json<'_>, cursor: Cursor<'_>, steps: &[Step], path: &Path) -> Option<Path> {
-    match steps.split_first() {
-        None => cursor.selects_in(value).then(|| path.clone()),
-        Some((Step::Field(name), rest)) => {
-            selected_at(value.get(name)?, cursor.enter_field(name)?, rest, &path.field(name))
-        }
-        Some((_, rest)) => value.items().into_iter().enumerate().find_map(|(index, value)| {
-            let step = Step::Index(index);
-            selected_at(value, cursor.enter(&step, Some(Item { index, value }))?, rest, &path.then(step))
-        }),
+        // An entry names an atomic list as a whole.
+        let is_in_a_leaf = |path: &Path| {
+            let is_around = |leaf: &Path| leaf.steps().iter().zip(path.steps()).all(|(a, b)| a.name() == b.name());
+            claimed.iter().any(|leaf| leaf.steps().len() < path.steps().len() && is_around(leaf))
+        };
+        lacking(own, self.site).find(|path| shows_nothing || is_in_a_leaf(path)).cloned()
     }
 }

@@ -52,6 +52,8 @@ pub(super) enum Act {
     /// Its API version has no place for the field.
     Drop {
         whole_in: String,
+        /// False if the stored object could not be read.
+        is_certain: bool,
     },
     RollBack,
     Claim,
@@ -94,7 +96,14 @@ impl Violation for Problem<'_> {
                 );
                 let only_drops = changes.iter().all(|change| matches!(change.act, Act::Drop { .. }));
                 let way_out = match changes.first().map(|change| &change.act) {
-                    Some(Act::Drop { whole_in }) if only_drops => format!("Write in {whole_in}, which has that field."),
+                    Some(Act::Drop { whole_in, is_certain: true }) if only_drops => {
+                        format!("Write in {whole_in}, which has that field.")
+                    }
+                    Some(Act::Drop { whole_in, .. }) if only_drops => {
+                        format!(
+                            "Write in {whole_in}. fieldwarden could not read the object to see whether the field is there."
+                        )
+                    }
                     _ => format!("Leave that to {}.", rule.owners_text()),
                 };
                 let advice = format!("{way_out} {}", rule.message.trim());
@@ -136,7 +145,8 @@ impl fmt::Display for KeyChange {
             Act::Value(Verb::Change) => write!(f, "changes {key}"),
             Act::Value(Verb::Remove) => write!(f, "removes {key}"),
             Act::Repeat => write!(f, "changes the items that share the key of {key}"),
-            Act::Drop { .. } => write!(f, "drops {key}"),
+            Act::Drop { is_certain: true, .. } => write!(f, "drops {key}"),
+            Act::Drop { .. } => write!(f, "may drop {key}"),
             Act::RollBack => write!(f, "asks with {ROLLBACK} for an older template and annotations"),
             Act::Claim => write!(f, "claims {key}"),
             Act::GiveTo(manager) => write!(f, "gives {key} to manager {manager:?}"),

@@ -41,7 +41,6 @@ fn a_plan_fails_just_where_helm_refuses_to_adopt_an_object() {
         (vec![labelled(fixed.clone())], Some("old"), "", true),
         (vec![own.clone(), fixed.clone()], Some("old"), "", true),
         (vec![fixed.clone()], Some("old"), "--helm-release new", true),
-        (vec![config_map("{{ .Release.Name }}-own"), fixed.clone()], Some("old"), "", true),
         (vec![config_map("{{ .Release.Name }}-own"), fixed.clone()], Some("new"), "", false),
         (vec![own, fixed.clone()], Some("new"), "", false),
         (vec![constant(fixed.clone()), constant(config_map("r{{ .Release.Revision }}"))], Some("new"), "", false),
@@ -61,6 +60,14 @@ fn a_plan_fails_just_where_helm_refuses_to_adopt_an_object() {
         assert_eq!(helm("upgrade --install new").stderr.contains("invalid ownership metadata"), is_refused);
         helm("upgrade --install --take-ownership --force-conflicts new").ok();
     }
+
+    // With no label, a renamed release looks like a chart that renames an object.
+    let (ns, unlabelled) = (namespace("adopt"), chart(&documents(&[config_map("{{ .Release.Name }}-own"), fixed])));
+    let helm =
+        |arguments: &str| plane.run(Tool::Helm4, &format!("{arguments} {unlabelled} -n {}", ns.namespace), "").ok();
+    helm("install old");
+    let output = plan(plane, &ns, "--manager helm", &helm("template new").stdout);
+    assert!(output.code == Some(2) && output.stdout.contains("--helm-release"), "{output:?}");
 
     let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", &unique("shared"));
     let [first, second] = [0; 2].map(|_| namespace("adopt"));

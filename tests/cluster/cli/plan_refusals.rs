@@ -53,6 +53,15 @@ fn a_switch_of_strategy_gets_the_patch_that_removes_the_default() {
 }
 
 #[test]
+fn so_does_one_in_a_first_apply() {
+    let (plane, ns, web) = (&shared().plane, namespace("refused"), workload("Deployment", "web").replicas(0));
+    ns.by("kubectl-create").create(&web).ok();
+    let after = web.with("/spec/strategy/type", "Recreate");
+    paste(plane, commands(&planned(plane, &ns, "--manager ci", &after).0)[0]).ok();
+    assert_eq!(ns.by("ci").apply(&after).ok()["spec"]["strategy"], json!({"type": "Recreate"}));
+}
+
+#[test]
 fn an_entry_in_an_older_version_is_told_from_a_misspelt_field() {
     let (plane, ns) = (&shared().plane, namespace("refused"));
     let version = |name: &str, fields: &[&str]| {

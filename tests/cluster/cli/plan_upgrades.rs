@@ -134,10 +134,23 @@ fn a_placeholder_that_would_wipe_a_value_with_no_conflict_fails_the_plan() {
     let ns = installed(Tool::Helm3, &manifest);
     ns.by("job").merge(&manifest, &json!({"data": {"ca": "real"}})).ok();
     let (plan, code) = planned_for(&ns, "", &manifest);
-    assert_eq!((&plan["wipes"], ways(&plan), code), (&json!([".data.ca"]), vec!["declare", "drop"], 1), "{plan:#}");
-    assert_eq!(plan["advice"][1]["loses"], json!([{"field": ".data.ca", "live": "real", "becomes": null}]));
+    assert_eq!((&plan["wipes"], ways(&plan), code), (&json!([".data.ca"]), vec!["drop"], 1), "{plan:#}");
+    assert_eq!(plan["advice"][0]["loses"], json!([{"field": ".data.ca", "live": "real", "becomes": null}]));
     assert_eq!(helm(Tool::Helm3, "upgrade", &ns, &manifest.clone().without("/data/ca")), "");
     assert_eq!(ns.get(&manifest)["data"], json!({"other": "x"}));
+
+    for tool in [Tool::Helm3, Tool::Helm4] {
+        let manifest = secret("key").without("/data").with("/stringData/a", "");
+        let ns = installed(tool, &manifest);
+        ns.by("job").merge(&manifest, &json!({"data": {"a": "eA=="}})).ok();
+        let (plan, code) = planned_for(&ns, "", &manifest);
+        assert_eq!(
+            (&plan["wipes"], code, planned_for(&ns, "--force", &manifest).1),
+            (&json!([".data.a"]), 1, 0),
+            "{plan:#}"
+        );
+        assert_eq!((helm(tool, "upgrade", &ns, &manifest), ns.get(&manifest).text("/data/a")), (String::new(), ""));
+    }
 }
 
 #[test]
@@ -162,4 +175,21 @@ fn another_api_version_is_no_clean_plan_since_helm_4_0_deletes_the_object() {
     assert!(plan.text("/notKnown/0").contains("has it in autoscaling/v1, and Helm 4.0.0 to 4.1.0 deletes"), "{plan:#}");
     assert_eq!(helm(Tool::Helm4, "upgrade", &ns, &newer), "");
     assert_eq!(ns.list("autoscaling/v2", "HorizontalPodAutoscaler"), Vec::<Value>::new());
+}
+
+#[test]
+fn a_port_that_leaves_its_protocol_to_the_default_is_declared_and_no_leftover() {
+    let (plane, ns) = (&shared().plane, namespace("ports"));
+    let ports = json!([{"name": "a", "port": 53, "targetPort": 0}, {"name": "b", "port": 53, "protocol": "UDP"}]);
+    let service = named("v1", "Service", "dns").with("/spec/ports", ports);
+    plane.run(Tool::Kubectl, &format!("apply -n {} -f -", ns.namespace), &service.to_string()).ok();
+    let (plan, code) = planned(plane, &ns, "--manager argocd-controller", &service);
+    assert_eq!(code, 0, "{plan:#}");
+}
+
+#[test]
+fn an_object_that_has_only_metadata_exists() {
+    let account = named("v1", "ServiceAccount", "web");
+    let (plan, code) = planned_for(&installed(Tool::Helm3, &account), "", &account.label("a", "b"));
+    assert_eq!((plan.text("/action"), plan.text("/method"), code), ("update", "clientSide", 0), "{plan:#}");
 }

@@ -89,7 +89,7 @@ fn a_rival_is_found_among_large_workloads_and_their_page_is_not_asked_for_again(
     ns.create(&selecting_web("Deployment", "new")).ok();
 
     let before = plane.lists_of("replicasets");
-    let audit = run(plane.command(binary()).args(["audit", "replicasets", "-n", &ns.namespace]), "");
+    let audit = run(plane.command(binary()).args(["audit", "replicasets", "-o", "wide", "-n", &ns.namespace]), "");
     assert!(audit.stdout.contains("/last overlaps with Deployment \"new\""), "{audit:?}");
     // Once to inspect each, and once for their selectors.
     assert_eq!(plane.lists_of("replicasets") - before, 2);

@@ -71,8 +71,8 @@ fn a_field_from_before_the_rule_is_held_or_else_audited_and_repaired() {
     let _server = plane.install().complete(POLICY);
 
     ns.by("helm").apply(&web).refused(409, &["updater"]);
-    let audit = command("audit").stdout;
-    assert!(audit.contains("hold/conflict (1)") && audit.contains("Run fieldwarden repair"), "{audit}");
+    let audit = command("audit -o wide").stdout;
+    assert!(audit.contains("hold/conflict (1)") && audit.contains("fieldwarden repair deployments.apps/web"), "{audit}");
     command("repair").ok();
     command("audit").ok();
     let explained: Value = serde_json::from_str(&command("explain deploy/web -o json").ok().stdout).unwrap();
@@ -105,7 +105,7 @@ fn audit_reports_what_a_lower_mode_or_a_deleted_rule_exposes_and_release_ends_it
 
     for (policy, cause) in [(format!("mode: warn{POLICY}"), "is not enforce"), (String::new(), "no hold rule")] {
         plane.install().set_policy(&server, &policy);
-        let audit = command("audit").stdout;
+        let audit = command("audit -o wide").stdout;
         assert!(audit.contains("hold/exposed (2)") && audit.contains(cause) && audit.contains("Dial"), "{audit}");
     }
     server.wait_for_log("the hold rule \"image\" is gone, lowered or changed");

@@ -219,7 +219,7 @@ fn plan_names_the_hold_behind_a_refusal_that_only_the_schema_knows_of() {
     let manifest = manifest.with("/spec/high", 5);
     ns.by("helm").apply(&manifest).refused(422, &["low is above high"]);
     let planned = plan(&installed().plane, &ns, "--manager helm", &manifest.to_string()).stdout;
-    let command = planned.split_once("A held value may be the cause").unwrap().1.split_once("kubectl ").unwrap().1;
+    let command = planned.split_once("A held value is stored in place of").unwrap().1.split_once("kubectl ").unwrap().1;
     installed().plane.kubectl(command.lines().next().unwrap()).ok();
     assert_eq!(ns.by("helm").apply(&manifest).ok()["spec"], manifest["spec"]);
 }

@@ -30,6 +30,7 @@ protect:
   - {name: auth, resources: &lossy [gates.detours.example.com, doors.detours.example.com], namespaces: ["auth-*"], fields: [spec.rules], owners: *keeper}
   - {name: host, resources: *lossy, namespaces: ["host-*"], fields: ["spec.rules[*].host"], owners: *keeper}
   - {name: lasting, resources: *lossy, namespaces: ["lasting-*"], fields: [spec.size], verbs: [change, remove], owners: *keeper}
+  - {name: shapes, resources: [pots.detours.example.com], fields: [spec.map, spec.open, spec.usual], owners: *keeper}
   - {name: option, resources: [deployments.apps], namespaces: ["option-*"], fields: ["spec.template.spec.dnsConfig.options[name=ndots]"], verbs: [change], owners: *keeper}
   - {name: source, resources: [deployments.apps], namespaces: ["source-*"], fields: ["spec.template.spec.containers[*].env[*].valueFrom"], owners: *keeper}
   - {name: tuned, resources: [*hpa], namespaces: ["tuned-*"], fields: [spec.metrics], verbs: [change, remove], owners: [{managers: [tuner]}]}
@@ -191,7 +192,7 @@ fn a_write_in_a_version_that_lacks_the_field_may_not_drop_it() {
 
     mallory(&guarded)
         .merge(&in_v2, &in_v2)
-        .denied(CHANGED, &["drops the field .spec.size", "Write in detours.example.com/v1"]);
+        .denied(CHANGED, &["may drop the field .spec.size", "Write in detours.example.com/v1"]);
     assert_eq!(mallory(&guarded).merge(&in_v1, &in_v1).clean()["spec"], json!({"size": 1, "free": 1}));
 }
 
@@ -240,7 +241,7 @@ fn a_drop_is_seen_in_an_atomic_list_through_a_scale_and_with_no_entries() {
         let item: Value = fields.iter().map(|name| (*name, json!({"type": "string"}))).collect();
         json!({"rules": {"type": "array", "items": {"type": "object", "properties": item}}})
     };
-    for (kind, is_readable) in [("Gate", true), ("Door", false)] {
+    for (kind, is_readable, verb) in [("Gate", true, "drops"), ("Door", false, "may drop")] {
         let schemas = [rules(&["host", "auth"]).with("/size", json!({"type": "integer"})), rules(&["host"])];
         define_versions(kind, schemas, json!({"strategy": "None"}), "enforced-keys");
         if is_readable {
@@ -252,12 +253,12 @@ fn a_drop_is_seen_in_an_atomic_list_through_a_scale_and_with_no_entries() {
         for ns in [&auth, &host, &lasting] {
             keeper(ns).apply(&whole).clean();
         }
-        mallory(&auth).merge(&older, &label).denied(CHANGED, &["drops the field .spec.rules[0].auth"]);
+        mallory(&auth).merge(&older, &label).denied(CHANGED, &[verb, "the field .spec.rules[0].auth"]);
         mallory(&host).merge(&older, &label).clean();
         mallory(&lasting).merge(&whole, &json!({"metadata": {"managedFields": [{}]}})).clean();
-        mallory(&lasting).merge(&older, &label).denied(CHANGED, &["drops the field .spec.size"]);
+        mallory(&lasting).merge(&older, &label).denied(CHANGED, &[verb, "the field .spec.size"]);
         for count in [1, 2] {
-            mallory(&lasting).scale(&older, count).denied(CHANGED, &["drops the field .spec.size"]);
+            mallory(&lasting).scale(&older, count).denied(CHANGED, &[verb, "the field .spec.size"]);
         }
         assert_eq!(lasting.get(&whole)["spec"], whole["spec"]);
         mallory(&lasting).scale(&whole, 2).ok();
@@ -297,4 +298,30 @@ fn an_owner_that_names_no_manager_is_known_in_the_other_version_too() {
         ns.by_agent("tuner").merge(&older, &target(percent.into())).clean();
     }
     ns.by_agent("other").merge(&older, &target(Value::Null)).denied(CHANGED, &[".spec.metrics"]);
+}
+
+#[test]
+fn a_drop_is_seen_in_a_map_and_in_an_open_schema_and_a_default_that_comes_back_is_none() {
+    let object = |properties: Value| json!({"type": "object", "properties": properties});
+    let map_of = |properties: Value| json!({"type": "object", "additionalProperties": object(properties)});
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let stored = json!({"map": map_of(number("cpu")), "open": open, "usual": {"type": "integer", "default": 3}});
+    let other = json!({"map": map_of(number("memory")), "open": object(number("known"))});
+    define_versions("Pot", [stored, other], json!({"strategy": "None"}), "enforced-keys");
+    let_the_server_read("pots");
+    for (spec, dropped) in [
+        (json!({"map": {"a": {"cpu": 1}}}), Some(".spec.map.a.cpu")),
+        (json!({"open": {"known": 1, "unknown": 1}}), Some(".spec.open.unknown")),
+        (json!({"usual": 4}), Some(".spec.usual")),
+        (json!({"map": {"a": {}}, "open": {"known": 1}}), None),
+    ] {
+        let (ns, whole) = (namespace("shapes"), custom("Pot", "v1", spec));
+        let before = keeper(&ns).apply(&whole).clean();
+        let reply = mallory(&ns).merge(&custom("Pot", "v2", json!({})), &json!({}).label("a", "b"));
+        match dropped {
+            Some(field) => reply.denied(CHANGED, &[&format!("drops the field {field}")]),
+            None => drop(reply.clean()),
+        }
+        assert_eq!(ns.get(&whole)["spec"], before["spec"]);
+    }
 }
