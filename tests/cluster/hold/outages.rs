@@ -72,7 +72,10 @@ fn a_field_from_before_the_rule_is_held_or_else_audited_and_repaired() {
 
     ns.by("helm").apply(&web).refused(409, &["updater"]);
     let audit = command("audit -o wide").stdout;
-    assert!(audit.contains("hold/conflict (1)") && audit.contains("fieldwarden repair deployments.apps/web"), "{audit}");
+    assert!(
+        audit.contains("hold/conflict (1)") && audit.contains("fieldwarden repair deployments.apps/web"),
+        "{audit}"
+    );
     command("repair").ok();
     command("audit").ok();
     let explained: Value = serde_json::from_str(&command("explain deploy/web -o json").ok().stdout).unwrap();
