@@ -1,5 +1,7 @@
 //! Why the API server refuses a deploy, and the way out.
 
+use std::collections::BTreeSet;
+
 use kube::core::Status;
 use serde_json::{Value, json};
 
@@ -8,16 +10,20 @@ use crate::{
     change::Located,
     fields::{Entry, Owner, Path, Step},
     guards::{StoredCase, hold},
+    json::Json,
     kubernetes::{KeyKind, lists, managers::HELD_FIELDS},
     object::{Object, Stored},
     policy::Stray,
     redact::{self, Shown},
     text::{shell_word, summarize},
+    tools::argo_cd,
 };
 
 const UNDECLARED: &str = ": field not declared in schema";
 /// How a refusal of the manifest by itself starts.
 const OF_THE_MANIFEST: &str = "failed to create typed patch object";
+/// What the API server allows for all of an object's annotations.
+const MOST_ANNOTATION_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Copy)]
 pub struct Refusal<'r> {
@@ -70,7 +76,8 @@ fn found(cause: String, remedies: Vec<Remedy>) -> Diagnosis {
 impl Advisor<'_, '_> {
     /// The likeliest first.
     pub fn for_refusal(self, refusal: Refusal<'_>) -> Vec<Diagnosis> {
-        let mut all = vec![repeated_item(refusal), shared_key(refusal), self.unknown_field(refusal)];
+        let mut all =
+            vec![repeated_item(refusal), shared_key(refusal), too_large(refusal), self.unknown_field(refusal)];
         if refusal.status.code == 422 && self.case.stored.object.is_stored() {
             all.extend([self.pruned(refusal), self.held(refusal), self.left_in_a_struct(refusal), self.clash(refusal)]);
         }
@@ -274,11 +281,44 @@ fn repeated_item(refusal: Refusal<'_>) -> Option<Diagnosis> {
 fn shared_key(refusal: Refusal<'_>) -> Option<Diagnosis> {
     let cause =
         "Items of one list share a key, such as a variable's name, and a client-side deploy cannot tell them apart.";
-    refusal
-        .status
-        .message
-        .contains("doesn't match $setElementOrder")
-        .then(|| found(cause.into(), vec![go_server_side()]))
+    let is_shared = refusal.status.message.contains("doesn't match $setElementOrder") || merges_variables(refusal);
+    is_shared.then(|| found(cause.into(), vec![go_server_side()]))
+}
+
+/// A patch merges two variables of one name into one, which can then have both a `value` and a `valueFrom`.
+fn merges_variables(refusal: Refusal<'_>) -> bool {
+    let Some(manifest) = refusal.deploy.manifest.get(&Path::default()).and_then(Json::read::<Value>) else {
+        return false;
+    };
+    let causes = refusal.status.details.iter().flat_map(|it| &it.causes);
+    let mut containers =
+        causes.filter(|it| it.field.ends_with(".valueFrom")).filter_map(|it| it.field.split_once(".env["));
+    !refusal.deploy.applies
+        && containers.any(|(container, _)| {
+            let pointer = format!("/{}/env", container.replace(['.', '['], "/").replace(']', ""));
+            let variables = manifest.pointer(&pointer).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+            let names: BTreeSet<_> = variables.iter().map(|variable| variable["name"].as_str()).collect();
+            names.len() < variables.len()
+        })
+}
+
+fn too_large(refusal: Refusal<'_>) -> Option<Diagnosis> {
+    let Deploy { manager, manifest, applies } = refusal.deploy;
+    let own = manifest.meta("annotations").map_or(0, |it| it.raw().len());
+    if applies || own > MOST_ANNOTATION_BYTES || !refusal.status.message.contains("metadata.annotations: Too long") {
+        return None;
+    }
+    let cause = "A client-side apply copies the whole manifest into an annotation, and this one is too large for that.";
+    let text = if argo_cd::syncs_as(manager) {
+        format!(
+            "Annotate it with {}: {}. If its Application has that option already, plan with --server-side.",
+            argo_cd::SYNC_OPTIONS,
+            argo_cd::SERVER_SIDE_APPLY
+        )
+    } else {
+        "Deploy it server-side.".into()
+    };
+    Some(found(cause.into(), vec![Remedy::new(Way::Edit, text)]))
 }
 
 fn go_server_side() -> Remedy {

@@ -18,6 +18,7 @@ use crate::{
     facts::{AtZero, Autoscaler, AutoscalerKind, Autoscalers, Target},
     kubernetes::{Catalog, Kind, Resource, split_api_version},
     live::Live,
+    tools::helm,
 };
 
 const PAGE_SIZE: u32 = 250;
@@ -79,6 +80,7 @@ impl Status {
 
 fn record(index: &Autoscalers, kind: AutoscalerKind, object: Slim<Spec, Status>) {
     let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
+    let release = object.annotations().get(helm::RELEASE_NAME).map(|name| name.as_str().into());
     let is_keda = kind == AutoscalerKind::ScaledObject;
     // KEDA stops as soon as a ScaledObject is deleted. The HPA controller goes on until its object is gone.
     let has_stopped = is_keda && object.metadata.deletion_timestamp.is_some();
@@ -103,6 +105,7 @@ fn record(index: &Autoscalers, kind: AutoscalerKind, object: Slim<Spec, Status>)
         at_zero,
         has_scaled: status.last_scale_time.is_some(),
         is_active: status.is_active(),
+        release,
     };
     index.insert(
         &namespace,

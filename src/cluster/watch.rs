@@ -13,7 +13,7 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-use crate::live::Live;
+use crate::{live::Live, tools::helm};
 
 /// Jitter keeps replicas from all coming back to a restarted API server at once. The waits are shorter
 /// than kube's defaults, because a policy edit must not wait long behind one.
@@ -88,7 +88,7 @@ where
     )
 }
 
-/// An object of which only the name and the fields of `Spec` and `Status` are kept.
+/// An object of which only the name, the Helm release and the fields of `Spec` and `Status` are kept.
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Slim<Spec, Status = serde::de::IgnoredAny> {
     #[serde(deserialize_with = "identity_only")]
@@ -105,9 +105,18 @@ fn identity_only<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         namespace: Option<String>,
         resource_version: Option<String>,
         deletion_timestamp: Option<Time>,
+        annotations: Option<Annotations>,
     }
-    let Identity { name, namespace, resource_version, deletion_timestamp } = Identity::deserialize(deserializer)?;
-    Ok(ObjectMeta { name, namespace, resource_version, deletion_timestamp, ..ObjectMeta::default() })
+    #[derive(Deserialize)]
+    struct Annotations {
+        #[serde(rename = "meta.helm.sh/release-name")]
+        release: Option<String>,
+    }
+    let Identity { name, namespace, resource_version, deletion_timestamp, annotations } =
+        Identity::deserialize(deserializer)?;
+    let release = annotations.and_then(|it| it.release).filter(|release| release.len() <= helm::LONGEST_NAME);
+    let annotations = release.map(|release| [(helm::RELEASE_NAME.to_owned(), release)].into());
+    Ok(ObjectMeta { name, namespace, resource_version, deletion_timestamp, annotations, ..ObjectMeta::default() })
 }
 
 impl<Spec, Status> Resource for Slim<Spec, Status> {

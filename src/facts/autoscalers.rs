@@ -41,6 +41,8 @@ pub struct Autoscaler {
     pub has_scaled: bool,
     /// Whether its status shows that it has metrics to scale by.
     pub is_active: bool,
+    /// The Helm release, or Fleet's bundle, that has deployed it.
+    pub release: Option<Box<str>>,
 }
 
 /// What an autoscaler does with a workload whose count is zero, in order of precedence.

@@ -225,6 +225,7 @@ impl Row {
             at_zero,
             has_scaled: false,
             is_active: at_zero == AtZero::Wakes,
+            release: None,
         };
         index.insert(NAMESPACE, hpa, Target::new(NAMESPACE, &kind.resource.group, &kind.name, NAME));
         index

@@ -31,8 +31,8 @@ pub struct Planner<'p> {
     /// By API version. Each is read when a client-side apply first needs it.
     pub schemas: BTreeMap<&'p str, OnceCell<Option<Schemas>>>,
     pub releases: Releases,
-    /// For new objects, which do not show their release.
-    pub is_release_client_side: bool,
+    /// For new objects, which do not show how their release is deployed. Nothing for the tool's default.
+    pub way_of_release: Option<Way>,
 }
 
 impl Planner<'_> {
@@ -92,9 +92,10 @@ impl Planner<'_> {
             }
             let history = match text {
                 Some(_) => self.releases.history(self.session, live, self.request.manager).await?,
-                None => History { is_client_side: self.is_release_client_side, ..History::default() },
+                None => History { is_client_side: self.way_of_release == Some(Way::ClientSide), ..History::default() },
             };
-            let way = self.request.way(declared, &live.object, history.is_client_side);
+            let way_of_release = if history.is_client_side { Some(Way::ClientSide) } else { self.way_of_release };
+            let way = self.request.way(declared, &live.object, way_of_release);
             let before = Applied {
                 live,
                 result: &live.object,
@@ -117,8 +118,8 @@ impl Planner<'_> {
 
             let result = result.as_ref().unwrap_or(&live.object);
             let applied = Applied { result, is_of_an_apply: answer.is_of_an_apply, ..before };
-            (plan.method, plan.is_new) = (way, text.is_none());
-            if !plan.is_new {
+            (plan.method, plan.is_new, plan.is_stored) = (way, text.is_none(), text.is_some());
+            if plan.is_stored {
                 plan.release = helm::Membership::of(&live.object, manifest, applied.manager);
             }
             plan.not_known.extend(history.doubt_about_version(&applied));

@@ -29,7 +29,6 @@ use crate::{
     kubernetes::Kind,
     manifests::Manifest,
     session::{AT_ONCE, Error, Session},
-    tools::helm::keeps_releases,
 };
 
 pub async fn run<'r>(session: &Session, request: Request<'r>, input: &[Manifest]) -> Result<Report<'r>, Error> {
@@ -52,7 +51,7 @@ pub async fn run<'r>(session: &Session, request: Request<'r>, input: &[Manifest]
 
     let schemas = kinds.keys().map(|version| (*version, OnceCell::new())).collect();
     let releases = releases::Releases::default();
-    let mut planner = Planner { session, request, input, schemas, releases, is_release_client_side: false };
+    let mut planner = Planner { session, request, input, schemas, releases, way_of_release: None };
     let plans = futures::stream::iter(&chosen).map(|it| planner.plan(it, kinds[it.text("/apiVersion")].as_deref()));
     let (mut plans, mut objects) = (plans.buffered(AT_ONCE), Vec::new());
     while let Some(plan) = plans.next().await {
@@ -61,8 +60,9 @@ pub async fn run<'r>(session: &Session, request: Request<'r>, input: &[Manifest]
     }
     drop(plans);
     // Only the objects that exist show how their release is deployed.
-    if keeps_releases(request.manager) && objects.iter().any(|plan| plan.method == way::Way::ClientSide) {
-        planner.is_release_client_side = true;
+    let existing = objects.iter().filter(|plan| plan.is_stored);
+    planner.way_of_release = request.way_of_release(&Vec::from_iter(existing.map(|plan| plan.method)));
+    if planner.way_of_release.is_some() {
         for (plan, manifest) in objects.iter_mut().zip(&chosen).filter(|(plan, _)| plan.is_new) {
             *plan = planner.plan(manifest, kinds[manifest.text("/apiVersion")].as_deref()).await;
         }

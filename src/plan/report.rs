@@ -66,6 +66,9 @@ pub struct Plan {
     pub(super) release: Option<Membership>,
     #[serde(skip)]
     pub(super) is_new: bool,
+    /// Neither this nor `is_new` is set for an object that was not planned.
+    #[serde(skip)]
+    pub(super) is_stored: bool,
 }
 
 #[derive(Clone, Serialize)]

@@ -40,10 +40,10 @@ impl<'d> Request<'d> {
         self.force || tools::forces(self.manager)
     }
 
-    pub fn way(self, manifest: &Object<'_>, live: &Object<'_>, is_release_client_side: bool) -> Way {
+    pub fn way(self, manifest: &Object<'_>, live: &Object<'_>, of_release: Option<Way>) -> Way {
         match tools::role(self.manager) {
-            _ if is_release_client_side && !self.server_side => Way::ClientSide,
-            Role::AppliesForced(Update::ClientSideApply) => self.way_of_argo_cd(manifest, live),
+            _ if of_release == Some(Way::ClientSide) && !self.server_side => Way::ClientSide,
+            Role::AppliesForced(Update::ClientSideApply) => self.way_of_argo_cd(manifest, live, of_release),
             _ if self.server_side => Way::ServerSide,
             Role::Updates(Update::ClientSideApply) => Way::ClientSide,
             Role::Updates(Update::Replace) => Way::Replace,
@@ -52,17 +52,29 @@ impl<'d> Request<'d> {
     }
 
     /// The Application's options are not at hand, but its last sync shows them.
-    fn way_of_argo_cd(self, manifest: &Object<'_>, live: &Object<'_>) -> Way {
+    fn way_of_argo_cd(self, manifest: &Object<'_>, live: &Object<'_>, of_release: Option<Way>) -> Way {
         let asks_for = |option| argo_cd::has_option(manifest, argo_cd::SYNC_OPTIONS, option);
         match argo_cd::last_sync(live) {
             _ if has_sync_option([manifest, live], REPLACE) => Way::Replace,
             _ if asks_for("ServerSideApply=false") => Way::ClientSide,
-            _ if asks_for(argo_cd::SERVER_SIDE_APPLY) || self.server_side || !live.is_stored() => Way::ServerSide,
+            _ if asks_for(argo_cd::SERVER_SIDE_APPLY) || self.server_side => Way::ServerSide,
             Some(last) if last.is_apply() => Way::ServerSide,
             Some(last) if last.name == argo_cd::REPLACER => Way::Replace,
             None if self.force => Way::ServerSide,
-            _ => Way::ClientSide,
+            _ => of_release.unwrap_or(Way::ClientSide),
         }
+    }
+
+    /// How the release is deployed, if the `ways` of the objects that exist show that it is not the tool's default.
+    pub fn way_of_release(self, ways: &[Way]) -> Option<Way> {
+        if helm::keeps_releases(self.manager) && ways.contains(&Way::ClientSide) {
+            return Some(Way::ClientSide);
+        }
+        // One object can ask for another way than its Application's, so a single client-side sync settles it.
+        if argo_cd::syncs_as(self.manager) && !ways.contains(&Way::ClientSide) {
+            return [Way::ServerSide, Way::Replace].into_iter().find(|way| ways.contains(way));
+        }
+        None
     }
 
     pub fn is_hook_of_argo_cd(self, manifest: &Manifest) -> bool {

@@ -9,6 +9,8 @@ use crate::{kubernetes::KeyKind, object::Object};
 pub const MANAGER: &str = "helm";
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// Of a release.
+pub const LONGEST_NAME: usize = 53;
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 pub const HOOK: &str = "helm.sh/hook";
 /// `helm template` leaves these out.

@@ -36,7 +36,11 @@ impl ArgoCd {
             define(plane, API_VERSION, kind, false);
         }
         let home = plane.namespace_named("argocd");
-        let anything = json!({"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]});
+        let anything = json!({
+            "sourceRepos": ["*"],
+            "destinations": [{"server": "*", "namespace": "*"}],
+            "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
+        });
         home.create(&named(API_VERSION, "AppProject", "default").with("/spec", anything)).ok();
         for object in [config_map("argocd-cm"), secret("argocd-secret").with("/stringData/server.secretkey", "test")] {
             home.create(&object.label("app.kubernetes.io/part-of", "argocd")).ok();

@@ -18,9 +18,9 @@ use std::{path::PathBuf, sync::Arc};
 use argo_cd::{Application, ArgoCd};
 use compared::Compared;
 use flux::{Flux, Release};
-use replay::GitOps;
-use serde_json::json;
-use support::{ControlPlane, Install, Object, objects, wait_until};
+use replay::{GitOps, Shown, Tool};
+use serde_json::{Value, json};
+use support::{ControlPlane, Install, Object, Server, objects, wait_until};
 
 const FOLDER: &str = "FIELDWARDEN_TEST_GITOPS";
 const PROGRAMS: [&str; 5] =
@@ -41,6 +41,39 @@ fn each_case_holds_under_the_real_tool_and_its_replay_does_the_same() {
         };
         Box::new(Compared::new(real, ns, tool, plane.namespace("replayed")))
     });
+}
+
+#[test]
+fn each_tool_installs_the_manifests_and_sees_no_drift_once_the_server_has_registered() {
+    let programs = programs();
+    assert_only_loopback();
+    for words in [
+        "argocd",
+        "argocd ServerSideDiff=true",
+        "argocd ServerSideApply=true ServerSideDiff=true",
+        "kustomize-controller",
+        "helm-controller",
+    ] {
+        let (plane, tool) = (ControlPlane::start(), Tool::named(words));
+        let ns = plane.namespace_named("fieldwarden");
+        let printed = plane.kubectl("create --dry-run=client -o json -f manifests/install.yaml").ok().stdout;
+        let items: Vec<Value> = serde_json::Deserializer::from_str(&printed).into_iter().map(Result::unwrap).collect();
+        let manifests = objects::named("v1", "List", "install").with("/items", items);
+        let mut real: Box<dyn GitOps> = if tool.program() == "argocd" {
+            Box::new(Application::new(Arc::new(ArgoCd::start(&plane, &programs)), &tool, ns))
+        } else {
+            Box::new(Release::new(Arc::new(Flux::start(&plane, &programs)), &tool, ns))
+        };
+        assert_eq!(real.pass(&manifests), Shown::Deployed, "{words}");
+
+        // The Service stays as it is shipped, so the API server cannot call the server.
+        let server = Server::start(&mut Install(&plane).server_command());
+        wait_until("fieldwarden to register", || server.metric("registered", &[]) == 1);
+        assert!(Install(&plane).entry("replicas")["rules"].is_array());
+        for _ in 0..2 {
+            assert_eq!(real.pass(&manifests), Shown::Unchanged, "{words}");
+        }
+    }
 }
 
 fn programs() -> PathBuf {

@@ -142,6 +142,7 @@ fn assume_autoscaler(caches: &Caches, write: &Write<'_>) {
         at_zero: AtZero::SwitchesOff,
         has_scaled: true,
         is_active: true,
+        release: None,
     };
     caches.autoscalers.insert(
         &write.subject.namespace,

@@ -176,8 +176,10 @@ impl<'c, 'a> Count<'c, 'a> {
         let is_its_own = self.owners.iter().any(|owner| owner.manager.name == deployer);
         let may_differ = if policy.replicas.hands_back_to(deployer) {
             // Fleet forgives the count of an HPA in the same bundle.
-            let is_by_hpa = matches!(hold, Hold::Autoscaler(it) if it.kind == AutoscalerKind::HorizontalPodAutoscaler);
-            is_its_own && !is_by_hpa && self.may_have_been_handed_back(hold)
+            let bundle = stored.object.annotation(tools::helm::RELEASE_NAME);
+            let is_forgiven = matches!(hold, Hold::Autoscaler(it)
+                if it.kind == AutoscalerKind::HorizontalPodAutoscaler && it.release.as_deref() == bundle.as_deref());
+            is_its_own && !is_forgiven && self.may_have_been_handed_back(hold)
         } else {
             let is_declared = tools::has_declared(&stored.object, deployer, |last| last.get(path).is_some());
             !is_its_own && is_declared.or(applications.is_out_of_sync(stored)) == Some(true)

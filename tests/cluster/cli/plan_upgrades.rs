@@ -90,6 +90,8 @@ fn items_that_share_a_key_fail_a_plan_just_where_a_client_side_upgrade_does_not_
         )
     };
     let twice = with_variables(&[("A", "1"), ("B", "1"), ("A", "2")]);
+    let from_a_field = json!({"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    let also_from_a_field = with_variables(&[("A", "1"), ("A", "")]).with(&format!("{APP}/env/1"), from_a_field);
     let declared = |object: &Value| {
         let list = object.pointer(&format!("{APP}/env")).unwrap_or(&object["spec"]["ports"]).as_array().cloned();
         let mut items: Vec<_> =
@@ -103,6 +105,7 @@ fn items_that_share_a_key_fail_a_plan_just_where_a_client_side_upgrade_does_not_
         (twice.clone(), with_variables(&[("B", "1"), ("A", "2")]), false),
         (twice.clone(), with_variables(&[("A", "1"), ("B", "1"), ("A", "3")]), false),
         (with_variables(&[("A", "1")]), twice.clone(), false),
+        (with_variables(&[("A", "1")]), also_from_a_field, false),
         (dns(&["TCP", "UDP"]), dns(&["UDP"]), false),
         (dns(&["TCP"]), dns(&["TCP", "UDP"]), false),
     ] {

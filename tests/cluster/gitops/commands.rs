@@ -8,7 +8,7 @@ use crate::{
     planes::define,
     support::{
         Client, Object, Tool as Program,
-        objects::{crd, deployment, named, workload},
+        objects::{config_map, crd, deployment, hpa, named, workload},
     },
 };
 
@@ -177,4 +177,45 @@ fn and_the_patch_for_a_bundle_but_nothing_for_flux() {
     let operations = json!([{"op": "remove", "path": "/spec/template/spec/containers/1/image"}]);
     let expected = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": fleet.namespace, "name": "web", "operations": operations});
     assert_eq!(serde_json::from_str::<Value>(patch).unwrap(), expected);
+}
+
+#[test]
+fn a_count_is_drift_to_fleet_unless_its_hpa_is_in_the_same_bundle() {
+    let in_bundle = |object: Value, bundle: &str| object.annotation("meta.helm.sh/release-name", bundle);
+    for (autoscaler, is_drift) in
+        [(in_bundle(hpa(&web(), 4), "shop"), false), (in_bundle(hpa(&web(), 4), "other"), true), (hpa(&web(), 4), true)]
+    {
+        let ns = installed().plane.namespace("gitops");
+        ns.by("fleetagent").apply(&in_bundle(web().replicas(2), "shop")).ok();
+        ns.create(&autoscaler).ok();
+        ns.wait_for(&autoscaler, |stored| !stored["status"]["lastScaleTime"].is_null());
+        let findings = drift_in(&ns).1;
+        let advised: Vec<_> = findings.iter().map(|it| it.text("/message").contains("/spec/replicas")).collect();
+        assert_eq!(advised, if is_drift { vec![true] } else { Vec::new() }, "{autoscaler} {findings:?}");
+    }
+}
+
+#[test]
+fn a_new_object_is_planned_in_the_way_that_argo_cd_syncs_the_others() {
+    let large = config_map("large").with("/data/text", "x".repeat(300_000));
+    let input = format!("{}\n---\n{large}", web());
+    for (words, method, action) in
+        [("argocd", "clientSide", "fail"), ("argocd ServerSideApply=true", "serverSide", "create")]
+    {
+        let ns = deployed(words, &web());
+        let output = plan(&installed().plane, &ns, "--manager argocd-controller -o json", &input);
+        let new = json_of(&output)["objects"][1].take();
+        assert_eq!((new.text("/method"), new.text("/action")), (method, action), "{new:#}");
+        assert_eq!(new.text("/advice/0/text").contains("ServerSideApply=true"), action == "fail", "{new:#}");
+        let sync = super::Replay::new(super::Tool::named(words), ns).deploy(&large);
+        assert_eq!(sync.status == 422, action == "fail");
+    }
+
+    let ns = installed().plane.namespace("gitops");
+    let advised = large.clone().annotation("argocd.argoproj.io/sync-options", "ServerSideApply=true");
+    for (flags, manifest, action) in
+        [("", &large, "fail"), ("--server-side", &large, "create"), ("", &advised, "create")]
+    {
+        assert_eq!(planned(&ns, &format!("--manager argocd-controller {flags}"), manifest).text("/action"), action);
+    }
 }
