@@ -16,6 +16,7 @@ use serde_json::value::RawValue;
 use super::watch::{Slim, follow, list_all};
 use crate::{
     fields::Step,
+    json::Json,
     kubernetes::{
         Catalog, Kind, Resource,
         versions::{self, Conversion, Shape},
@@ -59,12 +60,6 @@ struct Version {
     subresources: Option<Subresources>,
     /// Left as text, since one that nests too deeply to be read must not fail the whole list.
     schema: Option<Box<RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct Schema {
-    #[serde(rename = "openAPIV3Schema")]
-    shape: Shape,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -120,15 +115,18 @@ fn kind_of(definition: Definition) -> Option<Kind> {
 /// Each beside the first. Nothing if there is only one.
 fn compared(served: &[&Version]) -> Vec<versions::Version> {
     let [first, _, ..] = served else { return Vec::new() };
-    let shape = |version: &Version| Some(serde_json::from_str::<Schema>(version.schema.as_ref()?.get()).ok()?.shape);
-    let text = |version: &Version| version.schema.as_ref().map(|it| it.get().to_owned());
-    let stored = shape(first);
-    let beside_stored = |version: &&Version| match (shape(version), &stored) {
-        (Some(own), Some(stored)) => versions::Version::beside(&version.name, &own, stored),
-        _ if text(version) == text(first) => versions::Version::named(&version.name),
-        _ => versions::Version::lacking_anything(&version.name),
+    let stored = schema_of(first);
+    let beside_stored = |version: &&Version| match (schema_of(version), stored) {
+        (Some(own), Some(stored)) if own != stored => {
+            versions::Version::beside(&version.name, &Shape::of(own), &Shape::of(stored))
+        }
+        _ => versions::Version::named(&version.name),
     };
     served.iter().map(beside_stored).collect()
+}
+
+fn schema_of(version: &Version) -> Option<Json<'_>> {
+    Json::parse(version.schema.as_ref()?.get()).ok()?.get("openAPIV3Schema")
 }
 
 pub async fn read(client: &Client) -> kube::Result<Catalog> {

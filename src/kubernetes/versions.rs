@@ -1,11 +1,16 @@
 //! How the API versions of one kind differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
+use serde::Deserialize;
 
-use crate::fields::{Path, Step};
+use crate::{
+    fields::{Path, Step},
+    json::Json,
+};
+
+/// A schema is read this deep, which bounds the stack.
+const MAX_DEPTH: usize = 48;
 
 /// Who turns an object of one version into another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -25,45 +30,88 @@ pub struct Version {
     pub name: String,
     /// The fields of the stored version that this one may have no place for, or for a part of.
     pub lacks: Vec<Path>,
-    /// What the stored version fills in again for those of them that have a default.
-    pub defaults: BTreeMap<Path, Value>,
+    /// The defaults of the stored version, which fills those in again. Nothing if this one lacks nothing.
+    pub defaults: Option<Shape>,
     /// The fields that only this version names.
     pub adds: Vec<Path>,
 }
 
 /// The names and the defaults in a CRD's schema.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
     properties: BTreeMap<String, Self>,
     items: Option<Box<Self>>,
-    additional_properties: Option<Others>,
-    default: Option<Value>,
-    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    /// For the members of a map.
+    others: Option<Box<Self>>,
+    /// As JSON.
+    pub default: Option<Box<str>>,
     keeps_unknown_fields: bool,
+    is_too_deep: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Others {
-    Of(Box<Shape>),
-    Any(IgnoredAny),
-}
+/// What a schema that keeps unknown fields has for each of those.
+static OPEN: Shape = Shape::empty(true);
 
 impl Shape {
-    fn takes_any_name(&self) -> bool {
-        self.keeps_unknown_fields || self.additional_properties.is_some()
+    const fn empty(keeps_unknown_fields: bool) -> Self {
+        let properties = BTreeMap::new();
+        Self { properties, items: None, others: None, default: None, keeps_unknown_fields, is_too_deep: false }
     }
 
-    /// With the defaults of its members.
-    fn whole_default(&self) -> Option<Value> {
-        let mut default = self.default.clone()?;
-        if let Value::Object(members) = &mut default {
-            for (name, value) in self.properties.iter().filter_map(|(name, it)| Some((name, it.whole_default()?))) {
-                members.entry(name).or_insert(value);
+    pub fn of(schema: Json<'_>) -> Self {
+        Self::read(schema, 0)
+    }
+
+    /// `additionalProperties: true` reads as an empty schema, and the API server prunes under it as under one.
+    fn read(schema: Json<'_>, depth: usize) -> Self {
+        let mut shape = Self::empty(false);
+        if depth == MAX_DEPTH {
+            return Self { is_too_deep: true, ..shape };
+        }
+        let inner = |schema: Json<'_>| Self::read(schema, depth + 1);
+        for (keyword, value) in schema.members() {
+            match &*keyword {
+                "properties" => {
+                    shape.properties = value.members().into_iter().map(|(name, it)| (name.into(), inner(it))).collect();
+                }
+                "items" => shape.items = Some(inner(value).into()),
+                "additionalProperties" => shape.others = Some(inner(value).into()),
+                "default" => shape.default = Some(value.raw().into()),
+                "x-kubernetes-preserve-unknown-fields" => shape.keeps_unknown_fields = value.raw() == "true",
+                _ => {}
             }
         }
-        Some(default)
+        shape
+    }
+
+    /// Nothing for a member that is pruned.
+    pub fn member(&self, name: &str) -> Option<&Self> {
+        self.properties.get(name).or(self.any_other())
+    }
+
+    pub fn item(&self) -> Option<&Self> {
+        self.items.as_deref().or(self.unknown())
+    }
+
+    fn any_other(&self) -> Option<&Self> {
+        self.others.as_deref().or(self.unknown())
+    }
+
+    fn unknown(&self) -> Option<&Self> {
+        self.keeps_unknown_fields.then_some(&OPEN)
+    }
+
+    fn keeps_everything(&self) -> bool {
+        self.keeps_unknown_fields && self.properties.is_empty() && self.items.is_none() && self.others.is_none()
+    }
+
+    /// Only the parts that lead to a default, since a whole schema can be large.
+    fn defaults(&self) -> Option<Self> {
+        let of_member = |(name, shape): (&String, &Self)| Some((name.clone(), shape.defaults()?));
+        let [items, others] = [&self.items, &self.others].map(|inner| Some(inner.as_ref()?.defaults()?.into()));
+        let properties = self.properties.iter().filter_map(of_member).collect();
+        let kept = Self { properties, items, others, default: self.default.clone(), ..Self::empty(false) };
+        (kept != Self::empty(false)).then_some(kept)
     }
 }
 
@@ -72,45 +120,51 @@ impl Version {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// For a schema that cannot be read.
-    pub fn lacking_anything(name: &str) -> Self {
-        Self { lacks: vec![Path::default()], ..Self::named(name) }
-    }
-
     pub fn beside(name: &str, own: &Shape, stored: &Shape) -> Self {
         let mut version = Self::named(name);
         version.compare(&Path::default(), own, stored);
+        if !version.lacks.is_empty() {
+            version.defaults = stored.defaults();
+        }
         version
     }
 
     fn compare(&mut self, path: &Path, own: &Shape, stored: &Shape) {
-        // The API server itself looks after these, whatever a schema says.
-        let is_free =
-            |name: &&String| !path.steps().is_empty() || !["apiVersion", "kind", "metadata"].contains(&name.as_str());
-        for (name, shape) in stored.properties.iter().filter(|(name, _)| is_free(name)) {
+        if own.keeps_everything() {
+            return;
+        }
+        if own.is_too_deep || stored.is_too_deep {
+            return self.lacks.push(path.clone());
+        }
+        let mut names: BTreeSet<&str> =
+            own.properties.keys().chain(stored.properties.keys()).map(String::as_str).collect();
+        if path.steps().is_empty() {
+            // The API server itself looks after these, whatever a schema says.
+            names.retain(|name| !["apiVersion", "kind", "metadata"].contains(name));
+        }
+        for name in names {
             let field = path.field(name);
-            match own.properties.get(name) {
-                Some(member) => self.compare(&field, member, shape),
-                None if own.takes_any_name() => {}
-                None => {
-                    self.defaults.extend(shape.whole_default().map(|default| (field.clone(), default)));
-                    self.lacks.push(field);
-                }
+            if !stored.properties.contains_key(name) {
+                self.adds.push(field.clone());
+            }
+            match (own.member(name), stored.member(name)) {
+                (Some(own), Some(stored)) => self.compare(&field, own, stored),
+                (None, Some(_)) => self.lacks.push(field),
+                (_, None) => {}
             }
         }
-        let added = own.properties.keys().filter(is_free).filter(|name| !stored.properties.contains_key(*name));
-        self.adds.extend(added.map(|name| path.field(name)));
-        if let (Some(own), Some(stored)) = (&own.items, &stored.items) {
+        if let (Some(own), Some(stored)) = (own.item(), stored.item()) {
             self.compare(&path.then(Step::Index(0)), own, stored);
         }
         // No schema says which names these have, so the map stands for them.
-        let loses_other_names = match (&own.additional_properties, &stored.additional_properties) {
-            (Some(Others::Of(own)), Some(Others::Of(stored))) => {
+        let loses_other_names = match (own.any_other(), stored.any_other()) {
+            (Some(own), Some(stored)) => {
                 let mut inside = Self::default();
                 inside.compare(&path.field("*"), own, stored);
                 !inside.lacks.is_empty()
             }
-            _ => stored.takes_any_name() && !own.takes_any_name(),
+            (None, Some(_)) => true,
+            (_, None) => false,
         };
         if loses_other_names {
             self.lacks.push(path.clone());
@@ -128,7 +182,7 @@ mod tests {
     fn a_version_lacks_only_what_it_would_prune() {
         let shape = |rules, open| {
             let spec = json!({"properties": {"rules": {"items": {"properties": rules}}, "open": open}});
-            serde_json::from_value::<Shape>(json!({"properties": {"spec": spec}})).unwrap()
+            Shape::of(Json::parse(&json!({"properties": {"spec": spec}}).to_string()).unwrap())
         };
         let stored = shape(json!({"host": {}, "auth": {}}), json!({"properties": {"a": {}}}));
         let older = shape(json!({"host": {}, "user": {}}), json!({"x-kubernetes-preserve-unknown-fields": true}));

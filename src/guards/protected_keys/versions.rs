@@ -5,8 +5,6 @@
 
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use serde_json::Value;
-
 use super::{
     changes::{Changes, Covered},
     rules::Rules,
@@ -15,12 +13,12 @@ use super::{
 use crate::{
     change::{Located, Verb},
     facts::{Answer, ObjectKey, Query},
-    fields::{Cursor, Item, Literal, Path, PathPattern, Step},
+    fields::{Cursor, Entry, Item, Literal, Path, PathPattern, Step},
     guards::{Case, Hook},
     json::Json,
     kubernetes::{
         Kind, Subresource, join_api_version,
-        versions::{Conversion, Version},
+        versions::{Conversion, Shape, Version},
     },
     policy::{ProtectRule, Site},
 };
@@ -141,58 +139,71 @@ impl Dropping<'_, '_, '_> {
         if whole.at(&["metadata", "resourceVersion"]) != write.old.meta("resourceVersion") {
             return Ok(None);
         }
-        Ok(self.first_lost(whole, Some(seen), self.site.pattern.start(), &Path::default()))
-    }
-
-    /// What `cursor` selects in `whole`, and the writer's version has not `seen`. Both are at `path`.
-    fn first_lost(&self, whole: Json<'_>, seen: Option<Json<'_>>, cursor: Cursor<'_>, path: &Path) -> Option<Path> {
-        const MAX_DEPTH: usize = 64;
-        if seen == Some(whole) || *path == Path::of(&["apiVersion"]) {
-            return None;
-        }
-        let goes_on = |seen: &Json<'_>| (seen.is_object() || seen.is_array()) && path.steps().len() < MAX_DEPTH;
-        let Some(seen) = seen.filter(goes_on) else {
-            let is_lost = seen.map(Literal::of) != Some(Literal::of(whole)) && !self.comes_back(whole, path);
-            return (is_lost && cursor.selects_in(whole)).then(|| path.clone());
+        let defaults = match self.loss {
+            Loss::BySchema(own) => own.defaults.as_ref(),
+            Loss::ByWebhook => None,
         };
-        let (members, items): (HashMap<_, _>, _) = (seen.members().into_iter().collect(), seen.items());
-        let in_member = |(name, value): (Cow<'_, str>, Json<'_>)| {
-            self.first_lost(value, members.get(&name).copied(), cursor.enter_field(&name)?, &path.field(&name))
-        };
-        let in_item = |(index, value)| {
-            let inside = cursor.enter(&Step::Index(index), Some(Item { index, value }))?;
-            self.first_lost(value, items.get(index).copied(), inside, &path.then(Step::Index(index)))
-        };
-        whole
-            .members()
-            .into_iter()
-            .find_map(in_member)
-            .or_else(|| whole.items().into_iter().enumerate().find_map(in_item))
-    }
-
-    fn comes_back(&self, value: Json<'_>, path: &Path) -> bool {
-        let Loss::BySchema(own) = self.loss else { return false };
-        let in_schema: Path = path.steps().iter().map(|step| step.name().map_or(Step::Index(0), Step::field)).collect();
-        own.defaults.get(&in_schema).is_some_and(|default| value.read::<Value>().as_ref() == Some(default))
+        Ok(first_lost(whole, Some(seen), defaults, self.site.pattern.start(), &Path::default()))
     }
 
     fn by_entries(&self) -> Option<Path> {
-        let write = self.case.write;
-        let entries = write.old.entries().iter().filter(|entry| entry.manager.api_version == self.whole_in);
-        let claimed: Vec<Path> = entries.flat_map(|entry| entry.set().leaves()).collect();
-        let is_missing =
-            |path: &&Path| self.site.pattern.leads_through(path) && Located::value_at(&write.old, path).is_none();
+        let (write, pattern) = (self.case.write, &self.site.pattern);
+        let may_name_it = |entry: &&Entry<'_>| match self.loss {
+            Loss::BySchema(_) => entry.manager.api_version != write.subject.api_version(),
+            // In any other version the field can have another path.
+            Loss::ByWebhook => entry.manager.api_version == self.whole_in,
+        };
+        let claimed: Vec<Path> =
+            write.old.entries().iter().filter(may_name_it).flat_map(|it| it.set().leaves()).collect();
+        let is_missing = |path: &&Path| pattern.leads_through(path) && Located::value_at(&write.old, path).is_none();
         if let Some(path) = claimed.iter().find(is_missing) {
             return Some(path.clone());
         }
         let Loss::BySchema(own) = self.loss else { return None };
         // A Scale has none of these entries, and under a rule that guards no owners anyone can remove them.
         let shows_nothing = write.subresource == Subresource::Scale || !self.rule.guards_ownership();
-        // An entry names an atomic list as a whole.
-        let is_in_a_leaf = |path: &Path| {
-            let is_around = |leaf: &Path| leaf.steps().iter().zip(path.steps()).all(|(a, b)| a.name() == b.name());
-            claimed.iter().any(|leaf| leaf.steps().len() < path.steps().len() && is_around(leaf))
+        // An entry names an atomic list or map as a whole, and so not what has been pruned inside it.
+        let is_atomic = |leaf: &&Path| {
+            follow(pattern, leaf.steps()).is_some()
+                && Located::value_at(&write.old, leaf).is_some_and(|value| value.is_object() || value.is_array())
         };
-        lacking(own, self.site).find(|path| shows_nothing || is_in_a_leaf(path)).cloned()
+        let atomic: Vec<&Path> = claimed.iter().filter(is_atomic).collect();
+        let overlap = |a: &Path, b: &Path| a.steps().iter().zip(b.steps()).all(|(a, b)| a.name() == b.name());
+        let path =
+            lacking(own, self.site).find(|path| shows_nothing || atomic.iter().any(|leaf| overlap(leaf, path)))?;
+        // Where a whole map stands for what it lacks, the rule names the field more closely.
+        let of_rule = pattern.fixed_runs().into_iter().next().filter(|field| field.is_within(path));
+        of_rule.or_else(|| Some(path.clone()))
     }
+}
+
+/// What `cursor` selects in `whole`, if the writer's version has not `seen` it and no default puts it back. All are at `path`.
+fn first_lost(
+    whole: Json<'_>,
+    seen: Option<Json<'_>>,
+    defaults: Option<&Shape>,
+    cursor: Cursor<'_>,
+    path: &Path,
+) -> Option<Path> {
+    const MAX_DEPTH: usize = 64;
+    let seen = seen.or_else(|| Json::parse(defaults?.default.as_deref()?).ok());
+    if seen == Some(whole) || *path == Path::of(&["apiVersion"]) {
+        return None;
+    }
+    let goes_on = |seen: &Json<'_>| (seen.is_object() || seen.is_array()) && path.steps().len() < MAX_DEPTH;
+    let Some(seen) = seen.filter(goes_on) else {
+        let is_lost = seen.map(Literal::of) != Some(Literal::of(whole));
+        return (is_lost && cursor.selects_in(whole)).then(|| path.clone());
+    };
+    let (members, items): (HashMap<_, _>, _) = (seen.members().into_iter().collect(), seen.items());
+    let in_member = |(name, value): (Cow<'_, str>, Json<'_>)| {
+        let defaults = defaults.and_then(|it| it.member(&name));
+        first_lost(value, members.get(&name).copied(), defaults, cursor.enter_field(&name)?, &path.field(&name))
+    };
+    let in_item = |(index, value)| {
+        let inside = cursor.enter(&Step::Index(index), Some(Item { index, value }))?;
+        let defaults = defaults.and_then(Shape::item);
+        first_lost(value, items.get(index).copied(), defaults, inside, &path.then(Step::Index(index)))
+    };
+    whole.members().into_iter().find_map(in_member).or_else(|| whole.items().into_iter().enumerate().find_map(in_item))
 }

@@ -30,7 +30,9 @@ protect:
   - {name: auth, resources: &lossy [gates.detours.example.com, doors.detours.example.com], namespaces: ["auth-*"], fields: [spec.rules], owners: *keeper}
   - {name: host, resources: *lossy, namespaces: ["host-*"], fields: ["spec.rules[*].host"], owners: *keeper}
   - {name: lasting, resources: *lossy, namespaces: ["lasting-*"], fields: [spec.size], verbs: [change, remove], owners: *keeper}
-  - {name: shapes, resources: [pots.detours.example.com], fields: [spec.map, spec.open, spec.usual], owners: *keeper}
+  - {name: shapes, resources: [pots.detours.example.com, pans.detours.example.com], namespaces: ["shapes-*"], fields: ["spec.*.x"], owners: *keeper}
+  - {name: sibling, resources: [pots.detours.example.com], namespaces: ["shapes-*"], fields: [spec.sibling.y.cpu], owners: *keeper}
+  - {name: third, resources: [urns.detours.example.com], fields: [spec.size], owners: *keeper}
   - {name: option, resources: [deployments.apps], namespaces: ["option-*"], fields: ["spec.template.spec.dnsConfig.options[name=ndots]"], verbs: [change], owners: *keeper}
   - {name: source, resources: [deployments.apps], namespaces: ["source-*"], fields: ["spec.template.spec.containers[*].env[*].valueFrom"], owners: *keeper}
   - {name: tuned, resources: [*hpa], namespaces: ["tuned-*"], fields: [spec.metrics], verbs: [change, remove], owners: [{managers: [tuner]}]}
@@ -51,7 +53,7 @@ fn installed() -> &'static Shared {
     &INSTALLED
 }
 
-fn namespace(prefix: &str) -> Client {
+pub(super) fn namespace(prefix: &str) -> Client {
     installed().plane.namespace(prefix)
 }
 
@@ -105,15 +107,16 @@ fn an_autoscalers_field_is_protected_in_both_of_its_versions() {
     }
 }
 
-/// `v1` is stored. Each `spec` has these properties, and a count. Returns once `entry` is registered for it.
-fn define_versions(kind: &str, [in_v1, in_v2]: [Value; 2], conversion: Value, entry: &str) {
+/// `v1` is stored, and `v2` and so on follow. Each `spec` has these properties, and a count. Returns once `entry` is registered for it.
+pub(super) fn define_versions(kind: &str, specs: impl IntoIterator<Item = Value>, conversion: Value, entry: &str) {
     let version = |name: &str, properties: Value| {
         let spec = json!({"type": "object", "properties": properties.with("/free", json!({"type": "integer"}))});
         let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
         let scale = json!({"specReplicasPath": ".spec.free", "statusReplicasPath": ".status.free"});
         json!({"name": name, "served": true, "storage": name == "v1", "schema": schema, "subresources": {"scale": scale}})
     };
-    let versions = json!([version("v1", in_v1), version("v2", in_v2)]);
+    let versions: Value =
+        specs.into_iter().zip(1..).map(|(spec, number)| version(&format!("v{number}"), spec)).collect();
     let definition =
         crd("detours.example.com", kind).with("/spec/versions", versions).with("/spec/conversion", conversion);
     let Shared { plane, server } = installed();
@@ -130,11 +133,11 @@ fn entry_has(plural: &str, entry: &str) -> String {
     if entry == "enforced-keys" { format!("{plural}/scale") } else { plural.into() }
 }
 
-fn number(field: &str) -> Value {
+pub(super) fn number(field: &str) -> Value {
     json!({field: {"type": "integer"}})
 }
 
-fn let_the_server_read(plural: &str) {
+pub(super) fn let_the_server_read(plural: &str) {
     let Shared { plane, .. } = installed();
     let rules = json!([{"apiGroups": ["detours.example.com"], "resources": [plural], "verbs": ["get"]}]);
     let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", plural).with("/rules", rules);
@@ -144,7 +147,7 @@ fn let_the_server_read(plural: &str) {
     wait_until("the permission", || plane.run(Tool::Kubectl, &question, "").code == Some(0));
 }
 
-fn custom(kind: &str, version: &str, spec: Value) -> Value {
+pub(super) fn custom(kind: &str, version: &str, spec: Value) -> Value {
     named(&format!("detours.example.com/{version}"), kind, "a").with("/spec", spec)
 }
 
@@ -298,30 +301,4 @@ fn an_owner_that_names_no_manager_is_known_in_the_other_version_too() {
         ns.by_agent("tuner").merge(&older, &target(percent.into())).clean();
     }
     ns.by_agent("other").merge(&older, &target(Value::Null)).denied(CHANGED, &[".spec.metrics"]);
-}
-
-#[test]
-fn a_drop_is_seen_in_a_map_and_in_an_open_schema_and_a_default_that_comes_back_is_none() {
-    let object = |properties: Value| json!({"type": "object", "properties": properties});
-    let map_of = |properties: Value| json!({"type": "object", "additionalProperties": object(properties)});
-    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let stored = json!({"map": map_of(number("cpu")), "open": open, "usual": {"type": "integer", "default": 3}});
-    let other = json!({"map": map_of(number("memory")), "open": object(number("known"))});
-    define_versions("Pot", [stored, other], json!({"strategy": "None"}), "enforced-keys");
-    let_the_server_read("pots");
-    for (spec, dropped) in [
-        (json!({"map": {"a": {"cpu": 1}}}), Some(".spec.map.a.cpu")),
-        (json!({"open": {"known": 1, "unknown": 1}}), Some(".spec.open.unknown")),
-        (json!({"usual": 4}), Some(".spec.usual")),
-        (json!({"map": {"a": {}}, "open": {"known": 1}}), None),
-    ] {
-        let (ns, whole) = (namespace("shapes"), custom("Pot", "v1", spec));
-        let before = keeper(&ns).apply(&whole).clean();
-        let reply = mallory(&ns).merge(&custom("Pot", "v2", json!({})), &json!({}).label("a", "b"));
-        match dropped {
-            Some(field) => reply.denied(CHANGED, &[&format!("drops the field {field}")]),
-            None => drop(reply.clean()),
-        }
-        assert_eq!(ns.get(&whole)["spec"], before["spec"]);
-    }
 }

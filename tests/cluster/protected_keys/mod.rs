@@ -1,6 +1,7 @@
 mod concurrency;
 mod copies;
 mod detours;
+mod dropped;
 mod fail_closed;
 mod field_migration;
 mod fields;
