@@ -41,10 +41,11 @@ pub fn remember(object: &Value) {
 /// Secrets also hold names, such as `postgres`. Hiding one would break each command that names an object like that, and
 /// hiding a quote would break JSON.
 fn may_be_a_password(text: &str) -> bool {
-    // A UUID ends in twelve hex digits. Any other token is longer than a word with a number, such as `elasticsearch01`.
     let is_a_word = |part: &str| {
-        let shortest_token = if part.chars().all(|c| c.is_ascii_hexdigit()) { 12 } else { 20 };
-        let is_random = part.len() >= shortest_token && part.chars().any(|c| c.is_ascii_digit());
+        // A name has digits only as a short number at its end, as in `elasticsearch01`.
+        let stem = part.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_random =
+            part.len() >= 12 && (stem.contains(|c: char| c.is_ascii_digit()) || part.len() - stem.len() > 3);
         part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()) && !is_random
     };
     let is_a_name = text.split(['-', '.', '/']).all(is_a_word);
@@ -72,10 +73,23 @@ mod tests {
 
     #[test]
     fn a_name_is_no_password_and_a_token_is() {
-        for name in ["postgres", "elasticsearch01", "my-release-postgresql.shop.svc.cluster.local", "web-7d9f8c6b5d"] {
+        for name in [
+            "postgres",
+            "elasticsearch01",
+            "prometheusalertmanager1",
+            "my-release-postgresql.shop.svc.cluster.local",
+            "web-7d9f8c6b5d",
+        ] {
             assert!(!may_be_a_password(name), "{name}");
         }
-        for token in ["Passw0rd!", "9f86d081884c7d65", "123e4567-e89b-12d3-a456-426614174000", "k3x9q2mzv8w1t5r7y4pn"] {
+        for token in [
+            "Passw0rd!",
+            "9f86d081884c7d65",
+            "123e4567-e89b-12d3-a456-426614174000",
+            "a8f3k2m9x1q7",
+            "hunter0123456789",
+            "abcdef.k3x9q2mzv8w1t5r7",
+        ] {
             assert!(may_be_a_password(token), "{token}");
         }
     }

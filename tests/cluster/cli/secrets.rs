@@ -47,9 +47,7 @@ fn no_command_prints_a_secrets_values() {
         );
         // One that a line is cut in, and one that could pass for a name.
         let long = format!("{}hunter_Pw8_and_much_more", "x".repeat(88));
-        for (value, sent) in
-            [("hunter_Pw8_and_much_more", long.as_str()), ("hunter0123456789abcdef", "hunter0123456789abcdef")]
-        {
+        for (value, sent) in [("hunter_Pw8_and_much_more", long.as_str()), ("hunter0123456789", "hunter0123456789")] {
             assert_hidden(planned(format, json!([secret("new").with("/stringData/a", value), password(sent)])), "(hid");
         }
         assert_hidden(planned(format, with(json!({})).with("/hunter_line", 2)), "no field");
