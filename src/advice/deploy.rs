@@ -116,7 +116,11 @@ impl Advisor<'_, '_> {
         obstacles: &[&Obstacle],
     ) -> Vec<Remedy> {
         let fields: Vec<Path> = obstacles.iter().map(|it| it.path.clone()).collect();
-        let (setters, named) = (summarize(owners), summarize(&fields));
+        let in_manifest = |path: &Path| match path.steps() {
+            [_, key] if deploy.manifest.has_string_data_for(path) => Path::of(&["stringData"]).then(key.clone()),
+            _ => path.clone(),
+        };
+        let (setters, named) = (summarize(owners), summarize(fields.iter().map(in_manifest)));
         let mut remedies = if fields.iter().any(removal::is_needed_to_create) {
             vec![self.declare_in_place_of(obstacles)]
         } else if deploy.applies {

@@ -165,29 +165,34 @@ impl Advisor<'_, '_> {
         let mut set =
             |path: &Path, value: Value| *names(path).into_iter().fold(&mut patch, |at, name| &mut at[name]) = value;
         set(&left, Value::Null);
+        let mut switched = vec![left.clone()];
         for (name, value) in manifest.get(&holder)?.members() {
             let member = holder.field(&name);
             if !value.is_object() && !value.is_array() && object.get(&member) != Some(value) {
                 set(&member, value.read()?);
                 let becomes = Shown::of(&self.case.stored.subject.resource, &member, Some(value));
                 loses.push(Loss { becomes: Some(becomes), ..self.loss(&member) });
+                switched.push(member);
             }
         }
         let mut proofs = vec![Proof::Merge(patch.clone())];
-        let (purpose, arguments) = match handing_over(object, refusal.deploy.manager, &left) {
+        let (purpose, arguments) = match handing_over(object, refusal.deploy.manager, &holder, &switched) {
             Some(operations) => {
                 let arguments = format!("--type json -p {}", shell_word(&format!("[{}]", operations.join(","))));
                 proofs.push(Proof::Json(operations));
                 ("To let the apply make that switch", arguments)
             }
             // Before its first apply, an applier has no entry to be handed anything.
-            None => ("To make that one switch first", format!("--type merge -p {}", shell_word(&patch.to_string()))),
+            None => (
+                "To make that one switch first as kubectl-patch, with which a later switch back then conflicts",
+                format!("--type merge -p {}", shell_word(&patch.to_string())),
+            ),
         };
         let remedy =
             Remedy::run(&format!("{purpose}, in place of {}", in_words(&loses)), self.kubectl("patch", &arguments));
         Some(Diagnosis {
             cause: format!("The apply leaves {left}, which is invalid beside what the manifest has in {holder}."),
-            remedies: vec![remedy.of([&left]).losing(loses)],
+            remedies: vec![remedy.of(&switched).losing(loses)],
             proofs,
         })
     }
@@ -239,27 +244,31 @@ impl Advisor<'_, '_> {
     }
 }
 
-/// A JSON patch that makes `applier` the only owner of a field, so that its next apply prunes it. A patch of the value would leave
-/// its writer as an owner, with whom a later switch back would conflict.
-fn handing_over(object: &Object<'_>, applier: &str, field: &Path) -> Option<Vec<String>> {
+/// A JSON patch that makes `applier` the only owner of some `fields` of `holder`, so that its next apply changes or prunes them.
+/// A patch of the values would leave its writer as an owner, with whom a later switch back would conflict.
+fn handing_over(object: &Object<'_>, applier: &str, holder: &Path, fields: &[Path]) -> Option<Vec<String>> {
     let (entries, mut patch) = (object.managed_fields(), Vec::new());
     let own = entries.iter().position(|it| it.manager.applies_object() && it.manager.name == applier)?;
-    for (at, entry) in entries.iter().enumerate().filter(|(at, it)| *at == own || it.set().reaches(field)) {
-        let start = format!("/metadata/managedFields/{at}");
+    for (at, entry) in entries.iter().enumerate() {
+        let (start, set) = (format!("/metadata/managedFields/{at}"), entry.set());
         let pointer =
-            names(field).iter().fold(format!("{start}/fieldsV1"), |pointer, name| format!("{pointer}/f:{name}"));
-        patch.push(json!({"op": "test", "path": format!("{start}/manager"), "value": entry.manager.stored_name()}));
-        if at != own {
-            patch.push(json!({"op": "remove", "path": pointer}));
-            continue;
+            |path: &Path| names(path).iter().fold(format!("{start}/fieldsV1"), |to, name| format!("{to}/f:{name}"));
+        let mut operations = Vec::new();
+        if at == own {
+            // A JSON patch creates no map on the way.
+            let mut missing: Vec<Path> =
+                holder.and_above().filter(|it| !it.steps().is_empty() && !set.reaches(it)).collect();
+            missing.sort_by_key(|path| path.steps().len());
+            let added = missing.iter().chain(fields);
+            operations.extend(added.map(|path| json!({"op": "add", "path": pointer(path), "value": {}})));
+        } else {
+            let owned = fields.iter().filter(|field| set.reaches(field));
+            operations.extend(owned.map(|path| json!({"op": "remove", "path": pointer(path)})));
         }
-        // A JSON patch creates no map on the way, so it adds all that the entry lacks at once.
-        let (mut pointer, mut value, mut holder) = (pointer, json!({}), field.up(1));
-        while !holder.steps().is_empty() && !entry.set().reaches(&holder) {
-            let (above, name) = pointer.rsplit_once('/')?;
-            (value, pointer, holder) = (json!({name: value}), above.into(), holder.up(1));
+        if !operations.is_empty() {
+            patch.push(json!({"op": "test", "path": format!("{start}/manager"), "value": entry.manager.stored_name()}));
+            patch.extend(operations);
         }
-        patch.push(json!({"op": "add", "path": pointer, "value": value}));
     }
     Some(patch.iter().map(Value::to_string).collect())
 }

@@ -1,6 +1,6 @@
 //! The fields of a 409, found in the live object.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use kube::core::Status;
 
@@ -10,6 +10,7 @@ use crate::{
     change::Located,
     fields::{Entry, Literal, Owner, Path},
     json::Json,
+    object::Stored,
     policy::{Policy, Stray},
     redact::Shown,
     tools::{self, argo_cd},
@@ -24,6 +25,8 @@ pub struct Cause {
 pub struct Conflict {
     /// Nothing if no entry shows it, as on an object that has none.
     pub path: Option<Path>,
+    /// Where its value is, which differs for a key of `stringData`.
+    stored_at: Option<Path>,
     pub shown: Contested,
     /// Whether a forced apply replaces its owners' value. They keep a field that is held.
     pub is_taken: bool,
@@ -31,20 +34,24 @@ pub struct Conflict {
 }
 
 impl Conflict {
-    /// Whether an empty value in the manifest replaces one that someone has filled in. That of an earlier way to deploy is no loss.
+    /// Whether an empty value in the manifest replaces one that someone has filled in.
     pub fn is_wiped(&self, applied: &Applied<'_>, policy: &Policy) -> bool {
         let (Contested { live, wanted, .. }, Some(path)) = (&self.shown, &self.path) else { return false };
+        let (stored, manager) = (applied.live, applied.manager);
+        // A first deploy is meant to replace what was deployed before it. But nothing else may have a Secret's value.
+        let replaces_a_deploy = !stored.subject.resource.is("secrets")
+            && !stored.object.entries().iter().any(|entry| entry.manager.name == manager);
         let has_filled_it = |entry: &Entry<'_>| {
-            let stray = policy.stray_on(applied.live, entry, applied.manager, |it| applied.deploy().declares(it));
-            entry.manager.name != applied.manager && stray != Some(Stray::Legacy)
+            let stray = policy.stray_on(stored, entry, manager, |it| applied.deploy().declares(it));
+            entry.manager.name != manager && !(replaces_a_deploy && stray == Some(Stray::Legacy))
         };
         let is_emptied = self.is_a_placeholder && *live != Shown::Absent && *wanted != Shown::Absent;
-        self.is_taken && is_emptied && applied.live.object.owners_of(path).any(has_filled_it)
+        self.is_taken && is_emptied && stored.object.owners_of(path).any(has_filled_it)
     }
 
     pub fn as_obstacle(&self) -> Option<Obstacle> {
         Some(Obstacle {
-            path: self.path.clone()?,
+            path: self.stored_at.clone()?,
             owners: self.shown.owners.clone(),
             wanted: Some(self.shown.wanted.clone()),
             is_a_placeholder: self.is_a_placeholder,
@@ -75,17 +82,38 @@ pub fn taken_by_update(Applied { live, result, manifest, .. }: &Applied<'_>) -> 
     causes
 }
 
-/// A key of a Secret's `stringData` overwrites that of `data`, with no 409 and whoever owns it.
-pub fn by_string_data(applied @ Applied { live, result, manifest, .. }: &Applied<'_>) -> Vec<Conflict> {
+/// A Secret's key can be written in `data` and in `stringData`. Each overwrites the other, with no 409 and whoever owns it.
+pub fn by_string_data(
+    applied @ Applied { live, result, manifest, .. }: &Applied<'_>,
+    known: &[Conflict],
+) -> Vec<Conflict> {
+    if !live.subject.resource.is("secrets") {
+        return Vec::new();
+    }
+    let known: HashSet<&Path> = known.iter().filter_map(|it| it.stored_at.as_ref()).collect();
     let mut causes = Vec::new();
-    for (key, _) in manifest.get(&Path::of(&["stringData"])).map(Json::members).unwrap_or_default() {
-        let path = Path::of(&["data"]).field(&key);
-        if live.object.get(&path) != result.get(&path) && manifest.get(&path).is_none() {
-            let others = live.object.owners_of(&path).filter(|entry| entry.manager.name != applied.manager);
+    for (key, _) in live.object.get(&Path::of(&["data"])).map(Json::members).unwrap_or_default() {
+        let spellings = ["data", "stringData"].map(|map| Path::of(&[map]).field(&key));
+        let [path, _] = &spellings;
+        let is_declared = spellings.iter().any(|it| manifest.get(it).is_some());
+        if !is_declared || known.contains(path) || live.object.get(path) == result.get(path) {
+            continue;
+        }
+        for path in &spellings {
+            let others = live.object.owners_of(path).filter(|entry| entry.manager.name != applied.manager);
             causes.extend(others.map(|it| Cause { field: path.to_string(), manager: it.manager.stored_name().into() }));
         }
     }
     find(applied, &causes).into_iter().map(|conflict| Conflict { is_taken: true, ..conflict }).collect()
+}
+
+fn place_of_value(live: &Stored<'_>, path: &Path) -> Path {
+    match path.steps() {
+        [map, key] if live.subject.resource.is("secrets") && map.name() == Some("stringData") => {
+            Path::of(&["data"]).then(key.clone())
+        }
+        _ => path.clone(),
+    }
 }
 
 pub fn find(
@@ -122,9 +150,10 @@ pub fn find(
             |it| it.iter().map(|it| Owner::of(&it.manager)).collect(),
         );
         // Where the live object has no entries, those of the result show the path.
-        let at = path.clone().or_else(|| {
+        let owned_at = path.clone().or_else(|| {
             result.entries().iter().find_map(|it| it.set().paths_where(|it| it.to_string() == field).pop())
         });
+        let at = owned_at.as_ref().map(|path| place_of_value(live, path));
         let value_in = |object| Located::value_at(object, at.as_ref()?);
         // A key of an item, such as a port's protocol, can be a default that the manifest lacks.
         let wanted = at.as_ref().and_then(|at| {
@@ -137,8 +166,9 @@ pub fn find(
         // An empty `subPath` has an owner and is never stored, so each applier of it seems to change it.
         let is_unchanged = before.map(Literal::of) == value_in(result).map(Literal::of);
         let is_taken =
-            at.as_ref().is_none_or(|at| !is_unchanged && !result.owners_of(at).any(|entry| is_rival(&entry)));
+            owned_at.as_ref().is_none_or(|at| !is_unchanged && !result.owners_of(at).any(|entry| is_rival(&entry)));
         Conflict {
+            stored_at: path.as_ref().map(|path| place_of_value(live, path)),
             path,
             is_taken,
             is_a_placeholder: wanted.is_none_or(|value| [r#""""#, "[]", "{}"].contains(&value.raw())),

@@ -91,11 +91,16 @@ fn likely_release(plans: &[Plan], manifests: &[&Manifest]) -> Option<(String, bo
 
 /// Whether the release has named objects after itself, and the input has new ones of those kinds in their place.
 fn is_renamed(name: &str, release: &Release, plans: &[Plan], manifests: &[&Manifest]) -> bool {
-    let kinds: BTreeSet<&str> =
-        release.kinds_and_names().filter(|(_, own)| own.contains(name)).map(|(kind, _)| kind).collect();
-    let replaces_one = |(plan, manifest): (&Plan, &&Manifest)| plan.is_new && kinds.contains(manifest.text("/kind"));
-    !manifests.iter().any(|it| it.text("/metadata/name").contains(name))
-        && plans.iter().zip(manifests).any(replaces_one)
+    let named: BTreeSet<(&str, &str)> = release.kinds_and_names().filter(|(_, own)| own.contains(name)).collect();
+    let is_kept = |manifest: &&Manifest| named.contains(&(manifest.text("/kind"), manifest.text("/metadata/name")));
+    let replaces = |manifest: &Manifest, (kind, old): (&str, &str)| {
+        let (new, (before, after)) = (manifest.text("/metadata/name"), old.split_once(name).unwrap_or_default());
+        // The new release's name can contain the old one's.
+        manifest.text("/kind") == kind && (!new.contains(name) || (new.starts_with(before) && new.ends_with(after)))
+    };
+    let replaces_one =
+        |(plan, manifest): (&Plan, &&Manifest)| plan.is_new && named.iter().any(|old| replaces(manifest, *old));
+    !manifests.iter().any(is_kept) && plans.iter().zip(manifests).any(replaces_one)
 }
 
 /// Helm does not add an object to a release if that exists already. Returns the input's release, if that is only a guess.
@@ -124,7 +129,7 @@ pub fn refuse_strangers(
             ),
             Some((name, _)) if may_be_renamed => {
                 plan.not_known.push(format!(
-                    "Whether Helm takes it. It belongs to the release {name}, and no object of the input is named after that. Name \
+                    "Whether Helm takes it. It belongs to the release {name}, and the objects that were named after that have other names in the input. Name \
                      the input's release with --helm-release."
                 ));
                 if plan.action != Action::Fail {

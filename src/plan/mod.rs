@@ -60,8 +60,8 @@ pub async fn run<'r>(session: &Session, request: Request<'r>, input: &[Manifest]
     }
     drop(plans);
     // Only the objects that exist show how their release is deployed.
-    let existing = objects.iter().filter(|plan| plan.is_stored);
-    planner.way_of_release = request.way_of_release(&Vec::from_iter(existing.map(|plan| plan.method)));
+    let ways: Vec<_> = objects.iter().filter(|plan| plan.is_stored).map(|plan| plan.method).collect();
+    planner.way_of_release = request.way_of_release(&ways);
     if planner.way_of_release.is_some() {
         for (plan, manifest) in objects.iter_mut().zip(&chosen).filter(|(plan, _)| plan.is_new) {
             *plan = planner.plan(manifest, kinds[manifest.text("/apiVersion")].as_deref()).await;

@@ -69,7 +69,7 @@ impl Planner<'_> {
         let is_applied = applied.way == Way::ServerSide;
         let taken = if is_applied { Vec::new() } else { conflicts::taken_by_update(applied) };
         let contested = conflicts::find(applied, if is_applied { causes } else { &taken });
-        let overwritten = conflicts::by_string_data(applied);
+        let overwritten = conflicts::by_string_data(applied, &contested);
         plan.takes = contested.iter().chain(&overwritten).filter(|it| it.is_taken).map(|it| it.shown.clone()).collect();
         let conflicts = if self.request.forces() || !is_applied { &[] } else { contested.as_slice() };
         plan.conflicts = conflicts.iter().map(|it| it.shown.clone()).collect();

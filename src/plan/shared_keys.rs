@@ -10,6 +10,9 @@ use crate::{
     json::Json,
 };
 
+/// The fields of a port or a variable that get their default also in place of an empty value.
+const DEFAULTED: [&str; 4] = ["protocol", "targetPort", "nodePort", "apiVersion"];
+
 /// The items of `manifest` that share their key with another, there or in `live`, and that `result` lacks.
 pub fn lost(patching: Patching<'_>, manifest: &Value, live: &Value, result: &Value) -> Vec<Path> {
     let mut found = Vec::new();
@@ -44,11 +47,14 @@ fn visit(patching: Patching<'_>, path: &Path, [declared, live, result]: [&Value;
     }
 }
 
-/// The API server adds defaults, also in place of what is empty.
+/// The API server adds defaults, and drops what is empty.
 fn has_values_of(stored: &Value, declared: &Value) -> bool {
+    let is_empty = |value: &Value| value == "" || value == 0 || value == false;
     match declared {
-        Value::Object(members) => members.iter().all(|(name, member)| has_values_of(&stored[name], member)),
+        Value::Object(members) => members.iter().all(|(name, member)| {
+            (DEFAULTED.contains(&name.as_str()) && is_empty(member)) || has_values_of(&stored[name], member)
+        }),
         Value::Null | Value::Array(_) => true,
-        _ => stored == declared || declared == "" || declared == 0 || declared == false,
+        _ => stored == declared || (stored.is_null() && is_empty(declared)),
     }
 }

@@ -66,8 +66,10 @@ fn a_plan_fails_just_where_helm_refuses_to_adopt_an_object() {
     let helm =
         |arguments: &str| plane.run(Tool::Helm4, &format!("{arguments} {unlabelled} -n {}", ns.namespace), "").ok();
     helm("install old");
-    let output = plan(plane, &ns, "--manager helm", &helm("template new").stdout);
-    assert!(output.code == Some(2) && output.stdout.contains("--helm-release"), "{output:?}");
+    for name in ["new", "old-2"] {
+        let output = plan(plane, &ns, "--manager helm", &helm(&format!("template {name}")).stdout);
+        assert!(output.code == Some(2) && output.stdout.contains("--helm-release"), "{output:?}");
+    }
 
     let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", &unique("shared"));
     let [first, second] = [0; 2].map(|_| namespace("adopt"));

@@ -53,7 +53,18 @@ fn a_switch_of_strategy_gets_the_patch_that_removes_the_default() {
 }
 
 #[test]
-fn so_does_one_in_a_first_apply() {
+fn that_patch_also_ends_the_conflict_with_whoever_created_the_object() {
+    let (plane, ns, web) = (&shared().plane, namespace("refused"), workload("Deployment", "web").replicas(0));
+    ns.by("kubectl-create").create(&web).ok();
+    ns.by("ci").apply(&web).ok();
+    let after = web.with("/spec/strategy/type", "Recreate");
+    let plan = planned(plane, &ns, "--manager ci", &after).0;
+    paste(plane, commands(&plan).into_iter().find(|it| it.starts_with("kubectl patch")).unwrap()).ok();
+    assert_eq!(ns.by("ci").apply(&after).ok()["spec"]["strategy"], json!({"type": "Recreate"}));
+}
+
+#[test]
+fn a_switch_in_a_first_apply_gets_a_patch_too() {
     let (plane, ns, web) = (&shared().plane, namespace("refused"), workload("Deployment", "web").replicas(0));
     ns.by("kubectl-create").create(&web).ok();
     let after = web.with("/spec/strategy/type", "Recreate");
