@@ -46,6 +46,8 @@ pub struct Shape {
     /// As JSON.
     pub default: Option<Box<str>>,
     keeps_unknown_fields: bool,
+    /// Whether its type is one that has no members.
+    is_no_object: bool,
     is_too_deep: bool,
 }
 
@@ -55,7 +57,15 @@ static OPEN: Shape = Shape::empty(true);
 impl Shape {
     const fn empty(keeps_unknown_fields: bool) -> Self {
         let properties = BTreeMap::new();
-        Self { properties, items: None, others: None, default: None, keeps_unknown_fields, is_too_deep: false }
+        Self {
+            properties,
+            items: None,
+            others: None,
+            default: None,
+            keeps_unknown_fields,
+            is_no_object: false,
+            is_too_deep: false,
+        }
     }
 
     pub fn of(schema: Json<'_>) -> Self {
@@ -78,10 +88,23 @@ impl Shape {
                 "additionalProperties" => shape.others = Some(inner(value).into()),
                 "default" => shape.default = Some(value.raw().into()),
                 "x-kubernetes-preserve-unknown-fields" => shape.keeps_unknown_fields = value.raw() == "true",
+                "type" => shape.is_no_object = value.raw() != r#""object""#,
+                "x-kubernetes-int-or-string" => shape.is_no_object |= value.raw() == "true",
                 _ => {}
             }
         }
+        if shape.keeps_unknown_fields {
+            shape.keep_unknown_fields();
+        }
         shape
+    }
+
+    /// The API server passes this on to the items of a list, and not to the members of an object.
+    fn keep_unknown_fields(&mut self) {
+        self.keeps_unknown_fields = true;
+        if let Some(items) = &mut self.items {
+            items.keep_unknown_fields();
+        }
     }
 
     /// Nothing for a member that is pruned.
@@ -163,7 +186,7 @@ impl Version {
                 inside.compare(&path.field("*"), own, stored);
                 !inside.lacks.is_empty()
             }
-            (None, Some(_)) => true,
+            (None, Some(_)) => !own.is_no_object,
             (_, None) => false,
         };
         if loses_other_names {

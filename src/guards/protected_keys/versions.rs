@@ -155,7 +155,15 @@ impl Dropping<'_, '_, '_> {
         };
         let claimed: Vec<Path> =
             write.old.entries().iter().filter(may_name_it).flat_map(|it| it.set().leaves()).collect();
-        let is_missing = |path: &&Path| pattern.leads_through(path) && Located::value_at(&write.old, path).is_none();
+        let overlap = |a: &Path, b: &Path| a.steps().iter().zip(b.steps()).all(|(a, b)| a.name() == b.name());
+        // An entry in a third version can claim a field that was never stored.
+        let can_be_dropped = |path: &Path| match self.loss {
+            Loss::BySchema(own) => own.lacks.iter().any(|lacked| overlap(lacked, path)),
+            Loss::ByWebhook => true,
+        };
+        let is_missing = |path: &&Path| {
+            pattern.leads_through(path) && Located::value_at(&write.old, path).is_none() && can_be_dropped(path)
+        };
         if let Some(path) = claimed.iter().find(is_missing) {
             return Some(path.clone());
         }
@@ -168,7 +176,6 @@ impl Dropping<'_, '_, '_> {
                 && Located::value_at(&write.old, leaf).is_some_and(|value| value.is_object() || value.is_array())
         };
         let atomic: Vec<&Path> = claimed.iter().filter(is_atomic).collect();
-        let overlap = |a: &Path, b: &Path| a.steps().iter().zip(b.steps()).all(|(a, b)| a.name() == b.name());
         let path =
             lacking(own, self.site).find(|path| shows_nothing || atomic.iter().any(|leaf| overlap(leaf, path)))?;
         // Where a whole map stands for what it lacks, the rule names the field more closely.
@@ -186,7 +193,12 @@ fn first_lost(
     path: &Path,
 ) -> Option<Path> {
     const MAX_DEPTH: usize = 64;
-    let seen = seen.or_else(|| Json::parse(defaults?.default.as_deref()?).ok());
+    if let (None, Some(default)) = (seen, defaults.and_then(|it| it.default.as_deref())) {
+        let default = Json::parse(default).ok()?;
+        // An empty list is lost too, if a default with items takes its place.
+        let has_more = || first_lost(default, Some(whole), None, cursor, path).map(|_| path.clone());
+        return first_lost(whole, Some(default), defaults, cursor, path).or_else(has_more);
+    }
     if seen == Some(whole) || *path == Path::of(&["apiVersion"]) {
         return None;
     }

@@ -48,6 +48,7 @@ fn shapes() -> Vec<(&'static str, Value, Value, Vec<Value>)> {
         ("atomicMaps", atomic(map_of(both.clone())), atomic(map_of(memory.clone())), in_a.clone()),
         ("openAndList", open(json!({})), list_of(memory.clone()), in_list.clone()),
         ("openAroundList", any, only_a(&list_of(memory.clone())), vec![json!({"a": [full]})]),
+        ("openList", open(list_of(json!({"type": "object"}))), list_of(memory.clone()), in_list.clone()),
         ("defaultInMap", map_of(usual.clone()), map_of(memory.clone()), in_a),
         ("defaultInList", list_of(usual.clone()), list_of(memory.clone()), in_list),
         ("deep", deep(&both), deep(&memory), deep_values.into()),
@@ -64,6 +65,13 @@ fn shapes() -> Vec<(&'static str, Value, Value, Vec<Value>)> {
         object(json!({})),
         vec![json!({}), json!({"x": [full]})],
     ));
+    let hosts = list_of(json!({"type": "string"})).with("/default", json!(["a", "b"]));
+    let counts = map_of(json!({"type": "integer"})).with("/default", json!({"a": 1}));
+    for (name, schema, less) in
+        [("emptyList", &hosts, json!([])), ("shortList", &hosts, json!(["a"])), ("emptyMap", &counts, json!({}))]
+    {
+        all.push((name, object(json!({"x": schema})), object(json!({})), vec![json!({}), json!({"x": less})]));
+    }
     let default_struct = usual.with("/default", json!({}));
     all.push((
         "sibling",
@@ -121,4 +129,26 @@ fn an_owners_entry_in_a_third_version_shows_a_drop() {
     let (ns, older) = (namespace("third"), custom("Urn", "v2", json!({"free": 1})));
     keeper(&ns).apply(&custom("Urn", "v3", json!({"size": 1}))).clean();
     mallory(&ns).merge(&older, &older).denied(CHANGED, &["may drop the field .spec.size"]);
+}
+
+#[test]
+fn with_no_read_a_write_passes_where_nothing_can_be_dropped() {
+    let stored = json!({"size": object(number("unused").with("/any", open(json!({"type": "object"}))))});
+    let hosts = object(json!({"hosts": list_of(json!({"type": "string"}))}));
+    let named = json!({"size": object(json!({"any": open(hosts)}))});
+    define_versions("Jar", [stored, named], json!({"strategy": "None"}), "enforced-keys");
+    let stored = json!({"size": object(number("a").with("/b/type", "integer"))});
+    let [lacking, third] =
+        [number("a"), number("a").with("/old/type", "integer")].map(|it| json!({"size": object(it)}));
+    define_versions("Mug", [stored, lacking, third], json!({"strategy": "None"}), "enforced-keys");
+
+    for (kind, version, size) in
+        [("Jar", "v1", json!({"any": {"hosts": ["a"]}})), ("Mug", "v3", json!({"a": 1, "old": 1}))]
+    {
+        let (ns, whole) = (namespace("kept"), custom(kind, version, json!({"size": size})));
+        let before = keeper(&ns).apply(&whole).ok();
+        mallory(&ns).merge(&custom(kind, "v2", json!({})), &json!({}).label("a", "b")).ok();
+        assert_eq!(ns.get(&whole)["spec"], before["spec"]);
+        mallory(&ns).merge(&whole, &json!({"spec": {"size": null}})).denied(CHANGED, &[".spec.size"]);
+    }
 }
