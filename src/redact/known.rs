@@ -44,8 +44,9 @@ fn may_be_a_password(text: &str) -> bool {
     let is_a_word = |part: &str| {
         // A name has digits only as a short number at its end, as in `elasticsearch01`.
         let stem = part.trim_end_matches(|c: char| c.is_ascii_digit());
-        let is_random =
-            part.len() >= 12 && (stem.contains(|c: char| c.is_ascii_digit()) || part.len() - stem.len() > 3);
+        let has_odd_digits = stem.contains(|c: char| c.is_ascii_digit()) || part.len() - stem.len() > 3;
+        // A passphrase looks like that too, and is longer than most names.
+        let is_random = (part.len() >= 12 && has_odd_digits) || (part.len() >= 20 && stem != part);
         part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()) && !is_random
     };
     let is_a_name = text.split(['-', '.', '/']).all(is_a_word);
@@ -76,7 +77,7 @@ mod tests {
         for name in [
             "postgres",
             "elasticsearch01",
-            "prometheusalertmanager1",
+            "alertmanager1",
             "my-release-postgresql.shop.svc.cluster.local",
             "web-7d9f8c6b5d",
         ] {
@@ -88,6 +89,7 @@ mod tests {
             "123e4567-e89b-12d3-a456-426614174000",
             "a8f3k2m9x1q7",
             "hunter0123456789",
+            "correcthorsebatterystaple1",
             "abcdef.k3x9q2mzv8w1t5r7",
         ] {
             assert!(may_be_a_password(token), "{token}");
