@@ -102,9 +102,17 @@ impl Advisor<'_, '_> {
 
     /// Of a long value, this shows the part that differs from the manifest's.
     fn declare_in_place_of(self, obstacles: &[&Obstacle]) -> Remedy {
+        let place = |obstacle: &Obstacle| self.case.stored.place_of_value(&obstacle.path);
         let values: Vec<Loss> =
-            obstacles.iter().map(|it| Loss { becomes: it.wanted.clone(), ..self.loss(&it.path) }).collect();
-        declaring(&values)
+            obstacles.iter().map(|it| Loss { becomes: it.wanted.clone(), ..self.loss(&place(it)) }).collect();
+        let mut remedy = declaring(&values).of(obstacles.iter().map(|it| &it.path));
+        let spelled_otherwise: Vec<&Path> =
+            obstacles.iter().filter(|it| place(it) != it.path).map(|it| &it.path).collect();
+        // Such a key is never stored, so each apply of it is a change and conflicts.
+        if !spelled_otherwise.is_empty() {
+            remedy.text = format!("{} Leave out {}.", remedy.text, summarize(spelled_otherwise));
+        }
+        remedy
     }
 
     /// A controller would set its value again after each deploy, so the two need a lasting peace.
@@ -115,28 +123,33 @@ impl Advisor<'_, '_> {
         setter: Option<&str>,
         obstacles: &[&Obstacle],
     ) -> Vec<Remedy> {
-        let fields: Vec<Path> = obstacles.iter().map(|it| it.path.clone()).collect();
+        let stored = self.case.stored;
+        let owned = || obstacles.iter().map(|it| &it.path);
+        let fields: Vec<Path> = owned().map(|path| stored.place_of_value(path)).collect();
         let in_manifest = |path: &Path| match path.steps() {
             [_, key] if deploy.manifest.has_string_data_for(path) => Path::of(&["stringData"]).then(key.clone()),
             _ => path.clone(),
         };
         let (setters, named) = (summarize(owners), summarize(fields.iter().map(in_manifest)));
+        // Who sets a key by `stringData` does not own it in `data`, so an apply that drops it there prunes it.
+        let is_deployers_alone = |path: &Path| {
+            let owners: Vec<&Entry<'_>> = stored.object.owners_of(path).collect();
+            !owners.is_empty() && owners.iter().all(|entry| entry.manager.name == deploy.manager)
+        };
+        let going = fields.iter().filter(|path| !deploy.applies || is_deployers_alone(path));
+        let loses: Vec<Loss> = going.map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
         let mut remedies = if fields.iter().any(removal::is_needed_to_create) {
             vec![self.declare_in_place_of(obstacles)]
-        } else if deploy.applies {
-            vec![
-                Remedy::new(Way::Drop, format!("To keep what {setters} sets, drop {named} from the manifest."))
-                    .of(&fields),
-            ]
+        } else if loses.is_empty() {
+            let text = format!("To keep what {setters} sets, drop {named} from the manifest.");
+            vec![Remedy::new(Way::Drop, text).of(owned())]
         } else {
-            let loses: Vec<Loss> =
-                fields.iter().map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
             let text = format!(
-                "To leave it to {setters} from then on, drop {named} from the manifest. The first client-side deploy without it can still \
+                "To leave it to {setters} from then on, drop {named} from the manifest. The first deploy without it can still \
                  remove {}, which {setters} then has to set again.",
                 in_words(&loses)
             );
-            return vec![Remedy::new(Way::Drop, text).of(&fields).losing(loses)];
+            return vec![Remedy::new(Way::Drop, text).of(owned()).losing(loses)];
         };
         match setter.map(|it| self.hand_back(Taken { applier: deploy.manager, setter: Some(it), fields: &fields })) {
             Some(Ok(hand_back)) => remedies.insert(0, hand_back),

@@ -56,7 +56,8 @@ impl Advisor<'_, '_> {
 
     fn live(self, path: &Path) -> Shown {
         let stored = self.case.stored;
-        Shown::of(&stored.subject.resource, path, Located::value_at(&stored.object, path))
+        let place = stored.place_of_value(path);
+        Shown::of(&stored.subject.resource, &place, Located::value_at(&stored.object, &place))
     }
 
     /// Of a field that the next deploy overwrites or prunes.

@@ -176,20 +176,22 @@ impl Advisor<'_, '_> {
             }
         }
         let mut proofs = vec![Proof::Merge(patch.clone())];
+        let in_place_of = format!("in place of {}", in_words(&loses));
         let (purpose, arguments) = match handing_over(object, refusal.deploy.manager, &holder, &switched) {
             Some(operations) => {
                 let arguments = format!("--type json -p {}", shell_word(&format!("[{}]", operations.join(","))));
                 proofs.push(Proof::Json(operations));
-                ("To let the apply make that switch", arguments)
+                (format!("To let the apply make that switch, {in_place_of}"), arguments)
             }
             // Before its first apply, an applier has no entry to be handed anything.
             None => (
-                "To make that one switch first as kubectl-patch, with which a later switch back then conflicts",
+                format!(
+                    "A patch can make that one switch first, but a later switch back then conflicts with it. To make it, {in_place_of}"
+                ),
                 format!("--type merge -p {}", shell_word(&patch.to_string())),
             ),
         };
-        let remedy =
-            Remedy::run(&format!("{purpose}, in place of {}", in_words(&loses)), self.kubectl("patch", &arguments));
+        let remedy = Remedy::run(&purpose, self.kubectl("patch", &arguments));
         Some(Diagnosis {
             cause: format!("The apply leaves {left}, which is invalid beside what the manifest has in {holder}."),
             remedies: vec![remedy.of(&switched).losing(loses)],

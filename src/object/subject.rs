@@ -4,6 +4,7 @@ use std::{borrow::Cow, fmt};
 
 use super::Object;
 use crate::{
+    fields::Path,
     kubernetes::{Kind, Resource, join_api_version},
     text::shell_word,
 };
@@ -96,5 +97,15 @@ impl<'a> Stored<'a> {
             generate_name: "".into(),
         };
         Self { subject, object }
+    }
+
+    /// Where the value of an owned field is. A key of a Secret's `stringData` has an owner, and is stored in `data`.
+    pub fn place_of_value(&self, path: &Path) -> Path {
+        match path.steps() {
+            [map, key] if self.subject.resource.is("secrets") && map.name() == Some("stringData") => {
+                Path::of(&["data"]).then(key.clone())
+            }
+            _ => path.clone(),
+        }
     }
 }

@@ -31,7 +31,7 @@ pub struct Planner<'p> {
     /// By API version. Each is read when a client-side apply first needs it.
     pub schemas: BTreeMap<&'p str, OnceCell<Option<Schemas>>>,
     pub releases: Releases,
-    /// For new objects, which do not show how their release is deployed. Nothing for the tool's default.
+    /// For objects that the tool has not deployed yet, which do not show how their release is deployed. Nothing for the tool's default.
     pub way_of_release: Option<Way>,
 }
 
@@ -118,8 +118,9 @@ impl Planner<'_> {
 
             let result = result.as_ref().unwrap_or(&live.object);
             let applied = Applied { result, is_of_an_apply: answer.is_of_an_apply, ..before };
-            (plan.method, plan.is_new, plan.is_stored) = (way, text.is_none(), text.is_some());
-            if plan.is_stored {
+            (plan.method, plan.is_new) = (way, text.is_none());
+            plan.way_from = self.request.way_from(declared, &live.object);
+            if !plan.is_new {
                 plan.release = helm::Membership::of(&live.object, manifest, applied.manager);
             }
             plan.not_known.extend(history.doubt_about_version(&applied));

@@ -10,7 +10,6 @@ use crate::{
     change::Located,
     fields::{Entry, Literal, Owner, Path},
     json::Json,
-    object::Stored,
     policy::{Policy, Stray},
     redact::Shown,
     tools::{self, argo_cd},
@@ -25,8 +24,6 @@ pub struct Cause {
 pub struct Conflict {
     /// Nothing if no entry shows it, as on an object that has none.
     pub path: Option<Path>,
-    /// Where its value is, which differs for a key of `stringData`.
-    stored_at: Option<Path>,
     pub shown: Contested,
     /// Whether a forced apply replaces its owners' value. They keep a field that is held.
     pub is_taken: bool,
@@ -41,9 +38,11 @@ impl Conflict {
         // A first deploy is meant to replace what was deployed before it. But nothing else may have a Secret's value.
         let replaces_a_deploy = !stored.subject.resource.is("secrets")
             && !stored.object.entries().iter().any(|entry| entry.manager.name == manager);
+        // A legacy entry can also share a value that the deployer has declared since.
+        let is_its_own = stored.object.owners_of(path).any(|entry| entry.manager.name == manager);
         let has_filled_it = |entry: &Entry<'_>| {
             let stray = policy.stray_on(stored, entry, manager, |it| applied.deploy().declares(it));
-            entry.manager.name != manager && !(replaces_a_deploy && stray == Some(Stray::Legacy))
+            entry.manager.name != manager && !((replaces_a_deploy || is_its_own) && stray == Some(Stray::Legacy))
         };
         let is_emptied = self.is_a_placeholder && *live != Shown::Absent && *wanted != Shown::Absent;
         self.is_taken && is_emptied && stored.object.owners_of(path).any(has_filled_it)
@@ -51,7 +50,7 @@ impl Conflict {
 
     pub fn as_obstacle(&self) -> Option<Obstacle> {
         Some(Obstacle {
-            path: self.stored_at.clone()?,
+            path: self.path.clone()?,
             owners: self.shown.owners.clone(),
             wanted: Some(self.shown.wanted.clone()),
             is_a_placeholder: self.is_a_placeholder,
@@ -90,7 +89,7 @@ pub fn by_string_data(
     if !live.subject.resource.is("secrets") {
         return Vec::new();
     }
-    let known: HashSet<&Path> = known.iter().filter_map(|it| it.stored_at.as_ref()).collect();
+    let known: HashSet<Path> = known.iter().flat_map(|it| &it.path).map(|path| live.place_of_value(path)).collect();
     let mut causes = Vec::new();
     for (key, _) in live.object.get(&Path::of(&["data"])).map(Json::members).unwrap_or_default() {
         let spellings = ["data", "stringData"].map(|map| Path::of(&[map]).field(&key));
@@ -105,15 +104,6 @@ pub fn by_string_data(
         }
     }
     find(applied, &causes).into_iter().map(|conflict| Conflict { is_taken: true, ..conflict }).collect()
-}
-
-fn place_of_value(live: &Stored<'_>, path: &Path) -> Path {
-    match path.steps() {
-        [map, key] if live.subject.resource.is("secrets") && map.name() == Some("stringData") => {
-            Path::of(&["data"]).then(key.clone())
-        }
-        _ => path.clone(),
-    }
 }
 
 pub fn find(
@@ -153,7 +143,7 @@ pub fn find(
         let owned_at = path.clone().or_else(|| {
             result.entries().iter().find_map(|it| it.set().paths_where(|it| it.to_string() == field).pop())
         });
-        let at = owned_at.as_ref().map(|path| place_of_value(live, path));
+        let at = owned_at.as_ref().map(|path| live.place_of_value(path));
         let value_in = |object| Located::value_at(object, at.as_ref()?);
         // A key of an item, such as a port's protocol, can be a default that the manifest lacks.
         let wanted = at.as_ref().and_then(|at| {
@@ -168,7 +158,6 @@ pub fn find(
         let is_taken =
             owned_at.as_ref().is_none_or(|at| !is_unchanged && !result.owners_of(at).any(|entry| is_rival(&entry)));
         Conflict {
-            stored_at: path.as_ref().map(|path| place_of_value(live, path)),
             path,
             is_taken,
             is_a_placeholder: wanted.is_none_or(|value| [r#""""#, "[]", "{}"].contains(&value.raw())),

@@ -94,9 +94,11 @@ fn is_renamed(name: &str, release: &Release, plans: &[Plan], manifests: &[&Manif
     let named: BTreeSet<(&str, &str)> = release.kinds_and_names().filter(|(_, own)| own.contains(name)).collect();
     let is_kept = |manifest: &&Manifest| named.contains(&(manifest.text("/kind"), manifest.text("/metadata/name")));
     let replaces = |manifest: &Manifest, (kind, old): (&str, &str)| {
-        let (new, (before, after)) = (manifest.text("/metadata/name"), old.split_once(name).unwrap_or_default());
+        let new = manifest.text("/metadata/name");
         // The new release's name can contain the old one's.
-        manifest.text("/kind") == kind && (!new.contains(name) || (new.starts_with(before) && new.ends_with(after)))
+        let differs_only_at =
+            |(at, _): (usize, &str)| new.starts_with(&old[..at]) && new.ends_with(&old[at + name.len()..]);
+        manifest.text("/kind") == kind && (!new.contains(name) || old.match_indices(name).any(differs_only_at))
     };
     let replaces_one =
         |(plan, manifest): (&Plan, &&Manifest)| plan.is_new && named.iter().any(|old| replaces(manifest, *old));

@@ -24,6 +24,7 @@ use futures::StreamExt;
 pub use report::{Action, Contested, EndedHold, Finding, Leftover, Plan, Pruned, Report};
 use tokio::sync::OnceCell;
 pub use way::Request;
+use way::WayFrom;
 
 use crate::{
     kubernetes::Kind,
@@ -59,11 +60,11 @@ pub async fn run<'r>(session: &Session, request: Request<'r>, input: &[Manifest]
         (session.progress)(&format!("{} of {} objects planned", objects.len(), chosen.len()));
     }
     drop(plans);
-    // Only the objects that exist show how their release is deployed.
-    let ways: Vec<_> = objects.iter().filter(|plan| plan.is_stored).map(|plan| plan.method).collect();
+    let ways: Vec<_> =
+        objects.iter().filter(|plan| plan.way_from == WayFrom::LastDeploy).map(|plan| plan.method).collect();
     planner.way_of_release = request.way_of_release(&ways);
     if planner.way_of_release.is_some() {
-        for (plan, manifest) in objects.iter_mut().zip(&chosen).filter(|(plan, _)| plan.is_new) {
+        for (plan, manifest) in objects.iter_mut().zip(&chosen).filter(|(plan, _)| plan.way_from == WayFrom::Others) {
             *plan = planner.plan(manifest, kinds[manifest.text("/apiVersion")].as_deref()).await;
         }
     }

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use super::{helm::Membership, way::Way};
+use super::{
+    helm::Membership,
+    way::{Way, WayFrom},
+};
 use crate::{advice::Remedy, fields::Owner, policy::Stray, redact::Shown};
 
 #[derive(Serialize)]
@@ -66,9 +69,8 @@ pub struct Plan {
     pub(super) release: Option<Membership>,
     #[serde(skip)]
     pub(super) is_new: bool,
-    /// Neither this nor `is_new` is set for an object that was not planned.
     #[serde(skip)]
-    pub(super) is_stored: bool,
+    pub(super) way_from: WayFrom,
 }
 
 #[derive(Clone, Serialize)]

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const REPLACE: &str = "Replace=true";
+const CLIENT_SIDE_APPLY: &str = "ServerSideApply=false";
 const FORCE: &str = "Force=true";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -22,6 +23,18 @@ pub enum Way {
     ServerSide,
     ClientSide,
     Replace,
+}
+
+/// What shows how an object is deployed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum WayFrom {
+    /// Its own options, which say nothing about its release. Also for an object that was not planned.
+    #[default]
+    Itself,
+    /// The tool's last deploy of it, which shows the way of the whole release.
+    LastDeploy,
+    /// The other objects of its release, since the tool has not deployed it yet.
+    Others,
 }
 
 /// What the command line says of the deploy.
@@ -56,7 +69,7 @@ impl<'d> Request<'d> {
         let asks_for = |option| argo_cd::has_option(manifest, argo_cd::SYNC_OPTIONS, option);
         match argo_cd::last_sync(live) {
             _ if has_sync_option([manifest, live], REPLACE) => Way::Replace,
-            _ if asks_for("ServerSideApply=false") => Way::ClientSide,
+            _ if asks_for(CLIENT_SIDE_APPLY) => Way::ClientSide,
             _ if asks_for(argo_cd::SERVER_SIDE_APPLY) || self.server_side => Way::ServerSide,
             Some(last) if last.is_apply() => Way::ServerSide,
             Some(last) if last.name == argo_cd::REPLACER => Way::Replace,
@@ -65,12 +78,24 @@ impl<'d> Request<'d> {
         }
     }
 
-    /// How the release is deployed, if the `ways` of the objects that exist show that it is not the tool's default.
+    pub fn way_from(self, manifest: &Object<'_>, live: &Object<'_>) -> WayFrom {
+        let is_argo_cd = argo_cd::syncs_as(self.manager);
+        let is_asked_for = |option| has_sync_option([manifest, live], option);
+        if !live.is_stored() || (is_argo_cd && argo_cd::last_sync(live).is_none()) {
+            WayFrom::Others
+        } else if is_argo_cd && [REPLACE, CLIENT_SIDE_APPLY, argo_cd::SERVER_SIDE_APPLY].into_iter().any(is_asked_for) {
+            WayFrom::Itself
+        } else {
+            WayFrom::LastDeploy
+        }
+    }
+
+    /// How the release is deployed, if the `ways` of its last deploy show that it is not the tool's default.
     pub fn way_of_release(self, ways: &[Way]) -> Option<Way> {
         if helm::keeps_releases(self.manager) && ways.contains(&Way::ClientSide) {
             return Some(Way::ClientSide);
         }
-        // One object can ask for another way than its Application's, so a single client-side sync settles it.
+        // An object may have asked for another way in the past, so a single client-side sync settles it.
         if argo_cd::syncs_as(self.manager) && !ways.contains(&Way::ClientSide) {
             return [Way::ServerSide, Way::Replace].into_iter().find(|way| ways.contains(way));
         }

@@ -60,8 +60,14 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
 
     let selected: HashSet<Path> = rule.fields.iter().flat_map(|it| selected(plan.object, it)).collect();
     let why_it_lasts = lasting(plan, applier);
-    let may_move =
-        |path: &Path| path.and_above().any(|above| selected.contains(&above)) && why_it_lasts(path).is_none();
+    // A key of a Secret's `stringData` has an owner and no value, so the object does not show it.
+    let is_string_data =
+        |path: &Path| plan.subject.resource.is("secrets") && path.is_within(&Path::of(&["stringData"]));
+    let is_selected = |path: &Path| {
+        path.and_above().any(|above| selected.contains(&above))
+            || (is_string_data(path) && rule.fields.iter().any(|it| it.leads_through(path)))
+    };
+    let may_move = |path: &Path| is_selected(path) && why_it_lasts(path).is_none();
     let (mut moving, mut staying) = (Vec::new(), Vec::new());
     for &(entry, is_parked) in &sources {
         let is_outranked = |path: &Path| {

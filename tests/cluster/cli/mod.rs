@@ -12,6 +12,7 @@ mod plan_helm;
 mod plan_model;
 mod plan_refusals;
 mod plan_upgrades;
+mod plan_wipes;
 mod remedy_model;
 mod repair;
 mod reports;

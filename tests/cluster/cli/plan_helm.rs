@@ -62,13 +62,15 @@ fn a_plan_fails_just_where_helm_refuses_to_adopt_an_object() {
     }
 
     // With no label, a renamed release looks like a chart that renames an object.
-    let (ns, unlabelled) = (namespace("adopt"), chart(&documents(&[config_map("{{ .Release.Name }}-own"), fixed])));
-    let helm =
-        |arguments: &str| plane.run(Tool::Helm4, &format!("{arguments} {unlabelled} -n {}", ns.namespace), "").ok();
-    helm("install old");
-    for name in ["new", "old-2"] {
-        let output = plan(plane, &ns, "--manager helm", &helm(&format!("template {name}")).stdout);
-        assert!(output.code == Some(2) && output.stdout.contains("--helm-release"), "{output:?}");
+    for own in ["{{ .Release.Name }}-own", "folder-{{ .Release.Name }}"] {
+        let (ns, unlabelled) = (namespace("adopt"), chart(&documents(&[config_map(own), fixed.clone()])));
+        let helm =
+            |arguments: &str| plane.run(Tool::Helm4, &format!("{arguments} {unlabelled} -n {}", ns.namespace), "").ok();
+        helm("install old");
+        for name in ["new", "old-2"] {
+            let output = plan(plane, &ns, "--manager helm", &helm(&format!("template {name}")).stdout);
+            assert!(output.code == Some(2) && output.stdout.contains("--helm-release"), "{output:?}");
+        }
     }
 
     let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", &unique("shared"));

@@ -197,28 +197,3 @@ fn an_object_that_has_only_metadata_exists() {
     let (plan, code) = planned_for(&installed(Tool::Helm3, &account), "", &account.label("a", "b"));
     assert_eq!((plan.text("/action"), plan.text("/method"), code), ("update", "clientSide", 0), "{plan:#}");
 }
-
-#[test]
-fn a_wipe_of_a_secrets_key_is_seen_in_whichever_map_each_side_has_it() {
-    let key = |map: &str, value: &str| secret("key").without("/data").with(&format!("/{map}/a"), value);
-    let both = key("data", "eA==").with("/stringData/a", "");
-    for manager in ["kustomize-controller", "argocd-controller", "ci"] {
-        for manifest in [key("data", ""), key("stringData", ""), both.clone()] {
-            for (filler, filled) in [
-                ("job", key("data", "eA==")),
-                ("job", key("stringData", "x")),
-                ("kubectl-client-side-apply", key("data", "eA==")),
-            ] {
-                let ns = namespace("wiped");
-                ns.by(manager).apply(&manifest).ok();
-                let writer = ns.by(filler);
-                if filler == "job" { writer.force_apply(&filled) } else { writer.merge(&filled, &filled) }.ok();
-                let (plan, code) = planned(&shared().plane, &ns, &format!("--manager {manager}"), &manifest);
-                let case = format!("{manifest} after {filler} wrote {filled}: {plan:#}");
-                assert!(code == 1 && plan["takes"][0].is_object(), "{case}");
-                assert!(!case.contains("changes none"), "{case}");
-                assert_eq!(ns.by(manager).force_apply(&manifest).ok().text("/data/a"), "");
-            }
-        }
-    }
-}

@@ -219,3 +219,25 @@ fn a_new_object_is_planned_in_the_way_that_argo_cd_syncs_the_others() {
         assert_eq!(planned(&ns, &format!("--manager argocd-controller {flags}"), manifest).text("/action"), action);
     }
 }
+
+#[test]
+fn an_object_with_its_own_option_or_no_sync_does_not_show_the_applications_way() {
+    let asking = |option: &str| config_map("own").annotation("argocd.argoproj.io/sync-options", option);
+    let (by_hand, new) = (config_map("by-hand"), config_map("new"));
+    for (words, option, others, method) in [
+        ("argocd ServerSideApply=true", "ServerSideApply=false", vec![web()], "serverSide"),
+        ("argocd", "ServerSideApply=true", Vec::new(), "clientSide"),
+    ] {
+        let (ns, own) = (installed().plane.namespace("gitops"), asking(option));
+        let sync = |words, object| super::Replay::new(super::Tool::named(words), ns.clone()).deploy(object).ok();
+        sync(if option.ends_with("true") { "argocd ServerSideApply=true" } else { "argocd" }, &own);
+        ns.by("kubectl-create").create(&by_hand).ok();
+        for other in &others {
+            sync(words, other);
+        }
+        let objects: Vec<String> = [&new, &by_hand, &own].into_iter().chain(&others).map(Value::to_string).collect();
+        let input = objects.join("\n---\n");
+        let report = json_of(&plan(&installed().plane, &ns, "--manager argocd-controller -o json", &input));
+        assert_eq!([report.text("/objects/0/method"), report.text("/objects/1/method")], [method; 2], "{report:#}");
+    }
+}
