@@ -46,8 +46,6 @@ pub struct Shape {
     /// As JSON.
     pub default: Option<Box<str>>,
     keeps_unknown_fields: bool,
-    /// Whether its type is one that has no members.
-    is_no_object: bool,
     is_too_deep: bool,
 }
 
@@ -57,15 +55,7 @@ static OPEN: Shape = Shape::empty(true);
 impl Shape {
     const fn empty(keeps_unknown_fields: bool) -> Self {
         let properties = BTreeMap::new();
-        Self {
-            properties,
-            items: None,
-            others: None,
-            default: None,
-            keeps_unknown_fields,
-            is_no_object: false,
-            is_too_deep: false,
-        }
+        Self { properties, items: None, others: None, default: None, keeps_unknown_fields, is_too_deep: false }
     }
 
     pub fn of(schema: Json<'_>) -> Self {
@@ -88,8 +78,6 @@ impl Shape {
                 "additionalProperties" => shape.others = Some(inner(value).into()),
                 "default" => shape.default = Some(value.raw().into()),
                 "x-kubernetes-preserve-unknown-fields" => shape.keeps_unknown_fields = value.raw() == "true",
-                "type" => shape.is_no_object = value.raw() != r#""object""#,
-                "x-kubernetes-int-or-string" => shape.is_no_object |= value.raw() == "true",
                 _ => {}
             }
         }
@@ -186,7 +174,7 @@ impl Version {
                 inside.compare(&path.field("*"), own, stored);
                 !inside.lacks.is_empty()
             }
-            (None, Some(_)) => !own.is_no_object,
+            (None, Some(_)) => true,
             (_, None) => false,
         };
         if loses_other_names {

@@ -143,7 +143,7 @@ impl Dropping<'_, '_, '_> {
             Loss::BySchema(own) => own.defaults.as_ref(),
             Loss::ByWebhook => None,
         };
-        Ok(first_lost(whole, Some(seen), defaults, self.site.pattern.start(), &Path::default()))
+        Ok(self.first_lost(whole, Some(seen), defaults, self.site.pattern.start(), &Path::default()))
     }
 
     fn by_entries(&self) -> Option<Path> {
@@ -176,46 +176,69 @@ impl Dropping<'_, '_, '_> {
                 && Located::value_at(&write.old, leaf).is_some_and(|value| value.is_object() || value.is_array())
         };
         let atomic: Vec<&Path> = claimed.iter().filter(is_atomic).collect();
-        let path =
-            lacking(own, self.site).find(|path| shows_nothing || atomic.iter().any(|leaf| overlap(leaf, path)))?;
+        // Pruning only takes members out of objects, so a value that has no object in it is whole.
+        let is_whole = |path: &Path| {
+            let outside_lists: Path = path.steps().iter().take_while(|step| step.name().is_some()).cloned().collect();
+            write.subresource != Subresource::Scale
+                && write.old.get(&outside_lists).is_some_and(|value| !value.raw().contains('{'))
+        };
+        let may_be_dropped =
+            |path: &&Path| (shows_nothing || atomic.iter().any(|leaf| overlap(leaf, path))) && !is_whole(path);
+        let path = lacking(own, self.site).find(may_be_dropped)?;
         // Where a whole map stands for what it lacks, the rule names the field more closely.
         let of_rule = pattern.fixed_runs().into_iter().next().filter(|field| field.is_within(path));
         of_rule.or_else(|| Some(path.clone()))
     }
-}
 
-/// What `cursor` selects in `whole`, if the writer's version has not `seen` it and no default puts it back. All are at `path`.
-fn first_lost(
-    whole: Json<'_>,
-    seen: Option<Json<'_>>,
-    defaults: Option<&Shape>,
-    cursor: Cursor<'_>,
-    path: &Path,
-) -> Option<Path> {
-    const MAX_DEPTH: usize = 64;
-    if let (None, Some(default)) = (seen, defaults.and_then(|it| it.default.as_deref())) {
-        let default = Json::parse(default).ok()?;
-        // An empty list is lost too, if a default with items takes its place.
-        let has_more = || first_lost(default, Some(whole), None, cursor, path).map(|_| path.clone());
-        return first_lost(whole, Some(default), defaults, cursor, path).or_else(has_more);
+    /// What `cursor` selects in `whole`, if the writer's version has not `seen` it and no default puts it back. All are at `path`.
+    fn first_lost(
+        &self,
+        whole: Json<'_>,
+        seen: Option<Json<'_>>,
+        defaults: Option<&Shape>,
+        cursor: Cursor<'_>,
+        path: &Path,
+    ) -> Option<Path> {
+        const MAX_DEPTH: usize = 64;
+        if let (None, Some(default)) = (seen, defaults.and_then(|it| it.default.as_deref())) {
+            let default = Json::parse(default).ok()?;
+            let is_guarded = |added: &Path| {
+                self.rule.verbs.contains(&Verb::Add)
+                    || follow(&self.site.pattern, added.up(1).steps()).is_some_and(Cursor::is_selected)
+            };
+            // An empty list is lost too, if a default with items takes its place.
+            let has_more =
+                || self.first_lost(default, Some(whole), None, cursor, path).filter(is_guarded).map(|_| path.clone());
+            return self.first_lost(whole, Some(default), defaults, cursor, path).or_else(has_more);
+        }
+        if seen == Some(whole) || *path == Path::of(&["apiVersion"]) {
+            return None;
+        }
+        let goes_on = |seen: &Json<'_>| (seen.is_object() || seen.is_array()) && path.steps().len() < MAX_DEPTH;
+        let Some(seen) = seen.filter(goes_on) else {
+            let is_lost = seen.map(Literal::of) != Some(Literal::of(whole));
+            return (is_lost && cursor.selects_in(whole)).then(|| path.clone());
+        };
+        let (members, items): (HashMap<_, _>, _) = (seen.members().into_iter().collect(), seen.items());
+        let in_member = |(name, value): (Cow<'_, str>, Json<'_>)| {
+            let defaults = defaults.and_then(|it| it.member(&name));
+            self.first_lost(
+                value,
+                members.get(&name).copied(),
+                defaults,
+                cursor.enter_field(&name)?,
+                &path.field(&name),
+            )
+        };
+        let in_item = |(index, value)| {
+            let inside = cursor.enter(&Step::Index(index), Some(Item { index, value }))?;
+            let defaults = defaults.and_then(Shape::item);
+            self.first_lost(value, items.get(index).copied(), defaults, inside, &path.then(Step::Index(index)))
+        };
+        whole
+            .members()
+            .into_iter()
+            .find_map(in_member)
+            .or_else(|| whole.items().into_iter().enumerate().find_map(in_item))
     }
-    if seen == Some(whole) || *path == Path::of(&["apiVersion"]) {
-        return None;
-    }
-    let goes_on = |seen: &Json<'_>| (seen.is_object() || seen.is_array()) && path.steps().len() < MAX_DEPTH;
-    let Some(seen) = seen.filter(goes_on) else {
-        let is_lost = seen.map(Literal::of) != Some(Literal::of(whole));
-        return (is_lost && cursor.selects_in(whole)).then(|| path.clone());
-    };
-    let (members, items): (HashMap<_, _>, _) = (seen.members().into_iter().collect(), seen.items());
-    let in_member = |(name, value): (Cow<'_, str>, Json<'_>)| {
-        let defaults = defaults.and_then(|it| it.member(&name));
-        first_lost(value, members.get(&name).copied(), defaults, cursor.enter_field(&name)?, &path.field(&name))
-    };
-    let in_item = |(index, value)| {
-        let inside = cursor.enter(&Step::Index(index), Some(Item { index, value }))?;
-        let defaults = defaults.and_then(Shape::item);
-        first_lost(value, items.get(index).copied(), defaults, inside, &path.then(Step::Index(index)))
-    };
-    whole.members().into_iter().find_map(in_member).or_else(|| whole.items().into_iter().enumerate().find_map(in_item))
 }

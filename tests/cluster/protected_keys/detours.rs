@@ -32,6 +32,7 @@ protect:
   - {name: lasting, resources: *lossy, namespaces: ["lasting-*"], fields: [spec.size], verbs: [change, remove], owners: *keeper}
   - {name: shapes, resources: [pots.detours.example.com, pans.detours.example.com], namespaces: ["shapes-*"], fields: ["spec.*.x"], owners: *keeper}
   - {name: sibling, resources: [pots.detours.example.com], namespaces: ["shapes-*"], fields: [spec.sibling.y.cpu], owners: *keeper}
+  - {name: addable, resources: [pots.detours.example.com], namespaces: ["shapes-*"], fields: [spec.sibling.z.cpu], verbs: [change, remove], owners: *keeper}
   - {name: third, resources: [urns.detours.example.com, jars.detours.example.com, mugs.detours.example.com], fields: [spec.size], owners: *keeper}
   - {name: option, resources: [deployments.apps], namespaces: ["option-*"], fields: ["spec.template.spec.dnsConfig.options[name=ndots]"], verbs: [change], owners: *keeper}
   - {name: source, resources: [deployments.apps], namespaces: ["source-*"], fields: ["spec.template.spec.containers[*].env[*].valueFrom"], owners: *keeper}

@@ -49,6 +49,7 @@ fn shapes() -> Vec<(&'static str, Value, Value, Vec<Value>)> {
         ("openAndList", open(json!({})), list_of(memory.clone()), in_list.clone()),
         ("openAroundList", any, only_a(&list_of(memory.clone())), vec![json!({"a": [full]})]),
         ("openList", open(list_of(json!({"type": "object"}))), list_of(memory.clone()), in_list.clone()),
+        ("mapAndText", map_of(json!({"type": "integer"})), json!({"type": "string"}), vec![spare.clone()]),
         ("defaultInMap", map_of(usual.clone()), map_of(memory.clone()), in_a),
         ("defaultInList", list_of(usual.clone()), list_of(memory.clone()), in_list),
         ("deep", deep(&both), deep(&memory), deep_values.into()),
@@ -75,9 +76,9 @@ fn shapes() -> Vec<(&'static str, Value, Value, Vec<Value>)> {
     let default_struct = usual.with("/default", json!({}));
     all.push((
         "sibling",
-        object(json!({"y": default_struct})),
+        object(json!({"y": default_struct, "z": both.with("/default", json!({"cpu": 3}))})),
         object(json!({})),
-        vec![json!({"y": spare}), json!({"y": full})],
+        vec![json!({"y": spare}), json!({"y": full}), json!({"z": spare})],
     ));
     all
 }
