@@ -1,6 +1,6 @@
 //! The remedies for what is in the way of one deploy.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Advisor, Loss, Remedy, Way, hand_back::Taken, remedy::in_words};
 use crate::{
@@ -8,11 +8,12 @@ use crate::{
     facts::{Metadata, Unholdable},
     fields::{Entry, Manager, Owner, Path},
     guards::{StoredCase, replicas::Count},
+    json::Json,
     kubernetes::removal,
     object::Object,
     redact::Shown,
     text::summarize,
-    tools::{self, helm, kubectl},
+    tools::{self, flux, helm, kubectl},
 };
 
 #[derive(Clone, Copy)]
@@ -21,6 +22,8 @@ pub struct Deploy<'d> {
     pub manifest: &'d Object<'d>,
     /// False if it updates the object, and so has no entry that a field could be handed to.
     pub applies: bool,
+    /// Whether its own `Update` entry is how it has deployed so far.
+    pub updates: bool,
 }
 
 /// A conflict or a leftover.
@@ -46,6 +49,35 @@ struct Known<'k> {
 impl Deploy<'_> {
     pub fn declares(self, path: &Path) -> bool {
         Located::value_at(self.manifest, path).is_some() || self.manifest.has_string_data_for(path)
+    }
+
+    /// Whether the tool makes this entry of `live` its own before it applies.
+    pub fn takes_over(self, live: &Object<'_>, entry: &Manager<'_>) -> bool {
+        let is_switched_off = [live, self.manifest].into_iter().any(flux::leaves_entries);
+        let is_helms_own =
+            self.updates && entry.name == self.manager && !entry.is_apply() && entry.subresource.is_empty();
+        self.applies && (is_helms_own || (tools::takes_over(self.manager, entry) && !is_switched_off))
+    }
+
+    /// What an apply prunes once its manifest has dropped `fields`, although someone else has set them. Who sets a Secret's key by
+    /// `stringData` does not own it in `data`.
+    fn prunes_without(self, live: &Object<'_>, fields: &[Path]) -> Vec<Path> {
+        let is_its_own = |entry: &Entry<'_>| {
+            (entry.manager.applies_object() && entry.manager.name == self.manager)
+                || self.takes_over(live, &entry.manager)
+        };
+        let is_kept = |path: &Path| !live.owners_of(path).all(is_its_own);
+        let going: Vec<Path> =
+            fields.iter().filter(|path| live.owners_of(path).next().is_some() && !is_kept(path)).cloned().collect();
+        let (data, dropped): (_, HashSet<&Path>) = (Path::of(&["data"]), fields.iter().collect());
+        if !going.iter().any(|path| path.is_within(&data)) {
+            return going;
+        }
+        // A map in which nobody owns a key any more is pruned whole.
+        let members = live.get(&data).map(Json::members).unwrap_or_default();
+        let keys: Vec<Path> = members.iter().map(|(key, _)| data.field(key)).collect();
+        let stays = |key: &Path| is_kept(key) || (self.manifest.get(key).is_some() && !dropped.contains(key));
+        if keys.iter().any(stays) { going } else { keys }
     }
 }
 
@@ -131,14 +163,12 @@ impl Advisor<'_, '_> {
             _ => path.clone(),
         };
         let (setters, named) = (summarize(owners), summarize(fields.iter().map(in_manifest)));
-        // Who sets a key by `stringData` does not own it in `data`, so an apply that drops it there prunes it.
-        let is_deployers_alone = |path: &Path| {
-            let owners: Vec<&Entry<'_>> = stored.object.owners_of(path).collect();
-            !owners.is_empty() && owners.iter().all(|entry| entry.manager.name == deploy.manager)
-        };
-        let going = fields.iter().filter(|path| !deploy.applies || is_deployers_alone(path));
-        let loses: Vec<Loss> = going.map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
-        let mut remedies = if fields.iter().any(removal::is_needed_to_create) {
+        let going = if deploy.applies { deploy.prunes_without(&stored.object, &fields) } else { fields.clone() };
+        let loses: Vec<Loss> =
+            going.iter().map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
+        // The tool would prune such an owner's value each time that it is set.
+        let is_taken_over = owners.iter().any(|owner| deploy.takes_over(&stored.object, owner));
+        let mut remedies = if is_taken_over || fields.iter().any(removal::is_needed_to_create) {
             vec![self.declare_in_place_of(obstacles)]
         } else if loses.is_empty() {
             let text = format!("To keep what {setters} sets, drop {named} from the manifest.");

@@ -35,8 +35,9 @@ impl Advisor<'_, '_> {
         let (mut fields, mut reason) = (wanted.to_vec(), None);
         let running = installation.running_policy.as_ref().unwrap_or(policy);
         let coverage = Coverage::new(running, &stored.subject, [&stored.object; 2], Moment::STORED);
-        let protection =
-            |path: &Path| Some(Unholdable::Protected { rule: coverage.guarding_owners(path)?.name.clone() });
+        let protection = |path: &Path| {
+            Some(Unholdable::Protected { rule: coverage.guarding_owners(&stored.place_of_value(path))?.name.clone() })
+        };
         fields.retain(|path| protection(path).map(|cause| reason = Some(cause.to_string())).is_none());
 
         // A field that stays can keep others with it, so the rest is tried again without it.

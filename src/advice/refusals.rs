@@ -314,7 +314,7 @@ fn merges_variables(refusal: Refusal<'_>) -> bool {
 }
 
 fn too_large(refusal: Refusal<'_>) -> Option<Diagnosis> {
-    let Deploy { manager, manifest, applies } = refusal.deploy;
+    let Deploy { manager, manifest, applies, .. } = refusal.deploy;
     let own = manifest.meta("annotations").map_or(0, |it| it.raw().len());
     if applies || own > MOST_ANNOTATION_BYTES || !refusal.status.message.contains("metadata.annotations: Too long") {
         return None;

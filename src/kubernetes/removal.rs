@@ -31,7 +31,7 @@ const LASTING: [(&str, &[&str]); 10] = [
     ),
 ];
 /// What `immutable: true` adds to them.
-const FROZEN: [&str; 2] = ["data", "binaryData"];
+const FROZEN: [&str; 3] = ["data", "binaryData", "stringData"];
 /// Maps and structs in which no member needs another.
 const FREE_FORM: [&str; 7] = ["metadata", "labels", "annotations", "nodeSelector", "resources", "limits", "requests"];
 /// More of those in the built-in kinds. A custom resource may mean anything by these names.

@@ -27,7 +27,12 @@ pub struct Applied<'a> {
 
 impl Applied<'_> {
     pub fn deploy(&self) -> Deploy<'_> {
-        Deploy { manager: self.manager, manifest: self.manifest, applies: self.way == Way::ServerSide }
+        Deploy {
+            manager: self.manager,
+            manifest: self.manifest,
+            applies: self.way == Way::ServerSide,
+            updates: self.updates,
+        }
     }
 }
 

@@ -96,9 +96,8 @@ fn is_renamed(name: &str, release: &Release, plans: &[Plan], manifests: &[&Manif
     let replaces = |manifest: &Manifest, (kind, old): (&str, &str)| {
         let new = manifest.text("/metadata/name");
         // The new release's name can contain the old one's.
-        let differs_only_at =
-            |(at, _): (usize, &str)| new.starts_with(&old[..at]) && new.ends_with(&old[at + name.len()..]);
-        manifest.text("/kind") == kind && (!new.contains(name) || old.match_indices(name).any(differs_only_at))
+        let (before, after) = (old.split(name).next().unwrap_or_default(), old.rsplit(name).next().unwrap_or_default());
+        manifest.text("/kind") == kind && (!new.contains(name) || (new.starts_with(before) && new.ends_with(after)))
     };
     let replaces_one =
         |(plan, manifest): (&Plan, &&Manifest)| plan.is_new && named.iter().any(|old| replaces(manifest, *old));

@@ -11,7 +11,6 @@ use super::{
     applied::{Applied, parse},
     prunes,
     report::Pruned,
-    way::Way,
 };
 use crate::{
     change::{Edit, Located, json_patch, json_pointer},
@@ -21,13 +20,10 @@ use crate::{
     kubernetes::{KeyKind, managers::LAST_APPLIED, server_set},
     object::{Object, Stored},
     session::Session,
-    tools::{self, flux},
 };
 
-pub fn is_taken(Applied { live, manifest, manager, way, updates, .. }: &Applied<'_>, entry: &Manager<'_>) -> bool {
-    let is_switched_off = [&live.object, *manifest].into_iter().any(flux::leaves_entries);
-    let is_helms_own = *updates && entry.name == *manager && !entry.is_apply() && entry.subresource.is_empty();
-    *way == Way::ServerSide && (is_helms_own || (tools::takes_over(manager, entry) && !is_switched_off))
+pub fn is_taken(applied: &Applied<'_>, entry: &Manager<'_>) -> bool {
+    applied.deploy().takes_over(&applied.live.object, entry)
 }
 
 /// The webhook keeps a count that an apply drops.

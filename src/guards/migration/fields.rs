@@ -65,7 +65,7 @@ pub(super) fn moves(plan: &Plan<'_, '_>, rule: &MigrateRule, allows: impl Fn(&Pr
         |path: &Path| plan.subject.resource.is("secrets") && path.is_within(&Path::of(&["stringData"]));
     let is_selected = |path: &Path| {
         path.and_above().any(|above| selected.contains(&above))
-            || (is_string_data(path) && rule.fields.iter().any(|it| it.leads_through(path)))
+            || (is_string_data(path) && rule.fields.iter().any(|it| it.selects(path)))
     };
     let may_move = |path: &Path| is_selected(path) && why_it_lasts(path).is_none();
     let (mut moving, mut staying) = (Vec::new(), Vec::new());

@@ -62,7 +62,7 @@ fn a_plan_fails_just_where_helm_refuses_to_adopt_an_object() {
     }
 
     // With no label, a renamed release looks like a chart that renames an object.
-    for own in ["{{ .Release.Name }}-own", "folder-{{ .Release.Name }}"] {
+    for own in ["{{ .Release.Name }}-own", "folder-{{ .Release.Name }}", "{{ .Release.Name }}-a-{{ .Release.Name }}"] {
         let (ns, unlabelled) = (namespace("adopt"), chart(&documents(&[config_map(own), fixed.clone()])));
         let helm =
             |arguments: &str| plane.run(Tool::Helm4, &format!("{arguments} {unlabelled} -n {}", ns.namespace), "").ok();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{commands, paste, planned, ways};
+use super::{commands, paste, plan::fields, planned, ways};
 use crate::{
     planes::{namespace, shared},
     support::{
@@ -27,7 +27,7 @@ fn a_wipe_of_a_secrets_key_is_seen_in_whichever_map_each_side_has_it() {
         for manifest in [key("data", ""), key("stringData", ""), both.clone()] {
             for (filler, filled) in [
                 ("job", key("data", "eA==")),
-                ("job", key("stringData", "x")),
+                ("job", key("stringData", "x").with("/stringData/b", "y")),
                 ("kubectl-client-side-apply", key("data", "eA==")),
             ] {
                 let [ns, advised] = [0; 2].map(|_| namespace("wiped"));
@@ -43,9 +43,17 @@ fn a_wipe_of_a_secrets_key_is_seen_in_whichever_map_each_side_has_it() {
                 assert!(!case.contains("changes none"), "{case}");
                 assert_eq!(ns.by(manager).force_apply(&manifest).ok().text("/data/a"), "");
 
-                let drop = plan["advice"].as_array().unwrap().iter().find(|it| it["way"] == "drop").expect(&case);
-                let is_kept = advised.by(manager).apply(&keyless()).ok()["data"]["a"] == "eA==";
-                assert_eq!(drop["loses"] == json!([]), is_kept, "{case}");
+                let drop = plan["advice"].as_array().unwrap().iter().find(|it| it["way"] == "drop");
+                // These two take kubectl's entry over, and would then prune the key.
+                if filler != "job" && manager != "ci" {
+                    assert!(drop.is_none() && ways(&plan).contains(&"declare"), "{case}");
+                    continue;
+                }
+                let (before, after) = (advised.get(&manifest), advised.by(manager).apply(&keyless()).ok());
+                let is_lost = |key: &&str| before["data"][key] != after["data"][key];
+                let lost: Vec<String> =
+                    ["a", "b"].into_iter().filter(is_lost).map(|key| format!(".data.{key}")).collect();
+                assert_eq!(fields(&drop.expect(&case)["loses"]), lost, "{case}");
             }
         }
     }
@@ -78,4 +86,13 @@ fn a_deployer_may_empty_its_own_value_that_a_legacy_entry_shares() {
     ns.by("argocd-controller").force_apply(&version("--verbose")).ok();
     let (plan, code) = planned(&shared().plane, &ns, "--manager argocd-controller", &version(""));
     assert_eq!((&plan["wipes"], plan.text("/takes/0/field"), code), (&json!([]), ".data.a", 0), "{plan:#}");
+}
+
+#[test]
+fn a_claim_on_string_data_is_not_handed_over_in_an_immutable_secret() {
+    let (plane, ns) = (&shared().plane, namespace("frozen"));
+    ns.by("helm").apply(&key("stringData", "x").with("/immutable", true)).ok();
+    ns.by("ci").apply(&keyless()).ok();
+    let (plan, code) = planned(plane, &ns, "--manager ci", &key("stringData", "y"));
+    assert_eq!((commands(&plan), code), (Vec::new(), 1), "{plan:#}");
 }
