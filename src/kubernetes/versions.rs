@@ -164,8 +164,12 @@ impl Version {
                 (_, None) => {}
             }
         }
-        if let (Some(own), Some(stored)) = (own.item(), stored.item()) {
-            self.compare(&path.then(Step::Index(0)), own, stored);
+        let item = path.then(Step::Index(0));
+        match (own.item(), stored.item()) {
+            (Some(own), Some(stored)) => self.compare(&item, own, stored),
+            // A list stays where the schema has another type, and its items lose all their members.
+            (None, Some(items)) if stored.items.is_some() => self.compare(&item, &Shape::empty(false), items),
+            _ => {}
         }
         // No schema says which names these have, so the map stands for them.
         let loses_other_names = match (own.any_other(), stored.any_other()) {

@@ -176,11 +176,15 @@ impl Dropping<'_, '_, '_> {
                 && Located::value_at(&write.old, leaf).is_some_and(|value| value.is_object() || value.is_array())
         };
         let atomic: Vec<&Path> = claimed.iter().filter(is_atomic).collect();
-        // Pruning only takes members out of objects, so a value that has no object in it is whole.
+        // Pruning only takes members out of objects. So plain values are whole, and a field that only this version names was never set.
         let is_whole = |path: &Path| {
             let outside_lists: Path = path.steps().iter().take_while(|step| step.name().is_some()).cloned().collect();
-            write.subresource != Subresource::Scale
-                && write.old.get(&outside_lists).is_some_and(|value| !value.raw().contains('{'))
+            let is_plain = |value: &Json<'_>| !value.is_object() && !value.is_array();
+            match write.old.get(&outside_lists) {
+                _ if write.subresource == Subresource::Scale => false,
+                Some(value) => !value.is_object() && value.items().iter().all(is_plain),
+                None => own.adds.contains(&outside_lists),
+            }
         };
         let may_be_dropped =
             |path: &&Path| (shows_nothing || atomic.iter().any(|leaf| overlap(leaf, path))) && !is_whole(path);
@@ -202,14 +206,12 @@ impl Dropping<'_, '_, '_> {
         const MAX_DEPTH: usize = 64;
         if let (None, Some(default)) = (seen, defaults.and_then(|it| it.default.as_deref())) {
             let default = Json::parse(default).ok()?;
-            let is_guarded = |added: &Path| {
-                self.rule.verbs.contains(&Verb::Add)
-                    || follow(&self.site.pattern, added.up(1).steps()).is_some_and(Cursor::is_selected)
-            };
+            let lost = self.first_lost(whole, Some(default), defaults, cursor, path);
+            if lost.is_some() || !self.rule.verbs.contains(&Verb::Add) {
+                return lost;
+            }
             // An empty list is lost too, if a default with items takes its place.
-            let has_more =
-                || self.first_lost(default, Some(whole), None, cursor, path).filter(is_guarded).map(|_| path.clone());
-            return self.first_lost(whole, Some(default), defaults, cursor, path).or_else(has_more);
+            return self.first_lost(default, Some(whole), None, cursor, path).map(|_| path.clone());
         }
         if seen == Some(whole) || *path == Path::of(&["apiVersion"]) {
             return None;

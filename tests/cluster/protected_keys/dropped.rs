@@ -50,6 +50,7 @@ fn shapes() -> Vec<(&'static str, Value, Value, Vec<Value>)> {
         ("openAroundList", any, only_a(&list_of(memory.clone())), vec![json!({"a": [full]})]),
         ("openList", open(list_of(json!({"type": "object"}))), list_of(memory.clone()), in_list.clone()),
         ("mapAndText", map_of(json!({"type": "integer"})), json!({"type": "string"}), vec![spare.clone()]),
+        ("listAndText", list_of(memory.clone()), json!({"type": "string"}), vec![json!([spare])]),
         ("defaultInMap", map_of(usual.clone()), map_of(memory.clone()), in_a),
         ("defaultInList", list_of(usual.clone()), list_of(memory.clone()), in_list),
         ("deep", deep(&both), deep(&memory), deep_values.into()),
@@ -143,9 +144,11 @@ fn with_no_read_a_write_passes_where_nothing_can_be_dropped() {
         [number("a"), number("a").with("/old/type", "integer")].map(|it| json!({"size": object(it)}));
     define_versions("Mug", [stored, lacking, third], json!({"strategy": "None"}), "enforced-keys");
 
-    for (kind, version, size) in
-        [("Jar", "v1", json!({"any": {"hosts": ["a"]}})), ("Mug", "v3", json!({"a": 1, "old": 1}))]
-    {
+    for (kind, version, size) in [
+        ("Jar", "v1", json!({"any": {"hosts": ["a", "{{ .Host }}"]}})),
+        ("Jar", "v1", json!({"any": {}})),
+        ("Mug", "v3", json!({"a": 1, "old": 1})),
+    ] {
         let (ns, whole) = (namespace("kept"), custom(kind, version, json!({"size": size})));
         let before = keeper(&ns).apply(&whole).ok();
         mallory(&ns).merge(&custom(kind, "v2", json!({})), &json!({}).label("a", "b")).ok();
