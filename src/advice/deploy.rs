@@ -62,11 +62,11 @@ impl Deploy<'_> {
     /// What an apply prunes once its manifest has dropped `fields`, although someone else has set them. Who sets a Secret's key by
     /// `stringData` does not own it in `data`.
     fn prunes_without(self, live: &Object<'_>, fields: &[Path]) -> Vec<Path> {
-        let is_its_own = |entry: &Entry<'_>| {
-            (entry.manager.applies_object() && entry.manager.name == self.manager)
-                || self.takes_over(live, &entry.manager)
+        let is_its_own = |entry: &&Manager<'_>| {
+            (entry.applies_object() && entry.name == self.manager) || self.takes_over(live, entry)
         };
-        let is_kept = |path: &Path| !live.owners_of(path).all(is_its_own);
+        let own: Vec<&Manager<'_>> = live.entries().iter().map(|entry| &entry.manager).filter(is_its_own).collect();
+        let is_kept = |path: &Path| live.owners_of(path).any(|entry| !own.iter().any(|it| it.is(&entry.manager)));
         let going: Vec<Path> =
             fields.iter().filter(|path| live.owners_of(path).next().is_some() && !is_kept(path)).cloned().collect();
         let (data, dropped): (_, HashSet<&Path>) = (Path::of(&["data"]), fields.iter().collect());
@@ -77,7 +77,10 @@ impl Deploy<'_> {
         let members = live.get(&data).map(Json::members).unwrap_or_default();
         let keys: Vec<Path> = members.iter().map(|(key, _)| data.field(key)).collect();
         let stays = |key: &Path| is_kept(key) || (self.manifest.get(key).is_some() && !dropped.contains(key));
-        if keys.iter().any(stays) { going } else { keys }
+        if keys.iter().any(stays) {
+            return going;
+        }
+        keys.into_iter().filter(|key| dropped.contains(key) || !self.manifest.has_string_data_for(key)).collect()
     }
 }
 
@@ -134,7 +137,7 @@ impl Advisor<'_, '_> {
 
     /// Of a long value, this shows the part that differs from the manifest's.
     fn declare_in_place_of(self, obstacles: &[&Obstacle]) -> Remedy {
-        let place = |obstacle: &Obstacle| self.case.stored.place_of_value(&obstacle.path);
+        let place = |obstacle: &Obstacle| self.case.stored.subject.place_of_value(&obstacle.path);
         let values: Vec<Loss> =
             obstacles.iter().map(|it| Loss { becomes: it.wanted.clone(), ..self.loss(&place(it)) }).collect();
         let mut remedy = declaring(&values).of(obstacles.iter().map(|it| &it.path));
@@ -157,7 +160,7 @@ impl Advisor<'_, '_> {
     ) -> Vec<Remedy> {
         let stored = self.case.stored;
         let owned = || obstacles.iter().map(|it| &it.path);
-        let fields: Vec<Path> = owned().map(|path| stored.place_of_value(path)).collect();
+        let fields: Vec<Path> = owned().map(|path| stored.subject.place_of_value(path)).collect();
         let in_manifest = |path: &Path| match path.steps() {
             [_, key] if deploy.manifest.has_string_data_for(path) => Path::of(&["stringData"]).then(key.clone()),
             _ => path.clone(),
@@ -167,7 +170,7 @@ impl Advisor<'_, '_> {
         let loses: Vec<Loss> =
             going.iter().map(|path| Loss { becomes: Some(Shown::Absent), ..self.loss(path) }).collect();
         // The tool would prune such an owner's value each time that it is set.
-        let is_taken_over = owners.iter().any(|owner| deploy.takes_over(&stored.object, owner));
+        let is_taken_over = !owners.is_empty() && owners.iter().all(|owner| deploy.takes_over(&stored.object, owner));
         let mut remedies = if is_taken_over || fields.iter().any(removal::is_needed_to_create) {
             vec![self.declare_in_place_of(obstacles)]
         } else if loses.is_empty() {

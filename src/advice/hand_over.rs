@@ -36,7 +36,9 @@ impl Advisor<'_, '_> {
         let running = installation.running_policy.as_ref().unwrap_or(policy);
         let coverage = Coverage::new(running, &stored.subject, [&stored.object; 2], Moment::STORED);
         let protection = |path: &Path| {
-            Some(Unholdable::Protected { rule: coverage.guarding_owners(&stored.place_of_value(path))?.name.clone() })
+            Some(Unholdable::Protected {
+                rule: coverage.guarding_owners(&stored.subject.place_of_value(path))?.name.clone(),
+            })
         };
         fields.retain(|path| protection(path).map(|cause| reason = Some(cause.to_string())).is_none());
 

@@ -56,7 +56,7 @@ impl Advisor<'_, '_> {
 
     fn live(self, path: &Path) -> Shown {
         let stored = self.case.stored;
-        let place = stored.place_of_value(path);
+        let place = stored.subject.place_of_value(path);
         Shown::of(&stored.subject.resource, &place, Located::value_at(&stored.object, &place))
     }
 

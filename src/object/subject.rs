@@ -28,6 +28,16 @@ impl Subject<'_> {
         join_api_version(&self.resource.group, &self.version)
     }
 
+    /// Where the value of an owned field is. A key of a Secret's `stringData` has an owner, and is stored in `data`.
+    pub fn place_of_value(&self, path: &Path) -> Path {
+        match path.steps() {
+            [map, key] if self.resource.is("secrets") && map.name() == Some("stringData") => {
+                Path::of(&["data"]).then(key.clone())
+            }
+            _ => path.clone(),
+        }
+    }
+
     pub fn to_static(&self) -> Subject<'static> {
         let own = |text: &str| Cow::Owned(text.to_owned());
         Subject {
@@ -97,15 +107,5 @@ impl<'a> Stored<'a> {
             generate_name: "".into(),
         };
         Self { subject, object }
-    }
-
-    /// Where the value of an owned field is. A key of a Secret's `stringData` has an owner, and is stored in `data`.
-    pub fn place_of_value(&self, path: &Path) -> Path {
-        match path.steps() {
-            [map, key] if self.subject.resource.is("secrets") && map.name() == Some("stringData") => {
-                Path::of(&["data"]).then(key.clone())
-            }
-            _ => path.clone(),
-        }
     }
 }

@@ -89,7 +89,8 @@ pub fn by_string_data(
     if !live.subject.resource.is("secrets") {
         return Vec::new();
     }
-    let known: HashSet<Path> = known.iter().flat_map(|it| &it.path).map(|path| live.place_of_value(path)).collect();
+    let known: HashSet<Path> =
+        known.iter().flat_map(|it| &it.path).map(|path| live.subject.place_of_value(path)).collect();
     let mut causes = Vec::new();
     for (key, _) in live.object.get(&Path::of(&["data"])).map(Json::members).unwrap_or_default() {
         let spellings = ["data", "stringData"].map(|map| Path::of(&[map]).field(&key));
@@ -143,7 +144,7 @@ pub fn find(
         let owned_at = path.clone().or_else(|| {
             result.entries().iter().find_map(|it| it.set().paths_where(|it| it.to_string() == field).pop())
         });
-        let at = owned_at.as_ref().map(|path| live.place_of_value(path));
+        let at = owned_at.as_ref().map(|path| live.subject.place_of_value(path));
         let value_in = |object| Located::value_at(object, at.as_ref()?);
         // A key of an item, such as a port's protocol, can be a default that the manifest lacks.
         let wanted = at.as_ref().and_then(|at| {

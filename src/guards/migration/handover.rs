@@ -71,7 +71,7 @@ impl<'c, 'a> Plan<'c, 'a> {
         applier: &str,
         allows: impl Fn(&ProtectRule) -> bool,
     ) -> Option<&'c str> {
-        self.coverage.on(path).into_iter().find_map(|rule| match rule {
+        self.coverage.on(&self.subject.place_of_value(path)).into_iter().find_map(|rule| match rule {
             Covering::Protect(rule) => (!allows(rule)).then_some(rule.name.as_str()),
             Covering::Hold(rule) => {
                 let has_a_share = || self.object.owners_of(path).any(|entry| rule.knows_by_name(&entry.manager.name));

@@ -8,6 +8,7 @@ use crate::{
     support::{
         Object,
         objects::{config_map, secret},
+        policy, scratch_dir,
     },
 };
 
@@ -89,10 +90,36 @@ fn a_deployer_may_empty_its_own_value_that_a_legacy_entry_shares() {
 }
 
 #[test]
-fn a_claim_on_string_data_is_not_handed_over_in_an_immutable_secret() {
-    let (plane, ns) = (&shared().plane, namespace("frozen"));
-    ns.by("helm").apply(&key("stringData", "x").with("/immutable", true)).ok();
-    ns.by("ci").apply(&keyless()).ok();
-    let (plan, code) = planned(plane, &ns, "--manager ci", &key("stringData", "y"));
-    assert_eq!((commands(&plan), code), (Vec::new(), 1), "{plan:#}");
+fn a_claim_on_string_data_is_not_handed_over_where_the_key_is_immutable_or_protected() {
+    let file = scratch_dir().join("policy.yaml");
+    let rule =
+        "{name: key, resources: [secrets], fields: [data.a], verbs: [change, remove], owners: [{managers: [helm]}]}";
+    std::fs::write(&file, policy(&format!("protect: [{rule}]"))).unwrap();
+    for (is_immutable, flags, cause) in [
+        (true, String::new(), "the API server refuses"),
+        (false, format!("--policy-file {}", file.display()), "keeps it"),
+    ] {
+        let (plane, ns) = (&shared().plane, namespace("frozen"));
+        ns.by("helm").apply(&key("stringData", "x").with("/immutable", is_immutable)).ok();
+        ns.by("ci").apply(&keyless()).ok();
+        let (plan, code) = planned(
+            plane,
+            &ns,
+            &format!("--manager ci {flags}"),
+            &key("stringData", "y").with("/immutable", is_immutable),
+        );
+        assert_eq!((commands(&plan), code), (Vec::new(), 1), "{plan:#}");
+        assert!(plan["advice"].to_string().contains(cause), "{plan:#}");
+    }
+}
+
+#[test]
+fn a_key_that_the_manifest_sets_again_is_not_named_as_lost() {
+    let (ns, rest) = (namespace("again"), keyless().with("/stringData/c", "z"));
+    let manifest = rest.clone().with("/data/a", "");
+    ns.by("ci").apply(&manifest).ok();
+    ns.by("job").apply(&key("stringData", "x")).ok();
+    let (plan, _) = planned(&shared().plane, &ns, "--manager ci", &manifest);
+    assert_eq!(fields(&plan["advice"][0]["loses"]), [".data.a"], "{plan:#}");
+    assert_eq!(ns.by("ci").apply(&rest).ok()["data"], json!({"c": "eg=="}));
 }
