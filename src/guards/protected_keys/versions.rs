@@ -176,14 +176,16 @@ impl Dropping<'_, '_, '_> {
                 && Located::value_at(&write.old, leaf).is_some_and(|value| value.is_object() || value.is_array())
         };
         let atomic: Vec<&Path> = claimed.iter().filter(is_atomic).collect();
-        // Pruning only takes members out of objects. So plain values are whole, and a field that only this version names was never set.
+        // Pruning only takes members out of objects.
         let is_whole = |path: &Path| {
             let outside_lists: Path = path.steps().iter().take_while(|step| step.name().is_some()).cloned().collect();
-            let is_plain = |value: &Json<'_>| !value.is_object() && !value.is_array();
+            let is_no_object =
+                |value: &Json<'_>| !(value.is_object() || (value.is_array() && value.raw().contains('{')));
             match write.old.get(&outside_lists) {
                 _ if write.subresource == Subresource::Scale => false,
-                Some(value) => !value.is_object() && value.items().iter().all(is_plain),
-                None => own.adds.contains(&outside_lists),
+                Some(value) => !value.is_object() && value.items().iter().all(is_no_object),
+                // This version has a place for such a field, so it was never set.
+                None => outside_lists != *path || own.adds.contains(path),
             }
         };
         let may_be_dropped =

@@ -135,9 +135,11 @@ fn an_owners_entry_in_a_third_version_shows_a_drop() {
 
 #[test]
 fn with_no_read_a_write_passes_where_nothing_can_be_dropped() {
-    let stored = json!({"size": object(number("unused").with("/any", open(json!({"type": "object"}))))});
-    let hosts = object(json!({"hosts": list_of(json!({"type": "string"}))}));
-    let named = json!({"size": object(json!({"any": open(hosts)}))});
+    let stored = json!({"any": open(json!({"type": "object"})), "list": list_of(object(number("a")))});
+    let texts = list_of(json!({"type": "string"}));
+    let known = object(json!({"hosts": texts, "rows": list_of(texts.clone())}));
+    let named = json!({"any": open(known), "list": list_of(object(number("b")))});
+    let [stored, named] = [stored, named].map(|it| json!({"size": object(it)}));
     define_versions("Jar", [stored, named], json!({"strategy": "None"}), "enforced-keys");
     let stored = json!({"size": object(number("a").with("/b/type", "integer"))});
     let [lacking, third] =
@@ -146,7 +148,9 @@ fn with_no_read_a_write_passes_where_nothing_can_be_dropped() {
 
     for (kind, version, size) in [
         ("Jar", "v1", json!({"any": {"hosts": ["a", "{{ .Host }}"]}})),
+        ("Jar", "v1", json!({"any": {"rows": [["a"], ["b"]]}})),
         ("Jar", "v1", json!({"any": {}})),
+        ("Jar", "v1", json!({})),
         ("Mug", "v3", json!({"a": 1, "old": 1})),
     ] {
         let (ns, whole) = (namespace("kept"), custom(kind, version, json!({"size": size})));
