@@ -17,7 +17,10 @@ use crate::{
 /// can send that, so it proves no identity: where a rule needs one, the field goes to its setter.
 pub(super) fn judge(judgement: &mut Judgement<'_>) {
     let write = judgement.case.write;
-    let mut arriving = if write.has_same_seals() { Vec::new() } else { seal::read(&write.new) };
+    // The second write of a restore brings the owners, with the very seals that we gave the first.
+    let may_have_news = || !write.has_same_seals() || write.method() == Method::OwnershipOnly;
+    let has_seals = write.new.seal_entry().is_some();
+    let mut arriving = if has_seals && may_have_news() { seal::read(&write.new) } else { Vec::new() };
     arriving.extend(judgement.sent.into_iter().flat_map(Record::fields).filter(|held| held.handed_back).cloned());
     for sent in arriving {
         let known = judgement.record.fields().iter().find(|held| held.path.overlaps(&sent.path));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{HELD, RECORD, RECORDED, is_sealed};
 use crate::{
     planes::exclusive,
-    support::{Client, Object, objects::config_map},
+    support::{Client, Object, objects::config_map, restore_from_backup},
 };
 
 const ONCALL: &str = "  - {name: incidents, resources: [configmaps], fields: [data], for: [{groups: [oncall]}]}\n";
@@ -71,4 +71,15 @@ fn a_migrate_rule_that_only_warns_has_nothing_stored() {
     let stored = ns.by("kubectl-edit").merge(&manifest, &change()).warned("migration/legacyEntry", &[]);
     assert_eq!((stored.annotation_value(RECORD), is_sealed(&stored)), ("", false));
     assert_eq!(stored.owners_of(&["data", "a"]), ["kubectl-edit"]);
+}
+
+#[test]
+fn a_restored_field_returns_to_a_setter_that_needs_an_identity() {
+    let plane = exclusive();
+    let _server = plane.install().complete(&format!("hold:\n{ONCALL}"));
+    let ns = plane.namespace("writers");
+    let manifest = deployed(&ns, "helm", "c");
+    assert!(is_sealed(&ns.by("kubectl-patch").as_user("ana", &["oncall"]).merge(&manifest, &change()).ok()));
+    assert_eq!(restore_from_backup(&ns, &manifest).ok().owners_of(&["data", "a"]), ["kubectl-patch"]);
+    ns.by("helm").apply(&manifest).refused(409, &["kubectl-patch"]);
 }
