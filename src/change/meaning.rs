@@ -6,9 +6,11 @@ use std::{
     sync::OnceLock,
 };
 
+use serde_json::Value;
+
 use super::{Located, Write, for_each_keyed_change, owned_as};
 use crate::{
-    fields::{Entry, Path, PathPattern},
+    fields::{Entry, Path, PathPattern, Step},
     json::Json,
     kubernetes::{
         managers::{HELD_FIELDS, LAST_APPLIED},
@@ -210,6 +212,17 @@ fn is_touched(after: &Entry<'_>, before: &Entry<'_>) -> bool {
         || (after.fields != before.fields && !after.set().difference(&before.set()).is_empty())
 }
 
+/// Whether `live` has all that is `declared`. It may have defaults too.
+fn is_part_of(declared: &Value, live: &Value) -> bool {
+    match (declared, live) {
+        (Value::Object(members), Value::Object(_)) => members.iter().all(|(name, it)| is_part_of(it, &live[name])),
+        (Value::Array(items), Value::Array(others)) => {
+            items.len() == others.len() && items.iter().zip(others).all(|(item, other)| is_part_of(item, other))
+        }
+        _ => declared == live,
+    }
+}
+
 fn only_manager<'e, 'a: 'e>(mut entries: impl Iterator<Item = &'e Entry<'a>>) -> Option<&'e str> {
     let name = &entries.next()?.manager.name;
     entries.all(|entry| entry.manager.name == *name).then_some(name)
@@ -233,6 +246,15 @@ impl<'m> Manifest<'m> {
             Some(last) if self.had_its_own => Located::value_at(last, path).map_or(Declared::No, Declared::Value),
             _ => Declared::Unknown,
         }
+    }
+
+    /// False if `path` names an item of the stored object by its position, and that manifest had anything else there.
+    pub fn had_the_same_item(&self, path: &Path) -> bool {
+        let is_a_position = |above: &Path| matches!(above.steps().last(), Some(Step::Index(_)));
+        let Some(item) = path.and_above().filter(is_a_position).last() else { return true };
+        let declared = self.last_declared(&item).value().and_then(Json::read::<Value>);
+        let live = Located::value_at(&self.write.old, &item).and_then(Json::read::<Value>);
+        declared.zip(live).is_some_and(|(declared, live)| is_part_of(&declared, &live))
     }
 
     pub fn declares(&self, path: &Path) -> Declared<'m> {

@@ -63,18 +63,20 @@ fn is_replaced(write: &Write<'_>, path: &Path) -> bool {
 
 /// Whether the last client-side apply had the live value already, and we did not see it.
 pub(super) fn had_caught_up(
-    Field { held, rule, state, .. }: &Field<'_>,
+    Field { held, recorded_at, rule, state, .. }: &Field<'_>,
     live: &Located<'_, '_>,
     manifest: &Manifest<'_>,
 ) -> bool {
     let is_final = rule.is_some_and(|rule| rule.holds_changes);
     let is_an_export = manifest.last_declared(&record::path()).value().is_some();
-    let declared = manifest.last_declared(&held.path).value();
+    let stored_at = recorded_at.as_ref().unwrap_or(&held.path);
+    let declared = manifest.last_declared(stored_at).value();
     !is_final
         && !is_an_export
         && !state.has_a_seal()
         && declared.is_some()
         && digest::of(declared) == digest::of(live.value)
+        && manifest.had_the_same_item(stored_at)
 }
 
 /// For a deploy that has the live value. What a manifest does not declare is not copied for being its setter's.

@@ -118,15 +118,34 @@ fn a_manifest_that_stops_declaring_a_field_leaves_the_live_value_and_not_a_defau
     }
 }
 
+/// With a host and a backend for each rule.
+fn ingress(routes: &[(&str, &str)]) -> Value {
+    let path = |name| json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": 80}}}});
+    let rules: Value =
+        routes.iter().map(|(host, name)| json!({"host": host, "http": {"paths": [path(name)]}})).collect();
+    named("networking.k8s.io/v1", "Ingress", "web").with("/spec/rules", rules)
+}
+
+#[test]
+fn another_item_of_the_last_manifest_is_not_git_catching_up() {
+    let ns = namespace("any");
+    let deploy = |routes: &[(&str, &str)]| {
+        let arguments = format!("apply -n {} -f -", ns.namespace);
+        installed().plane.run(Tool::Kubectl, &arguments, &ingress(routes).to_string()).ok();
+        ns.get(&ingress(&[]))["spec"].take()
+    };
+    deploy(&[("a", "blue"), ("b", "green")]);
+    ns.by("tuner").merge(&ingress(&[]), &ingress(&[("a", "green"), ("b", "green")])).warned(RECORDED, &[]);
+    let held = ingress(&[("b", "green"), ("a", "green")]);
+    assert_eq!(deploy(&[("b", "green"), ("a", "blue")]), held["spec"]);
+
+    ns.by("sorter").merge(&held, &ingress(&[("a", "green"), ("b", "green")])).ok();
+    assert_eq!(deploy(&[("b", "green"), ("a", "blue")]), held["spec"]);
+}
+
 #[test]
 fn an_item_with_no_key_is_known_by_what_is_not_held_in_it() {
     let helm = namespace("any").by("helm");
-    let ingress = |routes: &[(&str, &str)]| {
-        let path = |name| json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": 80}}}});
-        let rules: Value =
-            routes.iter().map(|(host, name)| json!({"host": host, "http": {"paths": [path(name)]}})).collect();
-        named("networking.k8s.io/v1", "Ingress", "web").with("/spec/rules", rules)
-    };
     let deploys = |sent: &[(&str, &str)], stored: &[(&str, &str)]| {
         assert_eq!(steadily(&helm, |helm| helm.apply(&ingress(sent))).ok()["spec"], ingress(stored)["spec"]);
     };
