@@ -9,7 +9,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     kinds::{Kind, Knob},
@@ -189,7 +189,7 @@ impl<'k> Pair<'k> {
         for at in 0..compared {
             let value = &before[0][at];
             let is_kept_alone = !value.is_null() && before[1][at] == *value && after[1][at] == *value;
-            if is_kept_alone && after[0][at] != *value && !self.may_lose(at, by) {
+            if is_kept_alone && after[0][at] != *value && !self.may_lose(world, at, by) {
                 return Err(format!("{} was {value}, and is {}", self.kind.knobs[at].path, after[0][at]));
             }
         }
@@ -219,11 +219,31 @@ impl<'k> Pair<'k> {
         }
     }
 
-    fn may_lose(&self, at: usize, by: By<'_>) -> bool {
+    fn may_lose(&self, world: &World, at: usize, by: By<'_>) -> bool {
         let is_around = |other: usize| self.kind.knobs[at].path.starts_with(&self.kind.knobs[other].path);
         let has_changed =
             (0..self.manifest.len()).any(|other| is_around(other) && self.manifest[other] != self.deployed[other]);
-        by == By::Deploy && (has_changed || self.may_go[at])
+        by == By::Deploy && (has_changed || self.may_go[at] || self.drops_a_migrated_map(world, at))
+    }
+
+    /// Whether the manifest drops the map around a knob that nothing holds, after the `migrate` rule has taken that map from a
+    /// hand edit. Where a map has no schema, Kubernetes prunes it with all its members.
+    fn drops_a_migrated_map(&self, world: &World, at: usize) -> bool {
+        let Some((map, name)) = self.kind.knobs[at].path.rsplit_once('/') else { return false };
+        let is_declared = |values: &[Value]| self.render(values).pointer(&format!("/{map}")).is_some();
+        let has_entry = |side: usize, manager: &str, is_meant: &dyn Fn(&Value) -> bool| {
+            self.last_entries[side].as_array().into_iter().flatten().any(|it| it["manager"] == manager && is_meant(it))
+        };
+        let claim = format!("/fieldsV1/f:{}", map.replace('/', "/f:"));
+        let owns_it = |entry: &Value| entry.pointer(&claim).is_some_and(|it| *it == json!({}) || it.get(".").is_some());
+        let is_migrated = has_entry(1, HAND_EDIT, &owns_it) && !has_entry(0, HAND_EDIT, &owns_it);
+        let is_sealed = has_entry(0, "fieldwarden-seal", &|entry| entry.to_string().contains(name));
+        let is_held = is_sealed || (world.fault == Fault::None && self.setters[at] != "operator");
+        self.kind.resource == "gears"
+            && is_migrated
+            && !is_held
+            && is_declared(&self.deployed)
+            && !is_declared(&self.manifest)
     }
 
     fn remember(&mut self, by: By<'_>, before: &[Value], after: &[Value]) {
