@@ -21,6 +21,24 @@ pub fn may_involve(path: &Path) -> bool {
     names.next() == Some("spec") && (is_whole || names.any(|name| PLACES.contains(&name) || PROBES.contains(&name)))
 }
 
+/// The probe that a field is a part of.
+pub fn probe_around(path: &Path) -> Option<Path> {
+    let is_a_probe =
+        |above: &Path| above.steps().last().and_then(Step::name).is_some_and(|name| PROBES.contains(&name));
+    path.and_above().skip(1).find(is_a_probe)
+}
+
+/// Whether it has one handler, with the port that it needs. The API server shows a missing port as 0.
+pub fn is_a_whole_probe(probe: &Value) -> bool {
+    let handlers: Vec<&str> = HANDLERS.into_iter().filter(|handler| has(probe, handler)).collect();
+    matches!(handlers[..], [only] if only == "exec" || (has(&probe[only], "port") && probe[only]["port"] != 0))
+}
+
+/// A probe is invalid unless it has one of these.
+pub fn targets_of(probe: &Path) -> [Path; 4] {
+    HANDLERS.map(|handler| probe.field(handler).field(if handler == "exec" { "command" } else { "port" }))
+}
+
 /// For each constraint that an object with this `spec` breaks, the fields that take part, present or not.
 pub fn broken(resource: &Resource, spec: &Value) -> Vec<Vec<Path>> {
     let (mut found, at) = (Vec::new(), Path::of(&["spec"]));
@@ -107,9 +125,7 @@ fn of_container(container: &Value, at: &Path) -> Vec<Vec<Path>> {
         found.push(vec![item.field("value"), item.field("valueFrom")]);
     }
     for name in PROBES.into_iter().filter(|name| has(container, name)) {
-        let probe = &container[name];
-        let handlers: Vec<&str> = HANDLERS.into_iter().filter(|handler| has(probe, handler)).collect();
-        if !matches!(handlers[..], [only] if only == "exec" || has(&probe[only], "port")) {
+        if !is_a_whole_probe(&container[name]) {
             found.push(vec![at.field(name)]);
         }
     }

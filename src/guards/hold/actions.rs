@@ -9,7 +9,7 @@ use super::{
     wording::{Act, Reason},
 };
 use crate::{
-    change::{Change, Edit, Located, Undo, owned_as},
+    change::{Change, Edit, Located, Undo, Write, owned_as},
     fields::{Manager, Path},
     record::Held,
     tools,
@@ -83,7 +83,7 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
                 let stored_at = field.recorded_at.as_ref().unwrap_or(&held.path);
                 let mut giving = hand_back::give_to_setter(&[&write.old, &write.new], &held, stored_at);
                 if event == Event::Released {
-                    giving.retain(|edit| !takes_from_the_writer(judgement, edit));
+                    giving.retain(|edit| !takes_from_the_writer(judgement, edit) && !grants_what_is_gone(write, edit));
                 }
                 edits.extend(giving);
             }
@@ -152,6 +152,12 @@ fn takes_from_the_writer(judgement: &Judgement<'_>, edit: &Edit) -> bool {
         }
         _ => false,
     }
+}
+
+/// A claim on a field that the write removes would give a 409 to whoever declares it next.
+fn grants_what_is_gone(write: &Write<'_>, edit: &Edit) -> bool {
+    let Edit::Grant { field, .. } = edit else { return false };
+    Located::value_at(&write.old, field).is_some() && Located::value_at(&write.new, field).is_none()
 }
 
 /// An applier that changes something else in an atomic list comes to own all of it, the held value too.

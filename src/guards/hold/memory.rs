@@ -91,7 +91,7 @@ pub(super) fn standing(
     Standing::Outdated
 }
 
-fn is_as_recorded(held: &Held, at: &Located<'_, '_>) -> bool {
+pub(super) fn is_as_recorded(held: &Held, at: &Located<'_, '_>) -> bool {
     held.value.as_ref().is_none_or(|value| *value == digest::of(at.value))
 }
 

@@ -23,6 +23,7 @@ mod set;
 mod shelter;
 mod stored;
 mod unrecorded;
+mod unseen;
 mod upkeep;
 mod wording;
 mod writer;

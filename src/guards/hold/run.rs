@@ -7,7 +7,7 @@ use super::{
     judgement::Judgement,
     memory::Memory,
     notes::Notes,
-    set, shelter,
+    set, shelter, unseen,
     upkeep::{self, Annotation},
     wording::Problem,
     writer::{self, Writer},
@@ -86,9 +86,11 @@ fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
     if write.is_create() {
         return arrivals::judge(judgement);
     }
+    unseen::note_what_was_applied(judgement);
     let known = judgement.record.fields().to_vec();
     let request = upkeep::request(judgement, annotation);
     if request.is_none() {
+        shelter::drop_with_their_probes(judgement);
         set::judge(judgement, &known);
     }
     let moves = write.with_manifest(|manifest| events::of_fields(judgement, &known, request, manifest));

@@ -6,6 +6,7 @@ use super::{
     machine::{self, Action, Event, State},
     memory,
     moved::{Follower, Moved},
+    unseen,
     wording::Act,
     writer::Role,
 };
@@ -122,6 +123,11 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
         known.value == before || (is_same_version && is_unreplaced())
     };
     match known.filter(is_true) {
+        Some(known) if unseen::has_gone_to_a_deployer(&write.old, known, selected.rule) => {
+            // Helm also comes to own an atomic list by folding its entries, which says nothing of its manifest.
+            let was_applied = known.path == selected.change.path && owned_as(&[&write.old], &known.path) == known.path;
+            Held { displaced: before.filter(|_| was_applied), ..held }
+        }
         Some(known) => Held { displaced: known.displaced.clone(), handed_back: known.handed_back, ..held },
         // What the applier owns is the setter's earlier value in another form, or may be.
         None if known

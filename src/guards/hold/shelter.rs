@@ -1,10 +1,17 @@
 //! Keeps a held field with its setter where a deploy tool would take the setter's entry over.
 
-use super::{judgement::Judgement, memory, unrecorded};
+use std::collections::BTreeSet;
+
+use super::{
+    judgement::{Judgement, MAX_CHANGES},
+    memory, unrecorded,
+    wording::Act,
+};
 use crate::{
     change::{Edit, Located, Write, owned_as, takeovers},
-    fields::{Entry, Path},
-    kubernetes::server_set::Moment,
+    fields::{Entry, Manager, Path},
+    json::Json,
+    kubernetes::{constraints, server_set::Moment},
     object::Object,
     policy::Coverage,
     record::Held,
@@ -28,10 +35,54 @@ pub(super) fn edits(judgement: &Judgement<'_>) -> Vec<Edit> {
             );
         }
         let of_owner = held.iter().filter(|held| held.by == takeover.owner.manager.name);
-        let owned: Vec<Path> = of_owner.map(|held| owned_as(&[object], &held.path)).collect();
+        let lasting = of_owner
+            .filter(|it| is_custom(judgement) || !goes_with_its_probe(object, takeover.applier, &it.path, &held));
+        let owned: Vec<Path> = lasting.map(|held| owned_as(&[object], &held.path)).collect();
         edits.extend(takeover.edits(&takeover.fields_where(|path| owned.iter().any(|field| path.is_within(field)))));
     }
     edits
+}
+
+/// Whether the field is in a probe that was added by hand, and that `applier` will remove. Left by itself, it would be invalid.
+fn goes_with_its_probe(object: &Object<'_>, applier: &Manager<'_>, path: &Path, held: &[Held]) -> bool {
+    let Some(probe) = constraints::probe_around(path) else { return false };
+    let outlasts_the_pass = |target: &Path| {
+        let mut owners = object.entries().iter().filter(|entry| entry.set().reaches(target));
+        held.iter().any(|it| it.path.overlaps(target))
+            || owners.any(|it| !tools::takes_over(&applier.name, &it.manager))
+    };
+    !constraints::targets_of(&probe).iter().any(outlasts_the_pass)
+}
+
+/// Where a deploy drops a probe, only a shelter keeps its held parts from going too, and they would make the object invalid.
+pub(super) fn drop_with_their_probes(judgement: &mut Judgement<'_>) {
+    let write = judgement.case.write;
+    let Some(applier) = write.own_apply_entry(&write.old).filter(|_| !is_custom(judgement)) else { return };
+    let shelters = write.new.entries().iter().filter(|entry| entry.manager.is_shelter);
+    let sheltered = shelters.flat_map(|entry| entry.set().leaves()).take(MAX_CHANGES);
+    for probe in sheltered.filter_map(|path| constraints::probe_around(&path)).collect::<BTreeSet<_>>() {
+        let left = Located::value_at(&write.new, &probe).and_then(Json::read);
+        let is_invalid = left.is_some_and(|it| !constraints::is_a_whole_probe(&it));
+        let owners: Vec<_> = write.new.entries().iter().filter(|entry| entry.set().reaches(&probe)).collect();
+        let is_only_sheltered = owners.iter().all(|entry| entry.manager.is_shelter);
+        let is_dropped = is_only_sheltered && applier.set().reaches(&probe);
+        if !is_dropped || !is_invalid || !judgement.protecting(&probe).is_empty() {
+            continue;
+        }
+        let mut edits: Vec<Edit> = owners.iter().map(|entry| Edit::revoke(&entry.manager, &probe)).collect();
+        edits.extend(Located::find(&write.new, &probe).and_then(|at| at.removal(&probe)));
+        judgement.notes.add(None, Act::End, &probe, edits);
+        let inside = judgement.record.fields().iter().filter(|held| held.path.is_within(&probe));
+        for path in inside.map(|held| held.path.clone()).collect::<Vec<_>>() {
+            judgement.record.remove(&path);
+        }
+        judgement.settled.insert(probe);
+    }
+}
+
+/// A custom resource may mean anything by the name of a probe.
+fn is_custom(judgement: &Judgement<'_>) -> bool {
+    judgement.case.facts.catalog.is_custom(&judgement.case.write.subject.resource)
 }
 
 /// A deploy tool's share only says that its manifest agrees with a setter. Once that has let go, it would keep the tool from pruning.

@@ -9,6 +9,8 @@ hold:
       - spec.template.spec.containers[*].env
       - spec.template.spec.nodeSelector
       - spec.template.spec.containers[*].resources
+      - spec.template.spec.containers[*].readinessProbe.timeoutSeconds
+      - spec.template.spec.containers[*].readinessProbe.httpGet.path
       - spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]
     for: [{managers: [tuner, kubectl-set, kubectl-rollout, kubectl-client-side-apply]}]
   - {name: incidents, resources: [deployments.apps], fields: ["spec.template.spec.containers[*].image"], for: [{users: [ada]}]}

@@ -137,3 +137,30 @@ fn argo_cd_prunes_a_field_that_git_followed_once_its_setter_has_let_go() {
     ns.by("tuner").apply(&nothing).ok();
     assert_eq!(argo().deploy(&web()).ok()["spec"]["template"]["spec"]["nodeSelector"], Value::Null);
 }
+
+#[test]
+fn a_held_setting_goes_with_its_probe() {
+    const PROBE: &str = "/spec/template/spec/containers/0/readinessProbe";
+    let with_probe = |object: Value| object.with(PROBE, json!({"httpGet": {"port": 80}}));
+    let settings = [("timeoutSeconds", json!(5)), ("httpGet/path", json!("/ready"))];
+    let cases = [("Git", "ada"), ("Git", "early"), ("kubectl-set", "ada"), ("kubectl-edit", "ada")];
+    for ((added_by, user), (setting, value)) in cases.into_iter().flat_map(|it| settings.iter().map(move |to| (it, to)))
+    {
+        let (pointer, case) = (format!("{PROBE}/{setting}"), format!("{setting} by {user} in a probe from {added_by}"));
+        let git = if added_by == "Git" { with_probe(web()) } else { web() };
+        let ns = deployed("kustomize-controller", &git);
+        let mut flux = Replay::new(Tool::named("kustomize-controller"), ns.clone());
+        if added_by != "Git" {
+            ns.by(added_by).edit(&web(), with_probe).ok();
+        }
+        ns.as_user(user, &[]).by("kubectl-set").edit(&web(), |stored| stored.with(&pointer, value.clone())).ok();
+        if added_by == "Git" {
+            flux.pass(&git);
+            assert_eq!((flux.pass(&git), ns.get(&web()).pointer(&pointer)), (Shown::Unchanged, Some(value)), "{case}");
+        }
+        assert_eq!([flux.pass(&web()), flux.pass(&web())], [Shown::Deployed, Shown::Unchanged], "{case}");
+        let stored = ns.get(&web());
+        assert_eq!((stored.pointer(PROBE), stored.annotation_value(RECORD)), (None, ""), "{case}");
+        assert_eq!(managers(&ns), [""; 0], "{case}");
+    }
+}

@@ -146,3 +146,66 @@ fn a_value_that_a_protect_rule_restores_is_not_taken_for_the_manifests() {
     plane.install().set_policy(&server, POLICY);
     assert_eq!(ns.by("helm").apply(&web).warned(HELD, &[]).stored_image(), "app:v2");
 }
+
+#[test]
+fn a_manifest_that_caught_up_unseen_is_what_the_setters_next_value_displaces() {
+    let plane = exclusive();
+    let server = plane.install().complete(POLICY);
+    let ns = plane.namespace("closed");
+    let cases = [("argocd-controller", "forced"), ("helm", "sealed"), ("helm", "labelled")];
+    let cases = cases.map(|(manager, name)| (manager, updated(&ns, manager, name).image("app:v2")));
+    let deploy = |manager: &str, web: &Value| ns.by(manager).apply_to(web, web, manager != "helm");
+    drop(server);
+    for (manager, web) in &cases {
+        deploy(manager, web).ok();
+    }
+
+    let _server = plane.install().serve(&mut plane.install().server_command());
+    ns.by("labeller").merge(&deployment("labelled"), &json!({}).label("a", "b")).clean();
+    for (manager, web) in &cases {
+        set_image(&ns.by("updater"), web, "app", "app:v3").ok();
+        assert_eq!(deploy(manager, web).warned(HELD, &[]).stored_image(), "app:v3", "{}", web.name());
+        assert_eq!(deploy(manager, &web.clone().image("app:v1")).ok().stored_image(), "app:v1", "{}", web.name());
+    }
+}
+
+#[test]
+fn a_manifest_that_caught_up_unseen_with_an_atomic_map_resets_no_later_value() {
+    let plane = exclusive();
+    let rule = "{name: r, resources: [services], fields: [spec.selector.role], for: [{managers: [updater]}]}";
+    let server = plane.install().complete(&format!("hold: [{rule}]"));
+    let ns = plane.namespace("closed");
+    let service = |role: &str, tier: &str| {
+        named("v1", "Service", "web")
+            .with("/spec", json!({"ports": [{"port": 80}], "selector": {"role": role, "tier": tier}}))
+    };
+    let set = |role: &str| {
+        let selector = service(role, "b")["spec"]["selector"].take();
+        ns.by("updater").merge(&service("", ""), &json!({"spec": {"selector": selector}})).ok()
+    };
+    ns.by("helm").apply(&service("v1", "a")).ok();
+    set("v2");
+    drop(server);
+    ns.by("helm").apply(&service("v2", "b")).ok();
+
+    let _server = plane.install().serve(&mut plane.install().server_command());
+    set("v3");
+    assert_eq!(ns.by("helm").apply(&service("v2", "b")).warned(HELD, &[]).text("/spec/selector/role"), "v3");
+}
+
+#[test]
+fn a_sealed_field_that_is_removed_leaves_no_claim() {
+    let plane = exclusive();
+    define(&plane, &crd("hold.example.com", "Knob"));
+    let rule = "{name: r, resources: [knobs.hold.example.com], fields: [spec.tuned], for: [{managers: [updater]}]}";
+    let _server = plane.install().complete(&format!("hold: [{rule}]"));
+    let ns = plane.namespace("closed");
+    let knob = |level: i32| named("hold.example.com/v1", "Knob", "k").with("/spec/tuned/level", level);
+    ns.by("helm").apply(&knob(1)).ok();
+    ns.by("updater").merge(&knob(1), &knob(2)).warned("hold/recorded", &["handed back"]);
+    ns.by("cleaner").edit(&knob(1), |stored| stored.without("/spec/tuned")).warned("hold/ended", &[]);
+    assert_eq!(ns.by("helm").apply(&knob(3)).clean()["spec"], knob(3)["spec"]);
+    ns.by("updater").merge(&knob(1), &knob(2)).warned("hold/recorded", &["handed back"]);
+    ns.by("cleaner").edit(&knob(1), |stored| stored.without("/spec/tuned/level")).warned("hold/ended", &[]);
+    assert_eq!(ns.by("helm").apply(&knob(4)).clean()["spec"], knob(4)["spec"]);
+}
