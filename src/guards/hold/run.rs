@@ -86,7 +86,7 @@ fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
     if write.is_create() {
         return arrivals::judge(judgement);
     }
-    unseen::note_what_was_applied(judgement);
+    unseen::forget_what_was_displaced(judgement);
     let known = judgement.record.fields().to_vec();
     let request = upkeep::request(judgement, annotation);
     if request.is_none() {

@@ -1,4 +1,4 @@
-//! A manifest that has caught up with a setter while no rule saw it. The record then still has the value that it had before.
+//! A deploy that no rule saw. The record then still has the value that the manifest had before.
 
 use super::{judgement::Judgement, memory};
 use crate::{
@@ -9,8 +9,8 @@ use crate::{
     record::Held,
 };
 
-/// Only an apply wipes an applier's mark. If it has left a sealed value as it is, the manifest has that value.
-pub(super) fn note_what_was_applied(judgement: &mut Judgement<'_>) {
+/// An applier without its mark has applied unseen, or under a release that made no marks. What its manifest has is no longer known.
+pub(super) fn forget_what_was_displaced(judgement: &mut Judgement<'_>) {
     let (policy, old) = (judgement.case.policy, &judgement.case.write.old);
     let is_unmarked = |entry: &Entry<'_>| {
         entry.manager.applies_object()
@@ -31,7 +31,7 @@ pub(super) fn note_what_was_applied(judgement: &mut Judgement<'_>) {
             && !memory::is_migrated(old, &held.path)
     };
     for held in judgement.record.fields().iter().filter(is_applied).cloned().collect::<Vec<_>>() {
-        judgement.update(Held { displaced: held.value.clone(), ..held });
+        judgement.update(Held { displaced: None, ..held });
     }
 }
 
