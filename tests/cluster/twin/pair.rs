@@ -139,6 +139,15 @@ impl<'k> Pair<'k> {
         }
     }
 
+    /// Behind a mirror, a hand edit comes to own an image even if the same one is stored, and so the `migrate` rule names it.
+    pub fn note_hand_edit(&mut self, knob: &Knob, value: &Value) {
+        let is_mirrored =
+            self.base.label_value("mirrored") == "yes" && knob.path.ends_with("image") && !value.is_null();
+        for (at, other) in self.kind.knobs.iter().enumerate() {
+            self.may_go[at] |= is_mirrored && other.path == knob.path;
+        }
+    }
+
     /// Makes a write twice, and checks that the second time stores nothing.
     pub fn write_twice(&mut self, world: &World, what: &str, by: By<'_>, write: Write<'_>) -> Result<(), String> {
         let first = self.write(world, what, by, write)?;
@@ -151,11 +160,11 @@ impl<'k> Pair<'k> {
         let after = self.sides[0].get(&self.base);
         // Behind a mirror, an update of the image is a change each time, and so gets a new date with no webhook too.
         let is_only_redated = self.base.label_value("mirrored") == "yes" && undated(&before) == undated(&after);
-        // On an object with no entries, the API server makes one up at an apply.
+        // On an object with no entries, the API server makes one up at an apply. It owns all that is there, the record too.
         let has_no_entries = before["metadata"]["managedFields"].is_null();
         let is_as_alone = has_no_entries
             && undated(&before).0 == undated(&after).0
-            && undated(&after).1 == undated(&self.sides[1].get(&self.base)).1;
+            && managers(&after) == managers(&self.sides[1].get(&self.base));
         if after.version() != before.version() && !is_only_redated && !is_as_alone {
             let difference = json_patch::diff(&before, &after);
             return Err(format!(
@@ -278,4 +287,8 @@ fn undated(stored: &Value) -> (Value, BTreeSet<String>) {
     let entries = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
     let rest = stored.clone().without("/metadata/managedFields").without("/metadata/resourceVersion");
     (rest, entries.map(|entry| entry.clone().without("/time").to_string()).collect())
+}
+
+fn managers(stored: &Value) -> Vec<Value> {
+    stored["metadata"]["managedFields"].as_array().into_iter().flatten().map(|entry| entry["manager"].clone()).collect()
 }
