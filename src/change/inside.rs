@@ -10,6 +10,8 @@ use super::{
 };
 use crate::{
     fields::{Entry, Path, PathPattern, Step},
+    json::Json,
+    kubernetes::lists,
     object::Object,
 };
 
@@ -65,7 +67,19 @@ pub fn owned_as(objects: &[&Object<'_>], path: &Path) -> Path {
         return path.clone();
     }
     let nearest = path.and_above().skip(1).find(|above| sets().any(|set| set.reaches(above)));
-    nearest.filter(|above| !sets().any(|set| set.reaches_under(above))).unwrap_or_else(|| path.clone())
+    let is_atomic = |above: &Path| {
+        !sets().any(|set| set.reaches_under(above)) && !objects.iter().any(|object| is_list_of_a_pod(object, above))
+    };
+    nearest.filter(is_atomic).unwrap_or_else(|| path.clone())
+}
+
+/// Such a list is keyed, though a claim on the list alone looks like one on an atomic list. A custom resource's may be atomic.
+fn is_list_of_a_pod(object: &Object<'_>, path: &Path) -> bool {
+    let is_built_in = || {
+        let api_version = object.get(&Path::default().field("apiVersion")).and_then(Json::text);
+        matches!(api_version.as_deref(), Some("v1" | "apps/v1" | "batch/v1"))
+    };
+    path.steps().last().and_then(Step::name).is_some_and(lists::is_keyed_by_name) && is_built_in()
 }
 
 /// Puts back some of a write's changes.

@@ -127,8 +127,13 @@ pub(super) fn give_to_setter(objects: &[&Object<'_>], held: &Held, field: &Path)
     let appliers = owners().filter(|entry| entry.manager.applies_object() && !entry.manager.is(&setter));
     let mut edits: Vec<Edit> = appliers.map(|entry| Edit::revoke(&entry.manager, &field)).collect();
     let mut paths: Vec<Path> = objects[0].entries().iter().flat_map(|entry| entry.set().paths_within(&field)).collect();
-    if let (true, Some(value)) = (paths.is_empty(), Located::value_at(objects[0], &field)) {
-        paths_in(value, field.clone(), &mut paths);
+    if let Some(value) = Located::value_at(objects[0], &field) {
+        // Where the setter has put something else in place of a map, the applier's claims are still on the map's members.
+        let is_member = |path: &Path| path.steps().get(field.steps().len()).and_then(Step::name).is_some();
+        paths.retain(|path| value.is_object() || !is_member(path));
+        if paths.is_empty() {
+            paths_in(value, field.clone(), &mut paths);
+        }
     }
     edits.extend(paths.iter().map(|path| Edit::grant(&setter, path)));
     edits

@@ -146,7 +146,9 @@ pub(super) fn marks_for(stored: &Object<'_>, held: &Held, rules: &[&HoldRule]) -
 fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
     let (policy, write) = (judgement.case.policy, judgement.case.write);
     let (mark, is_marked) = (marks::path(marks::HANDED_BACK), |entry: &&Entry<'_>| entry.has_mark(marks::HANDED_BACK));
-    if !judgement.record.fields().iter().any(|held| held.handed_back || held.is_a_removal()) {
+    // With no rule and no seal, the next apply would wipe the mark unseen.
+    let has_rule = policy.holds_on(&write.subject).any(HoldRule::is_enforced);
+    if !judgement.record.fields().iter().any(|held| held.handed_back || (has_rule && held.is_a_removal())) {
         return write.new.entries().iter().filter(is_marked).map(|entry| Edit::revoke(&entry.manager, &mark)).collect();
     }
     // With the mark, a repeat of this write would show that a removal is caught up with, which this one does not.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CONTAINERS, ENDED, HELD, RECORD, RECORDED, installed, namespace, set_image, steadily};
+use super::{CONTAINERS, ENDED, HELD, RECORD, RECORDED, installed, is_sealed, namespace, set_image, steadily};
 use crate::support::{
     Object, Tool,
     objects::{config_map, deployment, named},
@@ -161,4 +161,17 @@ fn an_item_with_no_key_is_known_by_what_is_not_held_in_it() {
     assert_eq!(stored["spec"], ingress(&[("renamed", "red"), ("new", "blue")])["spec"]);
     helm.apply(&unclear).refused(409, &["tuner"]);
     assert_eq!(helm.force_apply(&unclear).warned(ENDED, &[])["spec"], unclear["spec"]);
+}
+
+#[test]
+fn a_claim_on_a_list_of_variables_is_none_on_a_sealed_variable_in_it() {
+    let ns = namespace("any");
+    let env = format!("{CONTAINERS}/0/env");
+    let with = |object: Value, value: &str| object.with(&env, json!([{"name": "A", "value": value}]));
+    let web = deployment("web").without(&env);
+    ns.by("helm").apply(&with(web.clone(), "v1")).ok();
+    ns.by("tuner").edit(&web, |stored| stored.without(&env)).ok();
+    assert!(is_sealed(&ns.by("tuner").edit(&web, |stored| with(stored, "v2")).ok()));
+    let stored = steadily(&ns.by("helm"), |helm| helm.apply(&web)).ok();
+    assert_eq!((stored.text(&format!("{env}/0/value")), is_sealed(&stored)), ("v2", true));
 }

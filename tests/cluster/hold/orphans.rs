@@ -172,3 +172,21 @@ fn a_setter_keeps_an_orphan_that_it_sets_again_behind_a_mirror() {
     assert!(!is_sealed(&set_image(&ns.by("kubectl-set"), &manifest, "app", "app:v2").ok()));
     ns.by("helm").apply(&manifest).refused(409, &["kubectl-set"]);
 }
+
+#[test]
+fn a_deploy_that_ends_the_last_seal_of_a_deleted_rule_leaves_no_mark() {
+    let plane = exclusive();
+    let server = plane.install().complete(POLICY);
+    let ns = plane.namespace("orphans");
+    let manifest = tuned(&ns, "a").with("/data/b", "v1");
+    ns.by("helm").apply(&manifest).ok();
+    ns.by("tuner").merge(&manifest, &json!({"data": {"b": null}})).ok();
+    // This object keeps the resource registered.
+    tuned(&ns, "b");
+    plane.install().set_policy(&server, "");
+
+    let caught_up = manifest.with("/data", json!({"a": "v2", "c": "v1"}));
+    let stored = ns.by("helm").apply(&caught_up).ok();
+    assert_eq!((&stored["data"], is_sealed(&stored)), (&caught_up["data"], false));
+    assert_eq!(ns.by("helm").apply(&caught_up).ok().version(), stored.version());
+}

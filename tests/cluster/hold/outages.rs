@@ -209,3 +209,18 @@ fn a_sealed_field_that_is_removed_leaves_no_claim() {
     ns.by("cleaner").edit(&knob(1), |stored| stored.without("/spec/tuned/level")).warned("hold/ended", &[]);
     assert_eq!(ns.by("helm").apply(&knob(4)).clean()["spec"], knob(4)["spec"]);
 }
+
+#[test]
+fn a_release_gives_no_claim_on_members_that_the_value_has_lost() {
+    let plane = exclusive();
+    define(&plane, &crd("hold.example.com", "Knob"));
+    let rule = "{name: r, resources: [knobs.hold.example.com], fields: [spec.tuned], for: [{managers: [updater]}]}";
+    let _server = plane.install().complete(&format!("hold: [{rule}]"));
+    let ns = plane.namespace("closed");
+    let knob = |shape: Value| named("hold.example.com/v1", "Knob", "k").with("/spec/tuned/shape", shape);
+    ns.by("helm").apply(&knob(json!({"z": 1}))).ok();
+    ns.by("updater").merge(&knob(json!(0)), &knob(json!(["x"]))).warned("hold/recorded", &["handed back"]);
+    ns.by("editor").merge(&knob(json!(0)), &knob(json!(["y"]))).warned("hold/ended", &[]);
+    ns.by("editor").merge(&knob(json!(0)), &json!({"spec": {"tuned": {"shape": null}}})).ok();
+    assert_eq!(ns.by("helm").apply(&knob(json!({"z": 2}))).clean()["spec"]["tuned"]["shape"], json!({"z": 2}));
+}
