@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     fields::{Entry, Path, PathPattern, Step},
-    json::Json,
     kubernetes::lists,
     object::Object,
 };
@@ -75,9 +74,9 @@ pub fn owned_as(objects: &[&Object<'_>], path: &Path) -> Path {
 
 /// Such a list is keyed, though a claim on the list alone looks like one on an atomic list. A custom resource's may be atomic.
 fn is_list_of_a_pod(object: &Object<'_>, path: &Path) -> bool {
-    let is_built_in = || {
-        let api_version = object.get(&Path::default().field("apiVersion")).and_then(Json::text);
-        matches!(api_version.as_deref(), Some("v1" | "apps/v1" | "batch/v1"))
+    let is_built_in = || match object.api_version() {
+        Some(api_version) => matches!(&*api_version, "v1" | "apps/v1" | "batch/v1"),
+        None => object.spec("template").or(object.spec("jobTemplate")).or(object.spec("containers")).is_some(),
     };
     path.steps().last().and_then(Step::name).is_some_and(lists::is_keyed_by_name) && is_built_in()
 }

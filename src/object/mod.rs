@@ -156,6 +156,11 @@ impl<'a> Object<'a> {
     }
 
     /// A field of `metadata`.
+    /// The items in a list of a built-in kind have none.
+    pub fn api_version(&self) -> Option<Cow<'a, str>> {
+        self.root.get("apiVersion")?.text()
+    }
+
     pub fn meta(&self, field: &str) -> Option<Json<'a>> {
         self.metadata.get(field)
     }

@@ -128,10 +128,12 @@ pub(super) fn give_to_setter(objects: &[&Object<'_>], held: &Held, field: &Path)
     let mut edits: Vec<Edit> = appliers.map(|entry| Edit::revoke(&entry.manager, &field)).collect();
     let mut paths: Vec<Path> = objects[0].entries().iter().flat_map(|entry| entry.set().paths_within(&field)).collect();
     if let Some(value) = Located::value_at(objects[0], &field) {
-        // Where the setter has put something else in place of a map, the applier's claims are still on the map's members.
-        let is_member = |path: &Path| path.steps().get(field.steps().len()).and_then(Step::name).is_some();
-        paths.retain(|path| value.is_object() || !is_member(path));
-        if paths.is_empty() {
+        // The applier's claims can be on members that the setter's value lacks. Another API version may have other members.
+        let is_same_version = objects[0].api_version().as_deref() == Some(&held.api_version);
+        let is_lacking = |name: &str| !value.is_object() || (is_same_version && value.get(name).is_none());
+        let claimed = paths.len();
+        paths.retain(|path| !path.steps().get(field.steps().len()).and_then(Step::name).is_some_and(is_lacking));
+        if paths.is_empty() || paths.len() < claimed {
             paths_in(value, field.clone(), &mut paths);
         }
     }

@@ -25,9 +25,14 @@ pub(super) fn forget_what_was_displaced(judgement: &mut Judgement<'_>) {
         let owners: Vec<_> = memory::owners(old, &held.path).collect();
         let is_live =
             Located::find(old, &held.path).is_some_and(|at| at.value.is_some() && memory::is_as_recorded(held, &at));
+        // If the applier now sends a value that is neither the live one nor the displaced one, its manifest has changed.
+        let sends_another = |applier: &Entry<'_>| {
+            judgement.writer.name == Some(&applier.manager.name)
+                && Located::change_between(&held.path, [old, &judgement.case.write.new]).is_some()
+        };
         held.handed_back
             && is_live
-            && matches!(owners[..], [only] if is_unmarked(only))
+            && matches!(owners[..], [only] if is_unmarked(only) && !sends_another(only))
             && !memory::is_migrated(old, &held.path)
     };
     for held in judgement.record.fields().iter().filter(is_applied).cloned().collect::<Vec<_>>() {

@@ -223,4 +223,23 @@ fn a_release_gives_no_claim_on_members_that_the_value_has_lost() {
     ns.by("editor").merge(&knob(json!(0)), &knob(json!(["y"]))).warned("hold/ended", &[]);
     ns.by("editor").merge(&knob(json!(0)), &json!({"spec": {"tuned": {"shape": null}}})).ok();
     assert_eq!(ns.by("helm").apply(&knob(json!({"z": 2}))).clean()["spec"]["tuned"]["shape"], json!({"z": 2}));
+
+    ns.by("updater").merge(&knob(json!(0)), &knob(json!(["x"]))).warned("hold/recorded", &["handed back"]);
+    ns.by("updater").merge(&knob(json!(0)), &knob(json!({"w": 1}))).ok();
+    crate::cli::fieldwarden(&plane, &format!("repair --release -n {}", ns.namespace)).ok();
+    ns.by("helm").apply(&knob(json!({"w": 2}))).refused(409, &["updater"]);
+    assert_eq!(ns.by("helm").apply(&knob(json!({"z": 3}))).clean()["spec"]["tuned"]["shape"], json!({"w": 1, "z": 3}));
+}
+
+#[test]
+fn a_new_value_in_the_first_deploy_after_an_unseen_one_is_stored() {
+    let plane = exclusive();
+    let server = plane.install().complete(POLICY);
+    let ns = plane.namespace("closed");
+    let web = updated(&ns, "helm", "web");
+    drop(server);
+    ns.by("helm").apply(&web.clone().image("app:v2")).ok();
+
+    let _server = plane.install().serve(&mut plane.install().server_command());
+    assert_eq!(ns.by("helm").apply(&web.image("app:v3")).ok().stored_image(), "app:v3");
 }

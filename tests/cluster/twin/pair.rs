@@ -139,12 +139,16 @@ impl<'k> Pair<'k> {
         }
     }
 
-    /// Behind a mirror, a hand edit comes to own an image even if the same one is stored, and so the `migrate` rule names it.
-    pub fn note_hand_edit(&mut self, knob: &Knob, value: &Value) {
-        let is_mirrored =
-            self.base.label_value("mirrored") == "yes" && knob.path.ends_with("image") && !value.is_null();
-        for (at, other) in self.kind.knobs.iter().enumerate() {
-            self.may_go[at] |= is_mirrored && other.path == knob.path;
+    /// Behind a mirror, a writer comes to own an image even if the same one is stored. After a hand edit, the `migrate` rule names it.
+    pub fn note_owner_of_a_mirrored_image(&mut self) {
+        if self.base.label_value("mirrored") != "yes" {
+            return;
+        }
+        let plain = self.sides[1].get(&self.base);
+        let mut entries = plain["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let owner = entries.find(|entry| entry["fieldsV1"].to_string().contains("f:image"));
+        if let Some(at) = self.kind.knobs.iter().position(|knob| knob.path.ends_with("image")) {
+            self.may_go[at] = owner.is_some_and(|entry| entry["manager"] == HAND_EDIT);
         }
     }
 
@@ -164,7 +168,7 @@ impl<'k> Pair<'k> {
         let has_no_entries = before["metadata"]["managedFields"].is_null();
         let is_as_alone = has_no_entries
             && undated(&before).0 == undated(&after).0
-            && managers(&after) == managers(&self.sides[1].get(&self.base));
+            && made_up(&after) == made_up(&self.sides[1].get(&self.base));
         if after.version() != before.version() && !is_only_redated && !is_as_alone {
             let difference = json_patch::diff(&before, &after);
             return Err(format!(
@@ -289,6 +293,18 @@ fn undated(stored: &Value) -> (Value, BTreeSet<String>) {
     (rest, entries.map(|entry| entry.clone().without("/time").to_string()).collect())
 }
 
-fn managers(stored: &Value) -> Vec<Value> {
-    stored["metadata"]["managedFields"].as_array().into_iter().flatten().map(|entry| entry["manager"].clone()).collect()
+/// The entries, without the claim on the record that one from the API server has.
+fn made_up(stored: &Value) -> BTreeSet<String> {
+    const ANNOTATIONS: &str = "/fieldsV1/f:metadata/f:annotations";
+    let mut stored = stored.clone();
+    let entries = stored["metadata"]["managedFields"].as_array_mut().into_iter().flatten();
+    for entry in entries.filter(|entry| entry["manager"] == "before-first-apply") {
+        *entry = entry.take().without(&format!("{ANNOTATIONS}/f:fieldwarden.io~1held-fields"));
+        for (pointer, emptied) in [(ANNOTATIONS, json!({".": {}})), ("/fieldsV1/f:metadata", json!({}))] {
+            if entry.pointer(pointer) == Some(&emptied) {
+                *entry = entry.take().without(pointer);
+            }
+        }
+    }
+    undated(&stored).1
 }

@@ -256,11 +256,12 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
             _ => side.by(manager).update(&edited),
         }
     };
-    if way == HAND_EDIT {
-        pair.note_hand_edit(knob, &value);
-    }
     let version = if convert.is_some() { " in the other version" } else { "" };
-    pair.write_twice(world, &format!("{way} sets {} = {value}{version}", knob.path), By::Manager(manager), &write)
+    pair.write_twice(world, &format!("{way} sets {} = {value}{version}", knob.path), By::Manager(manager), &write)?;
+    if knob.path.ends_with("image") {
+        pair.note_owner_of_a_mirrored_image();
+    }
+    Ok(())
 }
 
 fn restore(world: &World, pair: &mut Pair<'_>) -> Result<(), String> {
