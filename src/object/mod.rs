@@ -155,12 +155,12 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// A field of `metadata`.
     /// The items in a list of a built-in kind have none.
     pub fn api_version(&self) -> Option<Cow<'a, str>> {
         self.root.get("apiVersion")?.text()
     }
 
+    /// A field of `metadata`.
     pub fn meta(&self, field: &str) -> Option<Json<'a>> {
         self.metadata.get(field)
     }

@@ -128,9 +128,10 @@ pub(super) fn give_to_setter(objects: &[&Object<'_>], held: &Held, field: &Path)
     let mut edits: Vec<Edit> = appliers.map(|entry| Edit::revoke(&entry.manager, &field)).collect();
     let mut paths: Vec<Path> = objects[0].entries().iter().flat_map(|entry| entry.set().paths_within(&field)).collect();
     if let Some(value) = Located::value_at(objects[0], &field) {
-        // The applier's claims can be on members that the setter's value lacks. Another API version may have other members.
-        let is_same_version = objects[0].api_version().as_deref() == Some(&held.api_version);
-        let is_lacking = |name: &str| !value.is_object() || (is_same_version && value.get(name).is_none());
+        // The applier's claims can be on members that the setter's value lacks. Another API version may have other members,
+        // and a setter that applies owns an empty one though that is not stored.
+        let shows_all = !held.applied && objects[0].api_version().as_deref() == Some(&held.api_version);
+        let is_lacking = |name: &str| !value.is_object() || (shows_all && value.get(name).is_none());
         let claimed = paths.len();
         paths.retain(|path| !path.steps().get(field.steps().len()).and_then(Step::name).is_some_and(is_lacking));
         if paths.is_empty() || paths.len() < claimed {

@@ -25,7 +25,7 @@ pub(super) fn forget_what_was_displaced(judgement: &mut Judgement<'_>) {
         let owners: Vec<_> = memory::owners(old, &held.path).collect();
         let is_live =
             Located::find(old, &held.path).is_some_and(|at| at.value.is_some() && memory::is_as_recorded(held, &at));
-        // If the applier now sends a value that is neither the live one nor the displaced one, its manifest has changed.
+        // If the applier now changes the field, the displaced value still tells a repeat from a new manifest.
         let sends_another = |applier: &Entry<'_>| {
             judgement.writer.name == Some(&applier.manager.name)
                 && Located::change_between(&held.path, [old, &judgement.case.write.new]).is_some()
