@@ -11,7 +11,6 @@ use crate::{
     change::{Change, Declared, Located, Manifest, Method, Write, broken_by, for_each_keyed_change},
     fields::{Entry, Path, PathPattern, marks},
     kubernetes::server_set,
-    policy::{OnViolation, ProtectRule},
     record::{self, Held, digest},
     tools,
 };
@@ -122,12 +121,7 @@ pub(super) fn has_caught_up(
         }
         _ => false,
     };
-    // Such a rule puts the live value in place of whatever this writer sends, or drops its claim.
-    let overrules = |rule: &ProtectRule| {
-        (rule.on_violation == OnViolation::Restore || rule.guards_ownership())
-            && !rule.permits(judgement.writer.name, &write.user)
-    };
-    agrees && !is_an_export(manifest) && !judgement.protecting(&held.path).into_iter().any(overrules)
+    agrees && !is_an_export(manifest) && !judgement.is_overruled_on(&held.path)
 }
 
 /// Any applier leaves out a field that another one declares. So only an object's one applier shows that the field is dropped.

@@ -29,14 +29,16 @@ pub(super) fn is_only_shown(write: &Write<'_>, manager: &Manager<'_>) -> bool {
     write.dry_run && manager.subresource == ONLY_SHOWN
 }
 
-/// Whether this is a dry run for a client-side apply that would find nothing to send, and so could store no record.
-pub(super) fn has_no_write_to_follow(write: &Write<'_>, known: &[Held]) -> bool {
+/// For a dry run before a client-side apply: whether that would find nothing to send, and so could store no record.
+pub(super) fn has_no_write_to_follow(judgement: &Judgement<'_>) -> bool {
+    let (write, known) = (judgement.case.write, judgement.record.fields());
     let has_changed = |manifest: &Manifest<'_>, held: &Held| {
         let [before, now] = [manifest.last_declared(&held.path), manifest.declares(&held.path)];
-        !held.agrees_with_manifest() && digest::of(before.value()) != digest::of(now.value())
+        !held.agrees_with_manifest()
+            && digest::of(before.value()) != digest::of(now.value())
+            && !judgement.is_overruled_on(&held.path)
     };
-    write.previews_an_update()
-        && !write.changes_a_value()
+    !write.changes_a_value()
         && write
             .with_manifest(|manifest| manifest.is_on_record() && !known.iter().any(|held| has_changed(manifest, held)))
 }

@@ -65,6 +65,16 @@ impl<'c> Judgement<'c> {
         coverage.protecting(path)
     }
 
+    /// Whether a `protect` rule puts the live value in place of whatever this writer sends, or drops its claim. The write then
+    /// does not show what its manifest has.
+    pub fn is_overruled_on(&self, path: &Path) -> bool {
+        let overrules = |rule: &ProtectRule| {
+            (rule.on_violation == OnViolation::Restore || rule.guards_ownership())
+                && !rule.permits(self.writer.name, &self.case.write.user)
+        };
+        self.protecting(path).into_iter().any(overrules)
+    }
+
     /// Whether a `protect` rule restores it. Our own entries come after that rule's, and so only the route for all guards sees this.
     pub fn is_undone_by_another_guard(&self, change: &Change<'_>) -> bool {
         let restores = |rule: &ProtectRule| {

@@ -22,13 +22,11 @@ use crate::{
 pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> Vec<Finding> {
     let Case { policy, write, .. } = case;
     let memory = Memory::of(&write.old, annotation.stored.as_deref());
-    if annotation.sent == annotation.stored && dry_run::has_no_write_to_follow(write, memory.record.fields()) {
-        return Vec::new();
-    }
     let is_called_again = case.route.hook.is_some_and(|hook| hook.is_called_again);
     // The first call would have put back a record that the client has dropped.
+    let had_holds = annotation.stored.is_some() || write.old.seal_entry().is_some();
     let is_removed_by_us =
-        is_called_again && annotation.sent.is_none() && annotation.stored.is_some() && write.new.seal_entry().is_none();
+        is_called_again && had_holds && annotation.sent.is_none() && write.new.seal_entry().is_none();
     let sent = if is_removed_by_us { Some(Record::empty_for(&write.old)) } else { annotation.sent_record() };
     let is_sent_by_us = is_removed_by_us || annotation.is_our_own(write);
     let (enforced, lower): (Vec<_>, Vec<_>) =
@@ -46,6 +44,11 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         room: OnceCell::new(),
         coverage: OnceCell::new(),
     };
+
+    let may_show_nothing = annotation.sent == annotation.stored && write.previews_an_update();
+    if may_show_nothing && dry_run::has_no_write_to_follow(&start(Vec::new())) {
+        return Vec::new();
+    }
 
     let strictest = policy.holds_on(&write.subject).next().map(|rule| rule.mode);
     let has_seals = write.new.seal_entry().is_some() || memory.record.has_any_handed_back();

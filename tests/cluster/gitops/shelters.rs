@@ -164,3 +164,24 @@ fn a_held_setting_goes_with_its_probe() {
         assert_eq!(managers(&ns), [""; 0], "{case}");
     }
 }
+
+#[test]
+fn argo_cd_rests_where_a_protect_rule_hides_what_git_has_and_the_record_is_outdated() {
+    let plane = crate::planes::exclusive();
+    let server = plane.install().complete(
+        "
+hold: [{name: h, resources: [deployments.apps], fields: [metadata.labels], for: [{managers: [tuner]}]}]
+protect: [{name: p, resources: [deployments.apps], labels: [team], owners: [{managers: [tuner]}], onViolation: restore}]",
+    );
+    let ns = plane.namespace("rests");
+    let mut argo = Replay::new(Tool::named("argocd ServerSideDiff=true"), ns.clone());
+    argo.pass(&web());
+    ns.by("tuner").merge(&web(), &json!({}).label("team", "a").label("other", "b")).warned("hold/recorded", &[]);
+    let git = web().label("team", "a").with("/spec/minReadySeconds", 1);
+    argo.pass(&git);
+    drop(server);
+    ns.by("operator").merge(&web(), &json!({}).label("other", Value::Null)).ok();
+
+    let _server = plane.install().serve(&mut plane.install().server_command());
+    assert_eq!(argo.pass(&git), Shown::Unchanged);
+}

@@ -243,3 +243,21 @@ fn a_new_value_in_the_first_deploy_after_an_unseen_one_is_stored() {
     let _server = plane.install().serve(&mut plane.install().server_command());
     assert_eq!(ns.by("helm").apply(&web.image("app:v3")).ok().stored_image(), "app:v3");
 }
+
+#[test]
+fn catching_up_ends_a_hold_that_only_its_seal_remembers() {
+    let plane = exclusive();
+    let server = plane.install().complete(POLICY);
+    let ns = plane.namespace("closed");
+    let web = updated(&ns, "helm", "web").image("app:v2");
+    drop(server);
+    for image in ["app:v3", "app:v2"] {
+        set_image(&ns.by("updater"), &web, "app", image).ok();
+    }
+    ns.by("helm").apply(&web).ok();
+    ns.by("operator").edit(&web, |stored| stored.without("/metadata/annotations").label("a", "b")).ok();
+
+    let _server = plane.install().serve(&mut plane.install().server_command());
+    let stored = ns.by("helm").apply(&web.label("a", "b")).warned("hold/ended", &[]);
+    assert_eq!((stored.annotation_value(RECORD), super::is_sealed(&stored)), ("", false));
+}
