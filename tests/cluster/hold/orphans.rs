@@ -190,3 +190,30 @@ fn a_deploy_that_ends_the_last_seal_of_a_deleted_rule_leaves_no_mark() {
     assert_eq!((&stored["data"], is_sealed(&stored)), (&caught_up["data"], false));
     assert_eq!(ns.by("helm").apply(&caught_up).ok().version(), stored.version());
 }
+
+#[test]
+fn a_sealed_variable_is_audited_and_released_whole() {
+    const ENV: &str = "/spec/template/spec/containers/0/env";
+    let plane = exclusive();
+    let server = plane.install().complete(&POLICY.replace("[*].image", "[*].env"));
+    let ns = plane.namespace("orphans");
+    let with = |object: Value, value: &str| object.with(ENV, json!([{"name": "A", "value": value}]));
+    let [dropped, emptied] = ["dropped", "emptied"].map(|name| deployment(name).label("tuned", "yes").without(ENV));
+    for web in [&dropped, &emptied] {
+        ns.by("helm").apply(&with(web.clone(), "v1")).ok();
+        ns.by("tuner").edit(web, |stored| stored.without(ENV)).ok();
+    }
+    ns.by("tuner").edit(&dropped, |stored| with(stored, "v2")).ok();
+    ns.by("helm").apply(&dropped).ok();
+    let only_the_container = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "emptied"}})
+        .with("/spec/template/spec/containers", json!([{"name": "app"}]));
+    assert!(is_sealed(&ns.by("tuner").apply(&with(only_the_container, "")).ok()));
+    plane.install().set_policy(&server, "");
+
+    // The tuner's claim on the list of the first is none on the variable in it.
+    let audit = fieldwarden(&plane, &format!("audit -n {}", ns.namespace)).stdout;
+    assert!(audit.lines().any(|line| line.contains("dropped") && line.contains("hold/exposed")), "{audit}");
+    // The tuner's empty value is not stored, but it has a claim on it.
+    fieldwarden(&plane, &format!("repair --release -n {}", ns.namespace)).ok();
+    ns.by("helm").apply(&with(emptied, "v1")).refused(409, &["tuner"]);
+}
