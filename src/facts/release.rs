@@ -6,7 +6,6 @@ use super::{Answer, Facts, Query};
 use crate::{
     change::Located,
     fields::Path,
-    json::Json,
     kubernetes::{KeyKind, split_api_version},
     manifests::Manifest,
     object::{Object, Stored, Subject},
@@ -90,9 +89,8 @@ impl Facts<'_> {
         let (true, Some(key)) = (runs_the_chart, ReleaseKey::of(object, Revision::Newest)) else { return false };
         let Answer::Release(release) = self.ask(Query::Release(key), Mode::Audit) else { return false };
         let Some(Ok(manifest)) = release.manifest_of(subject).map(Object::parse) else { return false };
-        let api_version = manifest.get(&Path::of(&["apiVersion"])).and_then(Json::text);
         // An item that is not found may only lack a key that has a default.
-        api_version.is_some_and(|it| it == subject.api_version())
+        manifest.api_version().is_some_and(|it| it == subject.api_version())
             && !path.is_item()
             && !manifest.has_string_data_for(path)
             && Located::find(&manifest, path).is_some_and(|at| at.value.is_none())

@@ -126,20 +126,26 @@ pub(super) fn give_to_setter(objects: &[&Object<'_>], held: &Held, field: &Path)
     let owners = || objects.iter().flat_map(|object| object.entries()).filter(|entry| entry.set().reaches(&field));
     let appliers = owners().filter(|entry| entry.manager.applies_object() && !entry.manager.is(&setter));
     let mut edits: Vec<Edit> = appliers.map(|entry| Edit::revoke(&entry.manager, &field)).collect();
-    let mut paths: Vec<Path> = objects[0].entries().iter().flat_map(|entry| entry.set().paths_within(&field)).collect();
-    if let Some(value) = Located::value_at(objects[0], &field) {
-        // The applier's claims can be on members that the setter's value lacks. Another API version may have other members,
-        // and a setter that applies owns an empty one though that is not stored.
-        let shows_all = !held.applied && objects[0].api_version().as_deref() == Some(&held.api_version);
-        let is_lacking = |name: &str| !value.is_object() || (shows_all && value.get(name).is_none());
-        let claimed = paths.len();
-        paths.retain(|path| !path.steps().get(field.steps().len()).and_then(Step::name).is_some_and(is_lacking));
-        if paths.is_empty() || paths.len() < claimed {
-            paths_in(value, field.clone(), &mut paths);
-        }
-    }
-    edits.extend(paths.iter().map(|path| Edit::grant(&setter, path)));
+    edits.extend(setters_claims(objects[0], held, &field).iter().map(|path| Edit::grant(&setter, path)));
     edits
+}
+
+/// What the setter would own of `field` without us.
+fn setters_claims(stored: &Object<'_>, held: &Held, field: &Path) -> Vec<Path> {
+    let mut paths: Vec<Path> = stored.entries().iter().flat_map(|entry| entry.set().paths_within(field)).collect();
+    let Some(value) = Located::value_at(stored, field) else { return paths };
+    // The applier's claims can be on members that the setter's value lacks. Another API version may have other members,
+    // and a setter that applies owns an empty one though that is not stored.
+    let shows_all = !held.applied && stored.api_version().as_deref() == Some(&held.api_version);
+    let is_stale = |path: &Path| match path.steps().get(field.steps().len()).and_then(Step::name) {
+        Some(member) => !value.is_object() || (shows_all && value.get(member).is_none()),
+        None => false,
+    };
+    if paths.is_empty() || paths.iter().any(is_stale) {
+        paths.retain(|path| !is_stale(path));
+        paths_in(value, field.clone(), &mut paths);
+    }
+    paths
 }
 
 /// What a writer of `value` would own, for a field whose last owner has let go of it.

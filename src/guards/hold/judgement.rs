@@ -53,6 +53,16 @@ impl<'c> Judgement<'c> {
         (found, is_complete)
     }
 
+    /// Whether any enforced rule is on this resource and namespace, whatever its setters and its selector.
+    pub fn has_an_enforced_rule(&self) -> bool {
+        self.case.policy.holds_on(&self.case.write.subject).any(HoldRule::is_enforced)
+    }
+
+    /// A custom resource may mean anything by the name of a built-in struct, such as a probe.
+    pub fn is_of_a_custom_resource(&self) -> bool {
+        self.case.facts.catalog.is_custom(&self.case.write.subject.resource)
+    }
+
     /// The enforced `protect` rules on a field, which win over any `hold` rule.
     pub fn protecting(&self, path: &Path) -> Vec<&'c ProtectRule> {
         let Case { policy, write, .. } = self.case;

@@ -92,7 +92,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
 /// back, and without the field it would be invalid or get a default.
 fn goes_with_its_struct(judgement: &Judgement<'_>, path: &Path) -> bool {
     let write = judgement.case.write;
-    if judgement.case.facts.catalog.is_custom(&write.subject.resource) {
+    if judgement.is_of_a_custom_resource() {
         return false;
     }
     let mut holders = path.and_above().skip(1).filter(|above| !removal::needs_no_member(above));
@@ -126,7 +126,8 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
         Some(known) if unseen::has_gone_to_a_deployer(&write.old, known, selected.rule) => {
             // Helm also comes to own an atomic list by folding its entries, which says nothing of its manifest.
             let was_applied = known.path == selected.change.path && owned_as(&[&write.old], &known.path) == known.path;
-            Held { displaced: before.filter(|_| was_applied), ..held }
+            let displaced = if was_applied { before } else { None };
+            Held { displaced, ..held }
         }
         Some(known) => Held { displaced: known.displaced.clone(), handed_back: known.handed_back, ..held },
         // What the applier owns is the setter's earlier value in another form, or may be.

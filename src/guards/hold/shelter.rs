@@ -35,8 +35,9 @@ pub(super) fn edits(judgement: &Judgement<'_>) -> Vec<Edit> {
             );
         }
         let of_owner = held.iter().filter(|held| held.by == takeover.owner.manager.name);
-        let lasting = of_owner
-            .filter(|it| is_custom(judgement) || !goes_with_its_probe(object, takeover.applier, &it.path, &held));
+        let lasting = of_owner.filter(|it| {
+            judgement.is_of_a_custom_resource() || !goes_with_its_probe(object, takeover.applier, &it.path, &held)
+        });
         let owned: Vec<Path> = lasting.map(|held| owned_as(&[object], &held.path)).collect();
         edits.extend(takeover.edits(&takeover.fields_where(|path| owned.iter().any(|field| path.is_within(field)))));
     }
@@ -57,7 +58,10 @@ fn goes_with_its_probe(object: &Object<'_>, applier: &Manager<'_>, path: &Path, 
 /// Where a deploy drops a probe, only a shelter keeps its held parts from going too, and they would make the object invalid.
 pub(super) fn drop_with_their_probes(judgement: &mut Judgement<'_>) {
     let write = judgement.case.write;
-    let Some(applier) = write.own_apply_entry(&write.old).filter(|_| !is_custom(judgement)) else { return };
+    let Some(applier) = write.own_apply_entry(&write.old) else { return };
+    if judgement.is_of_a_custom_resource() {
+        return;
+    }
     let shelters = write.new.entries().iter().filter(|entry| entry.manager.is_shelter);
     let sheltered = shelters.flat_map(|entry| entry.set().leaves()).take(MAX_CHANGES);
     for probe in sheltered.filter_map(|path| constraints::probe_around(&path)).collect::<BTreeSet<_>>() {
@@ -78,11 +82,6 @@ pub(super) fn drop_with_their_probes(judgement: &mut Judgement<'_>) {
         }
         judgement.settled.insert(probe);
     }
-}
-
-/// A custom resource may mean anything by the name of a probe.
-fn is_custom(judgement: &Judgement<'_>) -> bool {
-    judgement.case.facts.catalog.is_custom(&judgement.case.write.subject.resource)
 }
 
 /// A deploy tool's share only says that its manifest agrees with a setter. Once that has let go, it would keep the tool from pruning.

@@ -81,8 +81,7 @@ pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Ann
     // With the annotations full, the write goes on without a record. The seals still hold what was handed back.
     let mut wanted = text.filter(|text| text.len() <= judgement.room());
     // With no rule and no seal left, nothing would keep the record from a repeat of this write.
-    let has_rule = judgement.case.policy.holds_on(&write.subject).any(HoldRule::is_enforced);
-    if annotation.sent.is_none() && !has_rule && !judgement.record.has_any_handed_back() {
+    if annotation.sent.is_none() && !judgement.has_an_enforced_rule() && !judgement.record.has_any_handed_back() {
         wanted = None;
     }
     // It may be a later version's, so it is only replaced for a reason.
@@ -147,8 +146,8 @@ fn of_appliers_marks(judgement: &Judgement<'_>) -> Vec<Edit> {
     let (policy, write) = (judgement.case.policy, judgement.case.write);
     let (mark, is_marked) = (marks::path(marks::HANDED_BACK), |entry: &&Entry<'_>| entry.has_mark(marks::HANDED_BACK));
     // With no rule and no seal, the next apply would wipe the mark unseen.
-    let has_rule = policy.holds_on(&write.subject).any(HoldRule::is_enforced);
-    if !judgement.record.fields().iter().any(|held| held.handed_back || (has_rule && held.is_a_removal())) {
+    let needs_marks = |held: &Held| held.handed_back || (held.is_a_removal() && judgement.has_an_enforced_rule());
+    if !judgement.record.fields().iter().any(needs_marks) {
         return write.new.entries().iter().filter(is_marked).map(|entry| Edit::revoke(&entry.manager, &mark)).collect();
     }
     // With the mark, a repeat of this write would show that a removal is caught up with, which this one does not.

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{HELD, RECORD, set_image};
+use super::{HELD, RECORD, is_sealed, set_image};
 use crate::{
     cli::fieldwarden,
-    planes::{define, exclusive},
+    planes::{Exclusive, define, exclusive},
     support::{
-        Client, Object,
+        Client, Object, Server,
         objects::{config_map, crd, deployment, named},
     },
 };
@@ -193,12 +193,16 @@ fn a_manifest_that_caught_up_unseen_with_an_atomic_map_resets_no_later_value() {
     assert_eq!(ns.by("helm").apply(&service("v2", "b")).warned(HELD, &[]).text("/spec/selector/role"), "v3");
 }
 
+fn hold_knobs(plane: &Exclusive) -> Server {
+    define(plane, &crd("hold.example.com", "Knob"));
+    let rule = "{name: r, resources: [knobs.hold.example.com], fields: [spec.tuned], for: [{managers: [updater]}]}";
+    plane.install().complete(&format!("hold: [{rule}]"))
+}
+
 #[test]
 fn a_sealed_field_that_is_removed_leaves_no_claim() {
     let plane = exclusive();
-    define(&plane, &crd("hold.example.com", "Knob"));
-    let rule = "{name: r, resources: [knobs.hold.example.com], fields: [spec.tuned], for: [{managers: [updater]}]}";
-    let _server = plane.install().complete(&format!("hold: [{rule}]"));
+    let _server = hold_knobs(&plane);
     let ns = plane.namespace("closed");
     let knob = |level: i32| named("hold.example.com/v1", "Knob", "k").with("/spec/tuned/level", level);
     ns.by("helm").apply(&knob(1)).ok();
@@ -213,9 +217,7 @@ fn a_sealed_field_that_is_removed_leaves_no_claim() {
 #[test]
 fn a_release_gives_no_claim_on_members_that_the_value_has_lost() {
     let plane = exclusive();
-    define(&plane, &crd("hold.example.com", "Knob"));
-    let rule = "{name: r, resources: [knobs.hold.example.com], fields: [spec.tuned], for: [{managers: [updater]}]}";
-    let _server = plane.install().complete(&format!("hold: [{rule}]"));
+    let _server = hold_knobs(&plane);
     let ns = plane.namespace("closed");
     let knob = |shape: Value| named("hold.example.com/v1", "Knob", "k").with("/spec/tuned/shape", shape);
     ns.by("helm").apply(&knob(json!({"z": 1}))).ok();
@@ -226,7 +228,7 @@ fn a_release_gives_no_claim_on_members_that_the_value_has_lost() {
 
     ns.by("updater").merge(&knob(json!(0)), &knob(json!(["x"]))).warned("hold/recorded", &["handed back"]);
     ns.by("updater").merge(&knob(json!(0)), &knob(json!({"w": 1}))).ok();
-    crate::cli::fieldwarden(&plane, &format!("repair --release -n {}", ns.namespace)).ok();
+    fieldwarden(&plane, &format!("repair --release -n {}", ns.namespace)).ok();
     ns.by("helm").apply(&knob(json!({"w": 2}))).refused(409, &["updater"]);
     assert_eq!(ns.by("helm").apply(&knob(json!({"z": 3}))).clean()["spec"]["tuned"]["shape"], json!({"w": 1, "z": 3}));
 }
@@ -259,5 +261,5 @@ fn catching_up_ends_a_hold_that_only_its_seal_remembers() {
 
     let _server = plane.install().serve(&mut plane.install().server_command());
     let stored = ns.by("helm").apply(&web.label("a", "b")).warned("hold/ended", &[]);
-    assert_eq!((stored.annotation_value(RECORD), super::is_sealed(&stored)), ("", false));
+    assert_eq!((stored.annotation_value(RECORD), is_sealed(&stored)), ("", false));
 }
