@@ -127,14 +127,7 @@ impl Audit<'_> {
         observer: &mut impl Observer,
         summary: &mut Summary,
     ) -> Result<(), LookupError> {
-        let known = facts.catalog.get(resource).cloned();
-        let kind = if known.is_some() {
-            known
-        } else {
-            discovery::resolve(&self.lookups.client, &resource.to_string()).await?
-        };
-        // Discovery also takes a singular or a version, which no webhook rule matches.
-        let Some(kind) = kind.filter(|kind| kind.resource == *resource) else {
+        let Some(kind) = self.lookups.kind_of(&facts.catalog, resource).await? else {
             summary.unserved.push(resource.to_string());
             return Ok(());
         };

@@ -7,12 +7,14 @@ mod audit;
 mod cel;
 mod change;
 mod cli;
+mod clock;
 mod cluster;
 mod facts;
 mod fields;
 mod fights;
 mod glob;
 mod guards;
+mod holds;
 mod json;
 mod kubernetes;
 #[cfg(test)]

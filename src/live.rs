@@ -14,7 +14,7 @@ use crate::{
     facts::Caches,
     kubernetes::Resource,
     metrics::Metrics,
-    policy::{HoldRule, Mode, Policy, Problem},
+    policy::{Mode, Policy, Problem},
     registration,
     text::{printable, summarize},
     tls::{Certificates, Pair},
@@ -153,7 +153,7 @@ impl Live {
             self.audit_wanted.notify_one();
         }
         let identities = policy.newly_exempt(previous);
-        let hands_back = policy.replicas.mode == Mode::Enforce || policy.holds.iter().any(HoldRule::is_enforced);
+        let hands_back = policy.replicas.mode == Mode::Enforce || policy.holds.iter().any(|rule| rule.is_enforced());
         if !identities.is_empty() && hands_back {
             let who = printable(&summarize(identities));
             warn!(

@@ -32,6 +32,7 @@ pub struct Metrics {
     pub registered: IntGauge,
     pub certificate_expiry: Gauge,
     pub audit_findings: IntGaugeVec,
+    pub holds: IntGaugeVec,
     pub audit_gaps: IntGauge,
     pub dropped_log_lines: IntCounter,
 }
@@ -50,6 +51,7 @@ impl Metrics {
         let duration = HistogramOpts::new("admission_duration_seconds", "Time from a complete request to its answer.")
             .buckets(DURATION_BUCKETS.into());
         let audit = Opts::new("audit_findings", "What the latest audit of stored objects found.");
+        let holds = Opts::new("holds", "Recorded fields under each rule: held, or expired and still live.");
         let metrics = Self {
             requests: counter(
                 "admission_requests_total",
@@ -100,6 +102,7 @@ impl Metrics {
                 Gauge::new("certificate_expiry_timestamp_seconds", "When the serving certificate expires.")?,
             )?,
             audit_findings: listed(&registry, IntGaugeVec::new(audit, &["guard", "check"])?)?,
+            holds: listed(&registry, IntGaugeVec::new(holds, &["rule", "state"])?)?,
             audit_gaps: listed(
                 &registry,
                 IntGauge::new("audit_gaps", "How many things the latest audit could not read.")?,

@@ -26,6 +26,12 @@ excludedNamespaces: []
 # know what is held.
 policyReaders: []
 
+# A CronJob that marks expired holds as ended, without which Argo CD does not undo them. See docs/hotfixes.md.
+endExpiredHolds:
+  # As plural.group, such as deployments.apps. Its own account may list and patch these. With none, there is no job.
+  resources: []
+  schedule: "* * * * *"
+
 certificate:
   # self: issued and rotated by fieldwarden.
   # cert-manager: issued and injected by cert-manager.

@@ -116,3 +116,21 @@ tests:
         exp_alerts:
           - exp_labels: {resource: services, severity: warning}
             exp_annotations: {summary: "Tools keep undoing each other's changes to services, in 2 fights."}
+  - interval: 1m
+    input_series:
+      - series: 'fieldwarden_holds{rule="incidents",state="expired",pod="a"}'
+        values: 0+0x5 2+0x40
+      - series: 'fieldwarden_holds{rule="incidents",state="expired",pod="b"}'
+        values: 0+0x5 2+0x40
+      - series: 'fieldwarden_holds{rule="images",state="held",pod="a"}'
+        values: 3+0x45
+      # A deploy undoes it in time.
+      - series: 'fieldwarden_holds{rule="tuning",state="expired",pod="a"}'
+        values: 0+0x5 1+0x20 0+0x20
+    alert_rule_test:
+      - {alertname: FieldwardenExpiredHoldIsLive, eval_time: 30m, exp_alerts: []}
+      - alertname: FieldwardenExpiredHoldIsLive
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {rule: incidents, severity: warning}
+            exp_annotations: {summary: "2 holds under rule incidents have expired, and no deploy has undone them."}

@@ -62,3 +62,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Tools keep undoing each other's changes to {{ $labels.resource }}, in {{ $value }} fights."
+      - alert: FieldwardenExpiredHoldIsLive
+        # Every replica counts every hold.
+        expr: max by (rule) (fieldwarden_holds{state="expired"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} holds under rule {{ $labels.rule }} have expired, and no deploy has undone them."

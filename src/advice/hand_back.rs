@@ -8,7 +8,7 @@ use crate::{
     fields::Path,
     guards::{self, Check, Finding, Inspection, StoredCase, hold, replicas},
     policy::{
-        HoldRule, Policy,
+        Policy,
         draft::Draft,
         extend::{self, Addition},
     },
@@ -67,8 +67,9 @@ impl Advisor<'_, '_> {
     fn missing_rules(self, policy: &Policy, Taken { applier, setter, fields }: Taken<'_>) -> Vec<Draft> {
         let (subject, mut drafts) = (&self.case.stored.subject, Vec::new());
         if let Some(setter) = setter {
-            let is_for_it = |rule: &&HoldRule| rule.knows_by_name(setter) && rule.selects(&[&self.case.stored.object]);
-            let patterns: Vec<_> = policy.holds_on(subject).filter(is_for_it).flat_map(|rule| &rule.fields).collect();
+            let rules = policy.holds_for(subject, &[&self.case.stored.object]);
+            let patterns: Vec<_> =
+                rules.iter().filter(|rule| rule.knows_by_name(setter)).flat_map(|rule| &rule.fields).collect();
             if !fields.iter().all(|path| patterns.iter().any(|pattern| pattern.leads_through(path))) {
                 let mut rule = Draft::hold(policy, (&subject.resource, &[&subject.namespace]), fields, setter, applier);
                 rule.members.retain(|(name, _)| *name != "against");

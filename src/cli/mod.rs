@@ -4,6 +4,7 @@ mod audit;
 mod check;
 mod connection;
 mod explain;
+mod holds;
 mod input;
 mod offline;
 mod open_reports;
@@ -33,6 +34,7 @@ use crate::{
   fieldwarden audit -A                         What is wrong in this cluster today?
   fieldwarden explain deploy/web -n shop       Who owns what, and what will the next deploy do?
   fieldwarden plan -f web.yaml --manager helm  What would this deploy conflict with, or leave behind?
+  fieldwarden holds -A                         Which hotfixes are live, whose are they, and until when?
   fieldwarden watch -A --for 5m                Who is fighting over a field right now?
   fieldwarden check policy.yaml                Is this policy valid?
   fieldwarden test policy.test.yaml            Does it do what it should?
@@ -54,6 +56,7 @@ enum Command {
     Plan(plan::Arguments),
     Audit(audit::Arguments),
     Repair(repair::Arguments),
+    Holds(holds::Arguments),
     Watch(watch::Arguments),
     Suggest(suggest::Arguments),
     /// Print the policy's JSON Schema, for editors
@@ -101,6 +104,7 @@ fn dispatch() -> Result<ExitCode, Error> {
         Command::Plan(arguments) => runtime()?.block_on(plan::run(&arguments)),
         Command::Audit(arguments) => runtime()?.block_on(audit::run(&arguments)),
         Command::Repair(arguments) => runtime()?.block_on(repair::run(&arguments)),
+        Command::Holds(arguments) => runtime()?.block_on(holds::run(&arguments)),
         Command::Watch(arguments) => runtime()?.block_on(watch::run(&arguments)),
         Command::Suggest(arguments) => runtime()?.block_on(suggest::run(&arguments)),
         Command::Schema => {

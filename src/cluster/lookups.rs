@@ -111,6 +111,17 @@ impl Lookups {
         }
     }
 
+    /// The kind of a resource that a policy names. Nothing if the cluster does not serve it.
+    pub async fn kind_of(&self, catalog: &Catalog, resource: &Resource) -> Result<Option<Kind>, LookupError> {
+        if let Some(kind) = catalog.get(resource) {
+            return Ok(Some(kind.clone()));
+        }
+        // Discovery also takes a singular or a version, which no webhook rule matches.
+        Ok(super::discovery::resolve(&self.client, &resource.to_string())
+            .await?
+            .filter(|kind| kind.resource == *resource))
+    }
+
     pub async fn answer(&self, catalog: &Catalog, query: &Query) -> Result<Answer, LookupError> {
         match query {
             Query::Autoscalers { namespace } => {

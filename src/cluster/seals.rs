@@ -10,7 +10,6 @@ use kube::Client;
 use tracing::{error, info, warn};
 
 use super::{
-    discovery,
     dry_run::DryRun,
     listing::{Listing, Selection},
     lookups::{LookupError, Lookups},
@@ -120,10 +119,7 @@ async fn find_sealed(
             return Ok(known);
         }
     }
-    let listed = live.caches.catalog.load().get(resource).cloned();
-    let kind =
-        if listed.is_some() { listed } else { discovery::resolve(&lookups.client, &resource.to_string()).await? };
-    let Some(kind) = kind else { return Ok(None) };
+    let Some(kind) = lookups.kind_of(&live.caches.catalog.load_full(), resource).await? else { return Ok(None) };
     let mut listing =
         Listing::new(lookups, Selection { kind: &kind, namespace: None, labels: None, depth: Depth::Metadata });
     while let Some(batch) = listing.next().await? {

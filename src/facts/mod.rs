@@ -31,6 +31,7 @@ pub use workload::{LabelSet, Token, Workload};
 pub use workload_index::WorkloadIndex;
 
 use crate::{
+    clock::Time,
     kubernetes::{Catalog, Resource},
     object::OwnerRef,
     policy::{Labels, Mode},
@@ -136,6 +137,8 @@ pub struct LookupFailed;
 /// ```
 pub struct Facts<'c> {
     pub catalog: Arc<Catalog>,
+    /// When the review began, so that each run of the guards gets the same time.
+    pub now: Time,
     caches: &'c Caches,
     asked_for_autoscaler: Cell<bool>,
     answers: HashMap<Query, Answer>,
@@ -147,6 +150,7 @@ impl<'c> Facts<'c> {
     pub fn new(caches: &'c Caches) -> Self {
         Self {
             catalog: caches.catalog.load_full(),
+            now: Time::now(),
             caches,
             asked_for_autoscaler: Cell::new(false),
             answers: HashMap::new(),

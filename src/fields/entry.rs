@@ -10,8 +10,10 @@ use crate::{
 
 /// Before a manager's name, it makes the name of that manager's [shelter](Manager::shelter).
 const SHELTER: &str = "fieldwarden-for-";
+/// Starts a [note](Manager::note), which ends with the last `|` in the name.
+pub const NOTE: &str = "fieldwarden-hold|";
 /// The API server refuses a longer name.
-const MAX_NAME_BYTES: usize = 128;
+pub const MAX_NAME_BYTES: usize = 128;
 
 /// Whose entry it is, and when it last changed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,12 +25,15 @@ pub struct Manager<'a> {
     pub time: Cow<'a, str>,
     /// Whether this is the manager's [shelter](Self::shelter), and not its own entry.
     pub is_shelter: bool,
+    /// What we have put in front of a scaler's name, since a Scale can carry nothing else to its parent. We read such an
+    /// entry as the scaler's.
+    pub note: Cow<'a, str>,
 }
 
 impl Default for Manager<'_> {
     fn default() -> Self {
-        let [name, operation, api_version, subresource, time] = [EMPTY; 5].map(Cow::Borrowed);
-        Self { name, operation, api_version, subresource, time, is_shelter: false }
+        let [name, operation, api_version, subresource, time, note] = [EMPTY; 6].map(Cow::Borrowed);
+        Self { name, operation, api_version, subresource, time, is_shelter: false, note }
     }
 }
 
@@ -54,7 +59,17 @@ impl Manager<'_> {
 
     /// The name as managedFields have it.
     pub fn stored_name(&self) -> Cow<'_, str> {
+        if self.note.is_empty() { self.shown_name() } else { format!("{}{}", self.note, self.name).into() }
+    }
+
+    /// The same without a note, which has a count that is for no log.
+    pub fn shown_name(&self) -> Cow<'_, str> {
         if self.is_shelter { format!("{SHELTER}{}", self.name).into() } else { Cow::Borrowed(&self.name) }
+    }
+
+    /// The entry as it would be without us.
+    pub fn without_note(&self) -> Self {
+        Self { note: EMPTY.into(), ..self.clone() }
     }
 
     pub fn is_apply(&self) -> bool {
@@ -68,7 +83,12 @@ impl Manager<'_> {
 
     /// What the API server tells entries apart by. An applier has one entry for all versions.
     pub fn identity(&self) -> [&str; 4] {
-        let operation = if self.is_shelter { SHELTER } else { &self.operation };
+        // Only an `Update` entry is a shelter or has a note.
+        let operation = match (self.is_shelter, &*self.note) {
+            (true, _) => SHELTER,
+            (false, "") => &self.operation,
+            (false, note) => note,
+        };
         [&self.name, operation, &self.subresource, if self.is_apply() { EMPTY } else { &self.api_version }]
     }
 
@@ -88,13 +108,14 @@ impl Manager<'_> {
             subresource: own(&self.subresource),
             time: own(&self.time),
             is_shelter: self.is_shelter,
+            note: own(&self.note),
         }
     }
 }
 
 impl fmt::Display for Manager<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.stored_name())?;
+        f.write_str(&self.shown_name())?;
         if self.subresource.is_empty() { Ok(()) } else { write!(f, " ({})", self.subresource) }
     }
 }
@@ -156,6 +177,13 @@ impl<'a> Entry<'a> {
             && manager.subresource.is_empty()
         {
             (manager.name, manager.is_shelter) = (owner.to_owned().into(), true);
+        }
+        if manager.subresource == "scale"
+            && !manager.is_apply()
+            && manager.name.starts_with(NOTE)
+            && let Some((note, scaler)) = manager.name.rsplit_once('|')
+        {
+            (manager.note, manager.name) = (format!("{note}|").into(), scaler.to_owned().into());
         }
         Ok(Self { whole: Some(whole), ..Self::new(manager, fields) })
     }

@@ -23,7 +23,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use entry::{Entry, Manager};
+pub use entry::{Entry, MAX_NAME_BYTES, Manager, NOTE};
 pub use fingerprint::{Fingerprint, Spelling, fingerprint};
 pub use ledger::Ledger;
 pub use literal::Literal;

@@ -22,7 +22,7 @@ pub struct Owner {
 impl Owner {
     pub fn of(manager: &Manager<'_>) -> Self {
         Self {
-            manager: manager.stored_name().into(),
+            manager: manager.shown_name().into(),
             operation: manager.operation.to_string(),
             subresource: manager.subresource.to_string(),
             since: Some(manager.time.to_string()).filter(|time| !time.is_empty()),

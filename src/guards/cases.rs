@@ -6,7 +6,8 @@
 //! `Kind[.group]/name`, with a `!` in front for the controller; its UID is its name. `held` lists the
 //! entries of a `hold` record, with values in place of digests. Those that are handed back get their seals, and helm its
 //! mark, unless `sealed` lists others. In a path, `MIGRATED` and `PARKED` are those marks,
-//! `RECORD` is the key of the record, and `%` is a dot in a key.
+//! `RECORD` is the key of the record, and `%` is a dot in a key. It is 03:00 on 2027-01-02, and an entry with a user is from
+//! then unless it has a `since`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -33,6 +34,7 @@ use crate::{
 
 const NAMESPACE: &str = "shop";
 const NAME: &str = "web";
+const NOW: &str = "2027-01-02T03:00:00Z";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -198,6 +200,7 @@ impl Row {
             caches.autoscalers = self.autoscalers(kind);
         }
         let mut facts = Facts::new(&caches);
+        facts.now = NOW.parse().unwrap();
         loop {
             let result = guards(&facts);
             let questions = facts.take_questions();

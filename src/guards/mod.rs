@@ -11,6 +11,7 @@ mod interface;
 mod verdict;
 
 pub mod controller_refs;
+pub mod counts;
 pub mod hold;
 pub mod leftovers;
 pub mod migration;

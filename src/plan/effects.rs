@@ -42,7 +42,7 @@ pub fn ended_holds(Applied { live, result, target, .. }: &Applied<'_>, session: 
     };
     let still: HashSet<Path> =
         hold::held_fields(policy, &Stored::new(target.kind, after)).into_iter().map(|it| it.path).collect();
-    let ended = |HeldField { path, rule, setter, .. }: HeldField<'_>| {
+    let ended = |HeldField { path, rule, setter, .. }: HeldField| {
         let values = [&live.object, result].map(|object| Located::value_at(object, &path));
         let [live, becomes] = values.map(|value| Shown::of(&live.subject.resource, &path, value));
         let is_over = values[0].map(Literal::of) != values[1].map(Literal::of) || !still.contains(&path);

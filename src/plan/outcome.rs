@@ -6,7 +6,7 @@ use super::{
     conflicts::{self, Cause, Conflict},
     effects, leftovers, prunes,
     refusal::note_warnings,
-    report::{Action, Contested, Plan},
+    report::{self, Action, Contested, Plan},
     send::Answer,
     takeover,
     way::Way,
@@ -15,6 +15,7 @@ use crate::{
     advice::{Advisor, Loss, Obstacle},
     cluster::lookups::LookupError,
     fields::Path,
+    guards::{Finding, hold},
     text::summarize,
 };
 
@@ -26,6 +27,7 @@ impl Planner<'_> {
         answer: &Answer,
     ) -> Result<(), LookupError> {
         note_warnings(plan, applied.target.kind, &answer.reply.warnings);
+        self.note_bad_annotation(plan, applied);
         if answer.is_guessed {
             plan.not_known.push("What Helm would remove, since its stored release could not be read.".into());
         }
@@ -56,6 +58,17 @@ impl Planner<'_> {
             return Ok(());
         }
         self.note_outcome(plan, applied, answer.reply.result.is_ok(), &answer.causes).await
+    }
+
+    /// The webhook says so too, but only where it is called.
+    fn note_bad_annotation(&self, plan: &mut Plan, applied: &Applied<'_>) {
+        let (policy, subject) = (&self.session.policy, &applied.live.subject);
+        let Some(Finding { check, words, .. }) = hold::fault_in(policy, subject, applied.manifest) else { return };
+        let check = check.to_string();
+        if self.session.installation.is_policy_known && plan.findings.iter().all(|found| found.check != check) {
+            plan.findings
+                .push(report::Finding { message: format!("{check}: {} {}", words.problem, words.advice), check });
+        }
     }
 
     /// `causes` are those of the 409 that an unforced apply gets.

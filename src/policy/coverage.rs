@@ -3,7 +3,7 @@
 //! A guard asks this, and does not predict what another guard will do. A rule below `enforce` is never in the answer,
 //! so it cannot affect a patch or a denial.
 
-use std::{cell::OnceCell, collections::BTreeMap};
+use std::{cell::OnceCell, collections::BTreeMap, sync::Arc};
 
 use super::{HoldRule, Policy, ProtectRule, Protected, Protecting};
 use crate::{
@@ -14,10 +14,10 @@ use crate::{
 };
 
 /// A rule that can win over another. A `migrate` rule never does, and so gets what these leave.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Covering<'p> {
     Protect(&'p ProtectRule),
-    Hold(&'p HoldRule),
+    Hold(Arc<HoldRule>),
 }
 
 pub struct Coverage<'c> {
@@ -41,7 +41,7 @@ impl<'c> Coverage<'c> {
         let fields = self.held.get_or_init(|| self.select_held());
         let above = path.and_above().skip(1).filter_map(|above| fields.get(&above));
         let within = fields.range(path..).take_while(|(field, _)| field.is_within(path)).map(|(_, rules)| rules);
-        self.protecting(path).into_iter().map(Covering::Protect).chain(above.chain(within).flatten().copied()).collect()
+        self.protecting(path).into_iter().map(Covering::Protect).chain(above.chain(within).flatten().cloned()).collect()
     }
 
     pub fn protecting(&self, path: &Path) -> Vec<&'c ProtectRule> {
@@ -61,10 +61,9 @@ impl<'c> Coverage<'c> {
 
     fn select_held(&self) -> BTreeMap<Path, Vec<Covering<'c>>> {
         let (mut fields, [object, _]) = (BTreeMap::<Path, Vec<_>>::new(), self.objects);
-        for rule in self.policy.holds_on(self.subject).filter(|rule| rule.is_enforced() && rule.selects(&self.objects))
-        {
+        for rule in self.policy.holds_for(self.subject, &self.objects).iter().filter(|rule| rule.is_enforced()) {
             for path in rule.fields.iter().flat_map(|pattern| selected(object, pattern)) {
-                fields.entry(path).or_default().push(Covering::Hold(rule));
+                fields.entry(path).or_default().push(Covering::Hold(rule.clone()));
             }
         }
         fields

@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{
+    hold_format::{HoldRule, SelfService},
     identity::{Identities, Owner, given},
     resources,
     selector::Selector,
@@ -78,6 +79,8 @@ pub struct Document {
     pub controller_refs: ControllerRefs,
     #[serde(default, deserialize_with = "or_default")]
     pub hold: Vec<HoldRule>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub self_service: SelfService,
     #[serde(default, deserialize_with = "or_default")]
     pub protect: Vec<ProtectRule>,
     #[serde(default, deserialize_with = "or_default")]
@@ -276,45 +279,6 @@ pub struct Transfer {
     /// Who may make the hand-over. Anyone, if omitted.
     #[serde(default, deserialize_with = "given")]
     pub by: Option<Vec<Identities>>,
-}
-
-/// Fields that something else sets after a deploy, and that the next deploy leaves alone.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct HoldRule {
-    pub name: String,
-    #[serde(default)]
-    pub mode: Mode,
-    pub resources: Vec<Resource>,
-    /// For a Namespace object, its own name.
-    #[serde(default = "Patterns::everything")]
-    pub namespaces: Patterns,
-    #[serde(default, deserialize_with = "given")]
-    pub selector: Option<Selector>,
-    /// Paths, each with all that is under it.
-    pub fields: Vec<PathPattern>,
-    /// The writers whose values are held. A writer must match one entry.
-    #[serde(rename = "for")]
-    pub setters: Vec<Owner>,
-    /// The managers whose deploys do not undo them. By default the appliers.
-    #[serde(default, deserialize_with = "given")]
-    pub against: Option<Patterns>,
-    #[serde(default)]
-    pub on_manifest_change: OnManifestChange,
-    /// Let a deploy undo a handed-back field while the webhook is down.
-    #[serde(default)]
-    pub fail_open: bool,
-}
-
-/// What happens when a manifest asks for a new value of a held field.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum OnManifestChange {
-    /// Store it, which ends the hold.
-    #[default]
-    Apply,
-    /// Keep the live value even so.
-    Hold,
 }
 
 /// Keys and fields that only their owners may change.

@@ -1,15 +1,15 @@
 //! A `hold` rule, compiled.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Mode, Selector, format, identity::Owner};
+use super::{Mode, Selector, hold_format, identity::Owner, self_service};
 use crate::{
     change::User,
     fields::{Outline, PathPattern},
     glob::{Pattern, PatternIndex, Patterns},
-    kubernetes::Resource,
+    kubernetes::{Resource, managers},
     object::{Object, Subject},
-    tools,
+    tools::{self, Role},
 };
 
 /// A *setter* is a writer in `for`, and a *deployer* a manager in `against`.
@@ -23,7 +23,10 @@ pub struct HoldRule {
     pub against: Patterns,
     /// Whether a new value in the manifest is held too.
     pub holds_changes: bool,
+    pub expires_after: Option<Duration>,
     pub fails_closed: bool,
+    /// Whether its fields come from an object's annotation. Its setters are then all who do not deploy.
+    pub is_self_service: bool,
     setters: Vec<Owner>,
     selector: Option<Selector>,
 }
@@ -38,7 +41,7 @@ pub struct HoldIndex {
 }
 
 impl HoldIndex {
-    pub(super) fn by_resource(rules: &[HoldRule]) -> BTreeMap<Resource, Self> {
+    pub(super) fn by_resource(rules: &[Arc<HoldRule>]) -> BTreeMap<Resource, Self> {
         let mut indexes: BTreeMap<Resource, Self> = BTreeMap::new();
         for (position, rule) in rules.iter().enumerate() {
             for resource in &rule.resources {
@@ -65,22 +68,71 @@ impl HoldIndex {
 
 impl HoldRule {
     /// Those that are on, the strictest first. The first rule that covers a field decides.
-    pub(super) fn compile_all(rules: Vec<format::HoldRule>, top_mode: Mode, appliers: &Patterns) -> Vec<Self> {
-        let compile = |rule: format::HoldRule| Self {
+    pub(super) fn compile_all(
+        rules: Vec<hold_format::HoldRule>,
+        section: hold_format::SelfService,
+        top_mode: Mode,
+        appliers: &Patterns,
+    ) -> Vec<Arc<Self>> {
+        let compile = |rule: hold_format::HoldRule| Self {
             name: rule.name,
             mode: rule.mode.min(top_mode),
             resources: rule.resources,
             namespaces: rule.namespaces,
             fields: rule.fields,
             against: rule.against.unwrap_or_else(|| appliers.clone()),
-            holds_changes: rule.on_manifest_change == format::OnManifestChange::Hold,
+            holds_changes: rule.on_manifest_change == hold_format::OnManifestChange::Hold,
+            expires_after: rule.expires_after.map(|lifetime| lifetime.0),
             fails_closed: !rule.fail_open,
+            is_self_service: false,
             setters: rule.setters,
             selector: rule.selector,
         };
-        let mut rules: Vec<Self> = rules.into_iter().map(compile).filter(|rule| rule.mode.is_on()).collect();
+        let mut rules: Vec<Self> = rules.into_iter().map(compile).collect();
+        if !section.resources.is_empty() {
+            rules.push(Self::self_service(section.mode.min(top_mode), section.resources, section.namespaces, appliers));
+        }
+        rules.retain(|rule| rule.mode.is_on());
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.mode));
-        rules
+        rules.into_iter().map(Arc::new).collect()
+    }
+
+    fn self_service(mode: Mode, resources: Vec<Resource>, namespaces: Patterns, appliers: &Patterns) -> Self {
+        Self {
+            name: self_service::RULE_NAME.into(),
+            mode,
+            resources,
+            namespaces,
+            fields: Vec::new(),
+            against: appliers.clone(),
+            holds_changes: false,
+            expires_after: None,
+            fails_closed: true,
+            is_self_service: true,
+            setters: Vec::new(),
+            selector: None,
+        }
+    }
+
+    /// The rule of `selfService` with the `fields` that one object's annotation lists.
+    pub(super) fn for_one_object(&self, subject: &Subject<'_>, fields: Vec<PathPattern>) -> Self {
+        let rule = Self::self_service(self.mode, vec![subject.resource.clone()], Patterns::everything(), &self.against);
+        // A Secret's values get no digests, so a changed manifest cannot be told from a repeated one.
+        Self { fields, holds_changes: subject.resource.is("secrets"), ..rule }
+    }
+
+    /// Whether a setter's write to `/scale` may be held. Under any other rule it never was, and a policy keeps its meaning.
+    pub fn holds_scales(&self) -> bool {
+        self.expires_after.is_some() || self.is_self_service
+    }
+
+    /// Under `selfService`, any manager sets but those that deploy or make whole objects, and Kubernetes itself.
+    fn is_for_anyone_like(&self, manager: &str) -> bool {
+        self.is_self_service
+            && !tools::is_among(&self.against, manager)
+            && tools::role(manager) != Role::Maker
+            && !managers::CONTROL_PLANE.contains(&manager)
+            && manager != managers::ANCIENT_CHANGES
     }
 
     pub fn is_enforced(&self) -> bool {
@@ -98,6 +150,9 @@ impl HoldRule {
 
     /// A deploy tool that runs under a setter's identity is still deploying, unless `for` names it.
     pub fn is_setter(&self, manager: Option<&str>, user: &User<'_>) -> bool {
+        if self.is_self_service {
+            return manager.is_none_or(|name| self.is_for_anyone_like(name));
+        }
         self.setters.iter().any(|setter| setter.includes(manager, user))
             && manager.is_none_or(|name| self.lists_setter(name) || !tools::is_among(&self.against, name))
     }
@@ -107,29 +162,36 @@ impl HoldRule {
     }
 
     pub fn lists_setter(&self, manager: &str) -> bool {
-        self.setters.iter().any(|setter| setter.lists(manager))
+        self.setters.iter().any(|setter| setter.lists(manager)) || self.is_for_anyone_like(manager)
     }
 
     /// Whether the name alone makes a setter. Only then may managedFields, which anyone can write, show one.
     pub fn knows_by_name(&self, manager: &str) -> bool {
         self.setters.iter().any(|setter| setter.identities.is_none() && setter.lists(manager))
+            || self.is_for_anyone_like(manager)
     }
 
     /// Whether a user who once was a setter under this name still is. Nobody's groups are stored, so any group will do.
     pub fn may_still_mean(&self, manager: &str, user: &User<'_>) -> bool {
-        self.setters.iter().any(|setter| {
-            let is_identified = setter.identities.as_ref().is_none_or(|it| !it.groups.is_empty() || it.includes(user));
-            is_identified && (setter.managers.is_none() || setter.lists(manager))
-        })
+        self.is_for_anyone_like(manager)
+            || self.setters.iter().any(|setter| {
+                let is_identified =
+                    setter.identities.as_ref().is_none_or(|it| !it.groups.is_empty() || it.includes(user));
+                is_identified && (setter.managers.is_none() || setter.lists(manager))
+            })
     }
 
     /// Whether a setter can write under this name. One that is known by identity alone can use any.
     pub fn may_be_setter(&self, manager: &str) -> bool {
         self.setters.iter().any(|setter| setter.managers.is_none() || setter.lists(manager))
+            || self.is_for_anyone_like(manager)
     }
 
     /// The setters in words.
     pub fn setters_text(&self) -> String {
+        if self.is_self_service {
+            return "any writer that is no deploy tool".into();
+        }
         self.setters.iter().map(Owner::to_string).collect::<Vec<_>>().join(", or ")
     }
 

@@ -6,6 +6,7 @@ pub mod draft;
 pub mod extend;
 mod format;
 mod hold;
+mod hold_format;
 mod identity;
 mod migrate;
 mod problem;
@@ -15,12 +16,16 @@ mod references;
 mod replicas;
 mod resources;
 mod selector;
+pub mod self_service;
 mod site;
 mod source;
 mod stray;
 mod validate;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use coverage::{Coverage, Covering};
 use format::{ApiVersion, Document, DocumentKind};
@@ -34,11 +39,18 @@ pub use protected::{Protected, Protecting};
 pub use references::References;
 pub use replicas::Replicas;
 pub use selector::{Labels, Selector};
+use self_service::SelfService;
 pub use site::Site;
 pub use source::{CONFIG_MAP_KEY, decode_text, describe_yaml_error};
 pub use stray::Stray;
 
-use crate::{change::User, fields::PathPattern, glob::Pattern, kubernetes::Resource, object::Subject};
+use crate::{
+    change::User,
+    fields::PathPattern,
+    glob::Pattern,
+    kubernetes::Resource,
+    object::{Object, Subject},
+};
 
 /// A valid policy, ready to be matched against writes. Each rule has the mode that applies to it,
 /// and a rule that is `off` is not here at all:
@@ -54,7 +66,8 @@ pub struct Policy {
     pub exempt: Exempt,
     pub replicas: Replicas,
     pub references: References,
-    pub holds: Vec<HoldRule>,
+    /// With `selfService` as a rule that has no fields, so that its resources are registered and audited like any rule's.
+    pub holds: Vec<Arc<HoldRule>>,
     pub hold_indexes: BTreeMap<Resource, HoldIndex>,
     pub protection: Protection,
     pub migrations: Vec<MigrateRule>,
@@ -111,6 +124,7 @@ impl Policy {
             replicas,
             controller_refs,
             hold,
+            self_service,
             protect,
             migrate,
             fights,
@@ -125,7 +139,7 @@ impl Policy {
             named_fields.extend(patterns.iter().cloned().map(named));
         }
         let rule_counts = [hold.len(), protect.len(), migrate.len()];
-        let holds = HoldRule::compile_all(hold, mode, &replicas.appliers);
+        let holds = HoldRule::compile_all(hold, self_service, mode, &replicas.appliers);
         Self {
             mode,
             rule_counts,
@@ -167,7 +181,14 @@ impl Policy {
 
     /// The `hold` rules for the subject's resource and namespace, whatever its labels. The strictest come first.
     pub fn holds_on(&self, subject: &Subject<'_>) -> impl Iterator<Item = &HoldRule> {
-        self.holds.iter().filter(move |rule| rule.is_for(subject))
+        self.holds.iter().map(Arc::as_ref).filter(move |rule| rule.is_for(subject))
+    }
+
+    /// Those that select any of these versions of an object, and last the one that the first version's annotation makes.
+    pub fn holds_for(&self, subject: &Subject<'_>, objects: &[&Object<'_>]) -> Vec<Arc<HoldRule>> {
+        let applies = |rule: &&Arc<HoldRule>| !rule.is_self_service && rule.is_for(subject) && rule.selects(objects);
+        let own = objects.first().and_then(|object| SelfService::of(self, subject, object).rule);
+        self.holds.iter().filter(applies).cloned().chain(own).collect()
     }
 
     /// How this policy may stop holding fields that the `previous` one has handed back.

@@ -93,12 +93,16 @@ impl Document {
             replicas,
             controller_refs,
             hold,
+            self_service,
             protect,
             migrate,
             fights,
         } = self;
-        let mut lists =
-            vec![("controllerRefs".to_owned(), &controller_refs.resources), ("fights".to_owned(), &fights.resources)];
+        let mut lists = vec![
+            ("controllerRefs".to_owned(), &controller_refs.resources),
+            ("fights".to_owned(), &fights.resources),
+            ("selfService".to_owned(), &self_service.resources),
+        ];
         let mut add = |section: &str, all: Vec<_>| {
             lists.extend(all.into_iter().enumerate().map(|(index, list)| (format!("{section}[{index}]"), list)));
         };

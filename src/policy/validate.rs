@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::{
-    format::{Document, HoldRule, OnManifestChange, ProtectRule},
+    format::{Document, ProtectRule},
+    hold_format::{HoldRule, OnManifestChange, SelfService},
     resources,
 };
 use crate::{
@@ -33,6 +34,7 @@ pub(super) fn errors(document: &Document) -> Result<(), Flaw> {
         replicas,
         controller_refs,
         hold,
+        self_service: _,
         protect,
         migrate,
         fights: _,
@@ -128,6 +130,12 @@ pub(super) fn warnings(document: &Document) -> Vec<Flaw> {
         let scope = dead_scope(&rule.resources, &rule.namespaces, &document.exempt.namespaces, &catalog);
         for (field, why) in scope.into_iter().chain(dead_parts_of_hold(rule)) {
             never(format!("hold[{index}]{field}"), why);
+        }
+    }
+    let SelfService { resources, namespaces, .. } = &document.self_service;
+    if !resources.is_empty() {
+        for (field, why) in dead_scope(resources, namespaces, &document.exempt.namespaces, &catalog) {
+            never(format!("selfService{field}"), why);
         }
     }
     for (index, rule) in document.protect.iter().enumerate() {

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     change::Write,
+    clock::Time,
     facts::{Caches, Facts},
     fields::{Entry, Ledger, Manager, Path, PathPattern, Step},
     guards::{self, Case, Route, Verdict},
@@ -32,7 +33,9 @@ fn verdict(body: &[u8], route: Route) -> Option<Verdict> {
 fn verdict_under(policy: &Policy, body: &[u8], route: Route) -> Option<Verdict> {
     static CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
     let write = Write::parse(body).ok()?;
-    let findings = guards::judge(Case { policy, write: &write, facts: &Facts::new(&CACHES), route });
+    let mut facts = Facts::new(&CACHES);
+    facts.now = Time::from_unix_seconds(0);
+    let findings = guards::judge(Case { policy, write: &write, facts: &facts, route });
     let verdict = Verdict::new(&write, findings);
     let response: Value = serde_json::from_str(&verdict.response.to_json(&write.uid)).unwrap();
     assert_eq!(response["response"]["uid"], *write.uid);

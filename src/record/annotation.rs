@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! {"version":1,"uid":"…","fields":[{"path":["spec","suspend"],"apiVersion":"batch/v1","by":"pager",
-//!   "rule":"pause","user":"ada","value":"9f2c…","displaced":"absent","handedBack":true}]}
+//!   "rule":"pause","user":"ada","since":"2027-01-02T03:04:05Z","value":"9f2c…","displaced":"absent","handedBack":true}]}
 //! ```
 
 use std::borrow::Cow;
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::digest;
 use crate::{
     change::{Edit, Write},
+    clock::Time,
     fields::{Manager, Path, Step},
     json::{Json, quote},
     kubernetes::{
@@ -23,11 +24,13 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
-/// About 55 fields.
+/// About 50 fields.
 pub const MAX_BYTES: usize = 16 << 10;
 /// The most times as long that a record gets by being read and written.
 const MAX_GROWTH: usize = 16;
 const MAX_STEPS: usize = 64;
+/// Of an earlier value that is kept.
+const MAX_WAS_BYTES: usize = 256;
 /// The condition that fails closed looks for this text.
 pub const HANDED_BACK_TEXT: &str = r#""handedBack":true"#;
 
@@ -64,6 +67,18 @@ pub struct Held {
     /// The setter's username, if we saw its write. Without it, the entry counts only for a rule that knows the setter by name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+    /// When the setter last changed the field. Releases before `expiresAfter` wrote neither this nor the next three.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    /// When the hold ends, under a rule with `expiresAfter`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
+    /// The value from before the hold as JSON text, `null` for none. Only such a rule keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was: Option<String>,
+    /// Whether `holds end` has ended it, so that the next deploy undoes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ended: bool,
     /// Whether the setter uses server-side apply.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub applied: bool,
@@ -159,6 +174,11 @@ impl Record {
         serde_json::to_string(self).ok().filter(|_| !self.fields.is_empty())
     }
 
+    /// The text of one that has no fields.
+    pub fn empty_text(object: &Object<'_>) -> Option<String> {
+        serde_json::to_string(&Self::empty_for(object)).ok()
+    }
+
     pub fn has_any_handed_back(&self) -> bool {
         self.fields.iter().any(|held| held.handed_back)
     }
@@ -215,6 +235,10 @@ impl Held {
             by,
             rule: None,
             user: None,
+            since: None,
+            until: None,
+            was: None,
+            ended: false,
             applied,
             value: None,
             displaced: None,
@@ -225,7 +249,24 @@ impl Held {
 
     /// As it counts if it comes from somewhere that anyone can write.
     pub fn without_proof(self) -> Self {
-        Self { rule: Some(self.rule.unwrap_or_default()), user: None, ..self }
+        Self { rule: Some(self.rule.unwrap_or_default()), user: None, was: None, ..self }
+    }
+
+    /// What [`Self::was`] gets for a value. Nothing for one that is too long.
+    pub fn spell_earlier(value: Option<Json<'_>>) -> Option<String> {
+        let Some(value) = value else { return Some("null".into()) };
+        let length = value.text().map_or(value.raw().len(), |text| text.len());
+        (length <= MAX_WAS_BYTES).then(|| value.raw().into())
+    }
+
+    /// The value from before the hold, if it was kept and there was one.
+    pub fn earlier_value(&self) -> Option<Json<'_>> {
+        Json::parse(self.was.as_deref()?).ok()?.non_null()
+    }
+
+    /// Whether it is known that the setter has added the field.
+    pub fn was_absent(&self) -> bool {
+        self.was.as_deref() == Some("null")
     }
 
     /// Its length with a comma, and with all that it can gain. Without that room, a later deploy could not be held.
@@ -298,6 +339,9 @@ pub mod tests {
                 let text = value.to_string();
                 let digest = || digest::of(Json::parse(&text).unwrap().non_null()).into();
                 entry[name] = if matches!(name.as_str(), "value" | "displaced") { digest() } else { value.clone() };
+            }
+            if !entry["user"].is_null() && short.get("since").is_none() {
+                entry["since"] = "2027-01-02T03:00:00Z".into();
             }
             serde_json::from_value(entry).unwrap()
         };

@@ -4,7 +4,10 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-use crate::{fields::Step, json::Json};
+use crate::{
+    fields::{Path, Step},
+    json::Json,
+};
 
 pub const ABSENT: &str = "absent";
 /// As long as any.
@@ -17,6 +20,11 @@ const MAX_DEPTH: usize = 32;
 /// stored on users' objects, so it has to stay as it is.
 pub fn of(value: Option<Json<'_>>) -> String {
     at_depth(value, 0)
+}
+
+/// A short name for a field.
+pub fn of_path(path: &Path) -> String {
+    hash(b'.', [path.to_pattern()])
 }
 
 /// The digest that `value` would have if the fields at these steps had these digests. A map's digest is

@@ -5,6 +5,8 @@
 
 mod annotation;
 pub mod digest;
+pub mod request;
+pub mod scale_note;
 pub mod seal;
 
 #[cfg(test)]

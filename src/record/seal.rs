@@ -9,7 +9,7 @@
 //!   f:fieldwarden.io/fails-closed:spec|suspend: {}
 //! ```
 //!
-//! A seal repeats the record's entry without its user, since anyone can write managedFields. The second kind of mark
+//! A seal repeats the record's entry without its user, start and earlier value, since anyone can write managedFields. The second kind of mark
 //! tells the API server's condition where to look, so that the condition needs no rule.
 
 use std::collections::BTreeSet;
@@ -82,7 +82,7 @@ pub fn is_release(write: &Write<'_>) -> bool {
 
 /// The marks for one handed-back field.
 pub fn marks_for(held: &Held, fails_closed: bool) -> Vec<String> {
-    let sealed = Held { user: None, handed_back: false, ..held.clone() };
+    let sealed = Held { user: None, since: None, was: None, handed_back: false, ..held.clone() };
     let mut names = Vec::from_iter(serde_json::to_string(&sealed).map(|text| format!("{SEAL}{text}")));
     if fails_closed {
         names.push(closing_mark(held));

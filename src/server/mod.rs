@@ -6,6 +6,7 @@ mod audits;
 mod body;
 mod fights;
 mod files;
+mod holds;
 mod json_lines;
 mod listen;
 mod logging;
@@ -156,6 +157,7 @@ fn cluster_tasks<'a>(
     ];
     if !settings.audit_interval.is_zero() {
         tasks.push(Box::pin(audits::repeat(live, patient.clone(), settings.audit_interval)));
+        tasks.push(Box::pin(holds::repeat(live, patient.clone(), settings.audit_interval)));
     }
     if settings.policy_file.is_none() {
         tasks.push(Box::pin(cluster::policy_map::watch(live, client.clone(), namespace, events.clone())));

@@ -7,11 +7,7 @@ use serde_json::json;
 use super::Evidence;
 use crate::{
     fields::{Entry, Manager, Path},
-    guards::{
-        StoredCase,
-        leftovers::deployer_of,
-        replicas::{Count, Hold},
-    },
+    guards::{StoredCase, counts::CountHold, leftovers::deployer_of, replicas::Count},
     kubernetes::{KeyKind, Resource, managers},
     policy::{
         Policy, Stray,
@@ -48,7 +44,7 @@ impl Survey {
         let deployer = deployer_of(policy, &stored.object);
         // Beside a known tool, another manager with much of the object is not how it is deployed.
         let scaled =
-            Count::of(case).filter(|count| matches!(count.hold, Some(Hold::Autoscaler(_))) && deployer.is_none());
+            Count::of(case).filter(|count| matches!(count.hold, Some(CountHold::Autoscaler(_))) && deployer.is_none());
         for Entry { manager, .. } in scaled.iter().flat_map(Count::deployers) {
             let can_be_held = tools::setting_for_counts(&manager.name).is_none();
             if can_be_held && is_a_program(manager) && policy.stray(manager, "").is_none() {

@@ -19,7 +19,7 @@ pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 pub const SERVER_SIDE_APPLY: &str = "ServerSideApply=true";
 pub const SERVER_SIDE_DIFF: &str = "ServerSideDiff=true";
 pub const APPLICATIONS: &str = "applications.argoproj.io";
-const SERVER: &str = "argocd-server";
+pub(super) const SERVER: &str = "argocd-server";
 /// The manager of a sync with `Replace=true`, which names none.
 pub const REPLACER: &str = "argocd-application-controller";
 

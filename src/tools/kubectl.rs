@@ -5,6 +5,8 @@ use crate::kubernetes::{KeyKind, managers::LAST_APPLIED};
 
 /// It is also what `kubectl rollout undo` is called, for naming nothing.
 pub const SERVER_SIDE_APPLY: &str = "kubectl";
+/// What we call `kubectl scale`, which names nothing either.
+pub const SCALE: &str = "kubectl-scale";
 pub const ANNOTATE: &str = "kubectl-annotate";
 
 pub const TOOL: Tool = Tool {

@@ -153,6 +153,11 @@ pub fn is_person(manager: &str, applies: bool) -> bool {
     role(manager) == Role::Person || (manager == kubectl::SERVER_SIDE_APPLY && !applies)
 }
 
+/// Whether this is a console that writes under an identity of its own, whoever uses it.
+pub fn hides_the_person(manager: &str) -> bool {
+    manager == argo_cd::SERVER
+}
+
 pub fn is_deployer(manager: &str) -> bool {
     role(manager).deploys()
 }

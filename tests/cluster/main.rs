@@ -11,6 +11,7 @@ mod events;
 mod fights;
 mod gitops;
 mod hold;
+mod hotfixes;
 mod install;
 mod model;
 mod model_fields;

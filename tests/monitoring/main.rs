@@ -28,11 +28,13 @@ fn promtool_accepts_the_metrics_and_rules_and_every_query_names_a_real_metric() 
     let promtool = |arguments: &str, input: &str| {
         run(plane.command(Path::new("promtool")).args(arguments.split(' ')).current_dir(support::ROOT), input)
     };
-    let server = Install(&plane).complete("protect: [{name: a, resources: [configmaps], labels: [a], owners: []}]");
+    let server = Install(&plane).complete(
+        "protect: [{name: a, resources: [configmaps], labels: [a], owners: []}]\nselfService: {resources: [services]}",
+    );
     let ns = plane.namespace("metrics");
     ns.create(&config_map("c").label("a", "x")).denied("protectedKeys/changed", &[]);
     wait_until("an Event and an audit", || {
-        server.probe("/metrics").1.contains("fieldwarden_fights{")
+        ["fieldwarden_fights{", "fieldwarden_holds{"].iter().all(|series| server.probe("/metrics").1.contains(series))
             && server.metric("events_total", &["written"]) == 1
             && !server.logged("audit finished").is_empty()
     });

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     replay::{GitOps, Replay, Shown, Tool},
-    support::{Client, Object},
+    support::{Client, Object, objects::without_times},
     table::settled,
 };
 
@@ -29,7 +29,7 @@ impl Compared {
 fn comparable(ns: &Client) -> Value {
     let stored = settled(ns);
     let text = stored.to_string().replace(&ns.namespace, "NAMESPACE").replace(stored.text("/metadata/uid"), "UID");
-    let mut object: Value = serde_json::from_str(&text).unwrap();
+    let mut object: Value = serde_json::from_str(&without_times(&text)).unwrap();
     let entries = object["metadata"]["managedFields"].as_array().unwrap().iter().map(|entry| {
         (
             ["manager", "operation", "subresource"].map(|key| entry[key].as_str().unwrap_or_default()).join(" "),

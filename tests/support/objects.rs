@@ -237,3 +237,14 @@ pub fn webhook_configuration(kind: &str, name: &str, client_config: &Value, rule
     });
     named("admissionregistration.k8s.io/v1", kind, name).with("/webhooks", json!([hook]))
 }
+
+/// The text without the times of holds, which differ between a dry run and a write, or between two objects.
+pub fn without_times(text: &str) -> String {
+    let mut rest = text.to_owned();
+    let is_a_time =
+        |word: &&str| humantime::parse_rfc3339(word).is_ok() || (word.len() == 10 && word.parse::<u64>().is_ok());
+    for time in text.split(['"', '\\', '|']).filter(is_a_time) {
+        rest = rest.replace(time, "TIME");
+    }
+    rest
+}

@@ -31,6 +31,8 @@ pub enum Tool {
     HelmProvider,
     Ansible,
     Actionlint,
+    /// A library that gives a process another clock.
+    FakeTime,
 }
 
 impl Tool {
@@ -56,6 +58,7 @@ impl Tool {
             Self::HelmProvider => (MIRROR, "terraform-provider-helm", "3.1.2".into()),
             Self::Ansible => ("ansible-playbook", "ansible", "13.4.0".into()),
             Self::Actionlint => ("actionlint", "actionlint", "1.7.12".into()),
+            Self::FakeTime => ("../lib/faketime/libfaketimeMT.so.1", "libfaketime", "0.9.8".into()),
         }
     }
 

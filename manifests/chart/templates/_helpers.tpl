@@ -19,6 +19,10 @@ pod: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
 container: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
 {{- end }}
 
+{{- define "fieldwarden.image" -}}
+"{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+{{- end }}
+
 {{- define "fieldwarden.subjects" -}}
 subjects:
   - kind: ServiceAccount

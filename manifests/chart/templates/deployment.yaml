@@ -38,7 +38,7 @@ spec:
         {{- toYaml (.Values.podSecurityContext | default $restricted.pod) | nindent 8 }}
       containers:
         - name: fieldwarden
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "fieldwarden.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve

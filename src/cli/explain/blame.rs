@@ -9,6 +9,7 @@ use crate::{
     change::{item_steps, selected},
     cli::output::{PLAIN, Text},
     fields::{Entry, Literal, Owner, Path, PathPattern, Schemas, Step},
+    holds::Hold,
     json::Json,
     object::Stored,
     policy::draft::scalar,
@@ -29,6 +30,9 @@ pub struct Leaf {
     /// Whether it is in an atomic list or map, and has its default there. Its owners may never have declared it.
     pub default: bool,
     pub rules: Vec<String>,
+    /// The one that it is a part of, as `fieldwarden holds` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
     #[serde(skip)]
     path: Path,
     /// As `path`, with the position of each item.
@@ -37,7 +41,12 @@ pub struct Leaf {
 }
 
 /// In the object's order. With a pattern, those that it selects.
-pub fn fields(stored: &Stored<'_>, rules: &Rules, schemas: Option<&Schemas>, only: Option<&PathPattern>) -> Vec<Leaf> {
+pub fn fields(
+    stored: &Stored<'_>,
+    (rules, holds): (&Rules, &[Hold]),
+    schemas: Option<&Schemas>,
+    only: Option<&PathPattern>,
+) -> Vec<Leaf> {
     let Stored { subject, object } = stored;
     let mut owners: HashMap<Path, Vec<Owner>> = HashMap::new();
     let migrated: Vec<_> = object.entries().iter().filter_map(Entry::parked).collect();
@@ -67,6 +76,7 @@ pub fn fields(stored: &Stored<'_>, rules: &Rules, schemas: Option<&Schemas>, onl
             owners: owned.map(|(_, owners)| owners.clone()).unwrap_or_default(),
             default,
             rules: rules.on(&path),
+            hold: holds.iter().find(|hold| hold.is_under_a_rule() && path.is_within(&hold.path)).cloned(),
             path,
             pointer,
         }
@@ -104,7 +114,7 @@ pub fn fields(stored: &Stored<'_>, rules: &Rules, schemas: Option<&Schemas>, onl
 /// Valid YAML, with the owners as comments.
 pub fn draw(text: &mut Text, fields: &[Leaf]) {
     let mut open: &[Step] = &[];
-    for Leaf { pointer, value, owners, default, .. } in fields {
+    for Leaf { pointer, value, owners, default, hold, .. } in fields {
         let steps = pointer.steps();
         let shared = open.iter().zip(steps).take_while(|(a, b)| a == b).count();
         let mut line = String::new();
@@ -125,7 +135,8 @@ pub fn draw(text: &mut Text, fields: &[Leaf]) {
         let dated = |owner: &Owner| {
             format!("{} {}", owner.name(), owner.since.as_deref().unwrap_or_default()).trim_end().to_owned()
         };
-        let blame: Vec<String> = if *default { vec!["default".into()] } else { owners.iter().map(dated).collect() };
+        let mut blame: Vec<String> = if *default { vec!["default".into()] } else { owners.iter().map(dated).collect() };
+        blame.extend(hold.as_ref().map(Hold::in_words));
         text.line(PLAIN, if blame.is_empty() { line } else { format!("{line:COLUMN$} # {}", blame.join(", ")) });
         open = steps;
     }
@@ -133,7 +144,7 @@ pub fn draw(text: &mut Text, fields: &[Leaf]) {
 
 /// Each field by itself.
 pub fn list(text: &mut Text, fields: &[Leaf]) {
-    for Leaf { field, value, owners, default, rules, .. } in fields {
+    for Leaf { field, value, owners, default, rules, hold, .. } in fields {
         text.heading(field);
         text.line(PLAIN, format!("  value  {value}{}", if *default { ", which is the default" } else { "" }));
         let owners: Vec<String> = owners.iter().map(|owner| format!("{owner}, by {}", owner.operation)).collect();
@@ -141,6 +152,9 @@ pub fn list(text: &mut Text, fields: &[Leaf]) {
             for line in lines.iter().map(String::as_str).chain(lines.is_empty().then_some(none)) {
                 text.line(PLAIN, format!("  {label:7}{line}"));
             }
+        }
+        if let Some(hold) = hold {
+            text.line(PLAIN, format!("  hold   {}", hold.in_words()));
         }
     }
 }

@@ -26,6 +26,7 @@ use crate::{
     },
     fields::{PathPattern, Schemas},
     guards::{self, Depth},
+    holds,
     kubernetes::Kind,
     object::{Object, Stored},
     session::Session,
@@ -130,7 +131,7 @@ async fn explain_one(
             object: stored.subject.to_string(),
             managers: managers::summarize(&stored.object),
             fields: if arguments.wants_fields() {
-                blame::fields(stored, &Rules::of(case), schemas, arguments.field.as_ref())
+                blame::fields(stored, (&Rules::of(case), &holds::of_object(case)), schemas, arguments.field.as_ref())
             } else {
                 Vec::new()
             },
@@ -237,8 +238,11 @@ fn describe_report(report: &Report<'_>, text: &mut Text) {
             )
         }));
     }
-    let held = report.held_fields.iter().map(|HeldField { field, rule, set_by, owners }| {
-        format!("{field} was set by {set_by}, is owned by {} and is under rule {rule:?}.", or_nobody(owners))
+    let held = report.held_fields.iter().map(|HeldField { field, rule, set_by, owners, hold }| {
+        let mut line =
+            format!("{field} was set by {set_by}, is owned by {} and is under rule {rule:?}.", or_nobody(owners));
+        line.extend(hold.as_ref().map(|hold| format!(" It is {}, {}.", hold.value.short(), hold.in_words())));
+        line
     });
     text.list("Held fields", PLAIN, held);
     text.list("Next deploy", PLAIN, &report.next_deploy);

@@ -95,8 +95,15 @@ fn about_the_tool(case: StoredCase<'_, '_>, deployer: &Manager<'_>, rivals: &[Ri
             "{name} first takes over the fields of {managers}, and prunes those that it does not declare."
         ));
     }
-    if !hold::held_fields(case.policy, case.stored).is_empty() {
+    let held = hold::held_fields(case.policy, case.stored);
+    if !held.is_empty() {
         sentences.extend(tools::of(name).drift_in_words(&case.stored.object));
+    }
+    let is_undone =
+        |it: &&hold::HeldField| it.rule.is_enforced() && it.rule.is_deployer(name) && it.is_over_at(case.facts.now);
+    let undone: Vec<Path> = held.iter().filter(is_undone).map(|it| it.path.without_values()).collect();
+    if !undone.is_empty() {
+        sentences.push(format!("{name} undoes the change of {}, since that hold has ended.", summarize(undone)));
     }
     sentences
 }

@@ -8,6 +8,7 @@ use crate::{
     change::{owned_as, selected},
     fields::{Path, PathPattern},
     guards::{StoredCase, hold, replicas::Count},
+    holds::{self, Hold},
     kubernetes::{KeyKind, server_set::Moment},
     object::Stored,
     policy::{Protected, Protecting},
@@ -25,7 +26,7 @@ impl Rules {
                 rules.entry(path).or_default().push(words.clone());
             }
         };
-        for rule in policy.holds_on(subject).filter(|rule| rule.selects(&[object])) {
+        for rule in policy.holds_for(subject, &[object]) {
             add(&rule.fields, format!("hold {:?} ({}) keeps it for {}", rule.name, rule.mode, rule.setters_text()));
         }
         for rule in policy.migrations_of(&subject.resource).filter(|rule| rule.selects(&[object])) {
@@ -77,6 +78,8 @@ pub struct HeldField {
     pub rule: String,
     pub set_by: String,
     pub owners: Vec<String>,
+    /// As `fieldwarden holds` has it. Nothing if the rule is not enforced.
+    pub hold: Option<Hold>,
 }
 
 pub fn protected_keys(
@@ -99,12 +102,14 @@ pub fn protected_keys(
     all.into_iter().map(shown).collect()
 }
 
-pub fn held_fields(StoredCase { policy, stored, .. }: StoredCase<'_, '_>) -> Vec<HeldField> {
-    let shown = |it: hold::HeldField<'_>| HeldField {
+pub fn held_fields(case @ StoredCase { policy, stored, .. }: StoredCase<'_, '_>) -> Vec<HeldField> {
+    let holds = holds::of_object(case);
+    let shown = |it: hold::HeldField| HeldField {
         field: it.path.without_values().to_string(),
         rule: it.rule.name.clone(),
         set_by: it.setter,
         owners: it.owners,
+        hold: holds.iter().find(|hold| hold.path == it.path).cloned(),
     };
     hold::held_fields(policy, stored).into_iter().map(shown).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::{
     events::{self, Field},
-    hand_back,
+    expiry, hand_back,
     judgement::Judgement,
     machine::{self, Action, Event, State},
     memory, shelter,
@@ -78,6 +78,7 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
                     edits.extend(put_back(judgement, change, undo));
                 }
             }
+            Action::UndoChange => edits.extend(expiry::edits(judgement, field)),
             Action::NoteManifest => note_manifest(judgement, field, event, &mut held),
             Action::GiveToSetter => {
                 let stored_at = field.recorded_at.as_ref().unwrap_or(&held.path);
@@ -225,8 +226,12 @@ fn act_for(field: &Field<'_>, event: Event, actions: &[Action]) -> Option<Act> {
     };
     Some(match (actions.contains(&Action::KeepValue), actions.contains(&Action::GiveToSetter)) {
         (true, true) => Act::HoldOnce { setter, reason },
-        (true, false) => Act::Hold { setter, is_final: field.rule.is_some_and(|rule| rule.holds_changes) },
+        (true, false) => {
+            let is_final = field.rule.is_some_and(|rule| rule.holds_changes);
+            Act::Hold { setter, is_final, until: expiry::end_of(&field.held, field.rule) }
+        }
         (false, _) if event == Event::Clash => Act::Yield { setter },
+        (false, _) if event == Event::Expired => Act::Expire { setter: field.held.user.clone().unwrap_or(setter) },
         (false, _) if is_of_owners_only(event) => return None,
         (false, _) => Act::End,
     })

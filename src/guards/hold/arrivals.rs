@@ -30,11 +30,21 @@ pub(super) fn judge(judgement: &mut Judgement<'_>) {
             continue;
         }
         let held = match known {
-            Some(known) => Held { rule: known.rule.clone(), user: known.user.clone(), ..sent },
-            None => sent.without_proof(),
+            Some(known) => {
+                let Held { rule, user, since, until, was, ended, .. } = known.clone();
+                Held { rule, user, since, until, was, ended, ..sent }
+            }
+            None => with_no_more_time(judgement, sent.without_proof()),
         };
         arrive(judgement, held);
     }
+}
+
+/// Anyone can send any time. So one counts only as far as a setter's write at this moment would give it.
+fn with_no_more_time(judgement: &Judgement<'_>, held: Held) -> Held {
+    let latest =
+        judgement.rule_of(&held).and_then(|rule| rule.expires_after).map(|it| judgement.case.facts.now.plus(it));
+    Held { since: None, until: held.until.min(latest), ..held }
 }
 
 fn is_sealed(write: &Write<'_>, known: &Held) -> bool {

@@ -3,15 +3,18 @@
 //! One fails closed, and gets the deploys that could undo a hand-back. Another fails open, and gets every other
 //! write that the guard can act on. No write goes to both. A sealed object needs no rule to reach either.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use crate::{
     cel::{self, MANAGER, MAX_ITEMS, RESOURCE, SUBRESOURCE, paths, with},
-    fields::{Lead, PathPattern, marks},
+    fields::{Lead, NOTE, PathPattern, marks},
     glob::{Pattern, Patterns},
     kubernetes::managers::HELD_FIELDS,
-    policy::{HoldRule, Policy},
-    record::{HANDED_BACK_TEXT, MAX_BYTES, seal},
+    policy::{HoldRule, Policy, self_service},
+    record::{HANDED_BACK_TEXT, MAX_BYTES, request, seal},
 };
 
 /// The open condition has two tables, and has to fit one expression.
@@ -28,7 +31,7 @@ pub(super) fn fails_closed(rule: &HoldRule) -> bool {
 /// An update by an applier near a field that was handed back to it. The seal says where that is. A record from
 /// before the seals does not, so the rules' paths count too.
 pub(super) fn undoing(policy: &Policy) -> String {
-    let rules = policy.holds.iter().filter(|rule| fails_closed(rule));
+    let rules = policy.holds.iter().map(Arc::as_ref).filter(|rule| fails_closed(rule));
     let is_listed = cel::is_handed_back_to(&policy.replicas);
     let by_rule = format!(
         "{is_listed} && {} && {}",
@@ -71,15 +74,34 @@ pub(super) fn any_other(policy: &Policy) -> String {
     let may_claim = format!("{MANAGER} != '' && ({old} != '' || {})", paths::claims_differ());
     // Argo CD names none when it folds an entry into its own.
     let may_fold = format!("size({}) < size({})", cel::entries_of("object"), cel::entries_of("old"));
-    let at_a_path =
-        with("claims", &format!("({may_claim}) || {may_fold}"), &any_row(policy.holds.iter(), None, "claims"));
+    let at_a_path = with(
+        "claims",
+        &format!("({may_claim}) || {may_fold}"),
+        &any_row(policy.holds.iter().map(Arc::as_ref), None, "claims"),
+    );
     let is_sealed =
         format!("size({}) + size({}) > 0 || {}", seals_of("object"), seals_of("old"), has_field_handed_back());
+    // Only that the annotation is there. What it says never reaches a condition.
+    let has_own_rule = format!("object.?metadata.?annotations[?{}].hasValue()", cel::string(self_service::ANNOTATION));
+    let is_a_request = format!("{MANAGER}.startsWith({})", cel::string(request::PREFIX));
+    let mut on_any_path = vec![is_sealed, has_own_rule, is_a_request];
+    let holds_scales = policy.holds.iter().any(|rule| rule.holds_scales());
+    if holds_scales {
+        let has_note = format!("e.?manager.orValue('').startsWith({})", cel::string(NOTE));
+        on_any_path
+            .extend(["object", "old"].map(|object| format!("{}.exists(e, {has_note})", cel::entries_of(object))));
+    }
     let is_relevant = paths::with_old(&format!(
-        "[{new}] != [{old}] || ({SUBRESOURCE} == '' && ({is_sealed})) || ({} && {at_a_path})",
+        "[{new}] != [{old}] || ({SUBRESOURCE} == '' && ({})) || ({} && {at_a_path})",
+        on_any_path.join(" || "),
         is_update()
     ));
-    format!("{is_relevant} && !({})", undoing(policy))
+    let on_object = format!("{is_relevant} && !({})", undoing(policy));
+    if holds_scales {
+        format!("!{} && ({SUBRESOURCE} == 'scale' || {on_object})", cel::is_built_in())
+    } else {
+        on_object
+    }
 }
 
 pub(super) fn changing_the_record() -> String {
@@ -119,7 +141,7 @@ fn any_row<'p>(
             .unwrap_or_default()
     };
     let (mut table, mut depth) = (BTreeMap::<String, BTreeSet<String>>::new(), 0);
-    for rule in rules {
+    for rule in rules.filter(|rule| !rule.fields.is_empty()) {
         let header = [regex(&rule.namespaces), managers.map(|of| regex(of(rule))).unwrap_or_default()];
         let all_steps: Vec<Vec<Lead>> = rule.fields.iter().flat_map(steps_to).collect();
         depth = all_steps.iter().map(Vec::len).fold(depth, usize::max);

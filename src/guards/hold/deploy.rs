@@ -125,7 +125,7 @@ pub(super) fn has_caught_up(
 }
 
 /// Any applier leaves out a field that another one declares. So only an object's one applier shows that the field is dropped.
-fn shows_whole_manifest(judgement: &Judgement<'_>) -> bool {
+pub(super) fn shows_whole_manifest(judgement: &Judgement<'_>) -> bool {
     let (policy, write) = (judgement.case.policy, judgement.case.write);
     let has_mark = |entry: &&Entry<'_>| entry.has_mark(marks::HANDED_BACK);
     let gets_mark = |entry: &&Entry<'_>| {

@@ -1,7 +1,7 @@
 //! Tools that deploy only if a dry run shows a difference. What a dry run would note in the record has to be stored by the
 //! write that follows it. If it is not, the tool never converges, or a later change in Git is taken for the old manifest.
 
-use super::{judgement::Judgement, unrecorded, wording::Act, writer::Role};
+use super::{client_side, judgement::Judgement, unrecorded, wording::Act, writer::Role};
 use crate::{
     change::{Edit, Located, Manifest, Write},
     fields::Manager,
@@ -25,6 +25,20 @@ pub(super) fn show_record(write: &Write<'_>) -> Option<Edit> {
     Some(Edit::grant(&manager, &record::path()))
 }
 
+/// helm-controller overlooks a label or an annotation that its dry run lacks, but not one that differs. So where the last holds
+/// expire, its dry run shows an empty record. In the patch that follows, we undo them.
+pub(super) fn show_last_expiry(judgement: &Judgement<'_>) -> Option<String> {
+    let write = judgement.case.write;
+    let corrects = judgement.writer.name.is_some_and(|name| tools::way_to_update(name) == Update::Correction);
+    // A later call finds the empty record of the first.
+    let is_shown = judgement.sent.is_some_and(|sent| sent.fields().is_empty()) && record::text_in(&write.new).is_some();
+    if write.dry_run && corrects && (judgement.notes.has_an_expiry() || is_shown) {
+        Record::empty_text(&write.old)
+    } else {
+        None
+    }
+}
+
 pub(super) fn is_only_shown(write: &Write<'_>, manager: &Manager<'_>) -> bool {
     write.dry_run && manager.subresource == ONLY_SHOWN
 }
@@ -39,6 +53,7 @@ pub(super) fn has_no_write_to_follow(judgement: &Judgement<'_>) -> bool {
             && !judgement.is_overruled_on(&held.path)
     };
     !write.changes_a_value()
+        && !client_side::will_undo_a_hold(judgement)
         && write
             .with_manifest(|manifest| manifest.is_on_record() && !known.iter().any(|held| has_changed(manifest, held)))
 }

@@ -1,7 +1,9 @@
 //! Finds each held field in a write, and says which [`Event`] the write is for it.
 
 use super::{
-    deploy, dry_run, hand_back,
+    deploy, dry_run,
+    expiry::{self, Undoing},
+    hand_back,
     judgement::{Judgement, MAX_CHANGES},
     machine::{self, Action, Event, State},
     memory::{self, Standing},
@@ -31,6 +33,7 @@ pub(super) struct Field<'c> {
     pub change: Option<Change<'c>>,
     /// What else has to be put back to keep its value.
     pub others: Vec<Change<'c>>,
+    pub undoing: Option<Undoing>,
 }
 
 impl Field<'_> {
@@ -56,6 +59,7 @@ pub(super) fn of_fields<'c>(
     keep_unclear_lists_whole(&mut fields);
     deploy::find_clashes(judgement, &mut fields, manifest);
     find_taken_orphans(judgement, &mut fields);
+    expiry::settle(judgement, &mut fields);
     fields
 }
 
@@ -84,6 +88,7 @@ fn of_field<'c>(
         event: None,
         change: None,
         others: Vec::new(),
+        undoing: None,
     };
 
     // If this version does have the path, the field was removed.
@@ -95,15 +100,20 @@ fn of_field<'c>(
     if request.is_some() {
         return Field { event: request, ..field };
     }
+    if standing == Standing::SetUnseen {
+        // The setter's new value has a hold of its own, whose time starts now.
+        (field.held.since, field.held.until, field.held.ended) = (None, None, false);
+    }
+    let is_over = is_deploy && expiry::has_come(judgement, &field.held, rules.first().copied());
     if standing == Standing::Elsewhere {
-        return in_another_version(write, field, is_deploy);
+        return in_another_version(write, field, is_deploy && !is_over);
     }
     let lost_in = match &moved {
         Moved::Unclear { list } => Some(*list),
         _ => before.iter().chain(&after).find_map(|at| at.ambiguous_step),
     };
     if let Some(list) = lost_in {
-        return in_unclear_list(judgement, field, list, is_deploy);
+        return in_unclear_list(judgement, field, list, is_deploy && !is_over);
     }
     let (Moved::To(path), Some(before), Some(after)) = (moved, before, after) else {
         return Field { event: Some(Event::Replaced), ..field };
@@ -113,8 +123,13 @@ fn of_field<'c>(
         field.held.value = judgement.digest(before.value);
     }
     field.held.path = path;
+    if is_over && field.change.is_none() {
+        field.event = expiry::of_untouched(judgement, &mut field, manifest);
+        return field;
+    }
     field.event = match &field.change {
         Some(change) if judgement.is_undone_by_another_guard(change) => None,
+        Some(_) if is_over => Some(Event::Expired),
         Some(change) if is_deploy && deploy::adds_a_default(change, manifest) => Some(Event::Replaced),
         Some(_) if is_deploy && deploy::had_caught_up(&field, &before, manifest) => Some(Event::ManifestChanged),
         Some(change) if is_deploy && deploy::repeats(&field.held, change) => Some(Event::Repeated),

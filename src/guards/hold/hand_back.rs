@@ -89,6 +89,27 @@ pub(super) fn of_change(
     Some((field, edits))
 }
 
+/// The edits that leave a field with no owner, where an applier that does not force may declare it now or later. That one then
+/// gets no 409, and does not prune the field either. Nothing if the field is better left with its setter.
+pub(super) fn to_nobody(judgement: &Judgement<'_>, rule: &HoldRule, held: &Held) -> Option<Vec<Edit>> {
+    let write = judgement.case.write;
+    let objects = [&write.old, &write.new];
+    let mut owners = memory::owners(&write.new, &held.path);
+    let is_only_setters =
+        owners.all(|it| it.manager.name == held.by || judgement.writer.name == Some(&it.manager.name));
+    let may_go = judgement.case.facts.can_seal()
+        && !appliers(judgement.case.policy, rule, &write.old).is_empty()
+        && !held.is_a_removal()
+        && !held.agrees_with_manifest()
+        && is_only_setters
+        && owned_as(&objects, &held.path) == held.path;
+    if !may_go {
+        return None;
+    }
+    let claims = objects.into_iter().flat_map(|object| memory::owners(object, &held.path));
+    Some(claims.filter(|it| it.manager.name == held.by).map(|it| Edit::revoke(&it.manager, &held.path)).collect())
+}
+
 /// A map or an item is held under one digest, so a manifest that changed any part of it would reset all of it. A variable
 /// has only its value.
 pub(super) fn is_one_value(object: &Object<'_>, field: &Path) -> bool {

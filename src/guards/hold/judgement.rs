@@ -1,8 +1,8 @@
 //! One write under some `hold` rules: what the parts of this guard share.
 
-use std::{cell::OnceCell, collections::HashSet};
+use std::{cell::OnceCell, collections::HashSet, time::Duration};
 
-use super::{notes::Notes, wording::Act, writer::Writer};
+use super::{memory, notes::Notes, wording::Act, writer::Writer};
 use crate::{
     change::{Change, Located, Write, for_each_keyed_change},
     fields::{Path, PathPattern},
@@ -15,6 +15,8 @@ use crate::{
 
 /// More than a record has room for. It bounds the work on one write.
 pub(super) const MAX_CHANGES: usize = 128;
+/// Between the replicas that get the calls for one write, and the time that those take.
+const MAX_CLOCK_SKEW: Duration = Duration::from_mins(2);
 
 pub(super) struct Judgement<'c> {
     pub case: Case<'c, 'c>,
@@ -56,6 +58,36 @@ impl<'c> Judgement<'c> {
     /// Whether any enforced rule is on this resource and namespace, whatever its setters and its selector.
     pub fn has_an_enforced_rule(&self) -> bool {
         self.case.policy.holds_on(&self.case.write.subject).any(HoldRule::is_enforced)
+    }
+
+    /// Whether one of our own entries has been called for this write before.
+    pub fn is_a_later_call(&self) -> bool {
+        self.is_sent_by_us || self.case.route.hook.is_some_and(|hook| hook.is_called_again)
+    }
+
+    /// The rule that decides how long an entry of the record lasts.
+    pub fn rule_of(&self, held: &Held) -> Option<&'c HoldRule> {
+        let write = self.case.write;
+        let at = Located::find(&write.new, &held.path).or_else(|| Located::find(&write.old, &held.path));
+        memory::covering(held, &self.rules, &Vec::from_iter(&at)).first().copied()
+    }
+
+    pub fn is_the_count(&self, path: &Path) -> bool {
+        let subject = &self.case.write.subject;
+        self.case.facts.catalog.get(&subject.resource).and_then(|kind| kind.count_path(&subject.version)) == Some(path)
+    }
+
+    /// An entry for a field that the writer sets under `rule`, with no digests yet. All calls for one write give it one time.
+    pub fn set_by_writer(&self, rule: &HoldRule, path: Path) -> Held {
+        let mut since = self.case.facts.now;
+        if self.is_sent_by_us
+            && let Some(first) = self.sent.and_then(|sent| sent.around(&path)?.since)
+            && first.after(since).max(since.after(first)) <= MAX_CLOCK_SKEW
+        {
+            since = first;
+        }
+        let until = rule.expires_after.map(|lasts| since.plus(lasts));
+        Held { since: Some(since), until, ..self.writer.entry(rule, path) }
     }
 
     /// A custom resource may mean anything by the name of a built-in struct, such as a probe.
@@ -107,7 +139,11 @@ impl<'c> Judgement<'c> {
     /// Adds an entry or replaces one, and says whether there is room for it.
     pub fn remember(&mut self, rule: Option<&'c HoldRule>, held: Held) -> bool {
         let path = held.path.clone();
-        let fits = self.record.fields().contains(&held) || self.record.insert(held, self.room());
+        // It is better held without what is only there to be shown.
+        let shortest = Held { since: None, was: None, ..held.clone() };
+        let fits = [held, shortest]
+            .into_iter()
+            .any(|held| self.record.fields().contains(&held) || self.record.insert(held, self.room()));
         if !fits {
             self.notes.add(rule, Act::Overflow, &path, Vec::new());
         }
@@ -116,8 +152,8 @@ impl<'c> Judgement<'c> {
 
     /// Replaces an entry that is there. That has room for all that it can gain, and a seal must not fail for lack of any.
     pub fn update(&mut self, held: Held) {
-        if !self.record.fields().contains(&held) {
-            self.record.insert(held, record::MAX_BYTES);
+        if !self.record.fields().contains(&held) && !self.record.insert(held.clone(), record::MAX_BYTES) {
+            self.record.insert(Held { since: None, was: None, ..held }, record::MAX_BYTES);
         }
     }
 

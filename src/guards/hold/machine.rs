@@ -41,6 +41,9 @@ pub(super) enum Event {
     /// Git may have caught up, or the tool may have been told to leave the field to its setter.
     #[strum(to_string = "A deploy may have copied the live value")]
     Echoed,
+    /// Its time is up, or `holds end` has marked it.
+    #[strum(to_string = "A deploy comes after the hold's end")]
+    Expired,
     #[strum(to_string = "Anyone else changes it, or its item goes")]
     Replaced,
     #[strum(to_string = "An unforced applier comes to own it")]
@@ -61,6 +64,9 @@ pub(super) enum Action {
     /// The live value is stored in place of what was sent.
     #[strum(to_string = "keep the value")]
     KeepValue,
+    /// If the deploy leaves the setter's value alone, that is removed, or the earlier one is put back.
+    #[strum(to_string = "undo the setter's change")]
+    UndoChange,
     /// What was sent is noted as the manifest's value.
     #[strum(to_string = "note the manifest")]
     NoteManifest,
@@ -80,10 +86,10 @@ pub(super) enum Action {
 
 #[expect(clippy::match_same_arms, reason = "each arm is a row of the manual's table")]
 pub(super) fn step(state: State, event: Event) -> (State, &'static [Action]) {
-    use Action::{GiveToSetter, HandBack, KeepValue, NoteManifest, Share, TakeFromApplier, TakeFromSetter};
+    use Action::{GiveToSetter, HandBack, KeepValue, NoteManifest, Share, TakeFromApplier, TakeFromSetter, UndoChange};
     use Event::{
-        CaughtUp, Clash, Dropped, Echoed, Ended, FirstShown, HandedBack, ManifestChanged, NeverDeclared, Reclaimed,
-        Released, Repeated, Replaced, Set, SetOverApplier, Unclear,
+        CaughtUp, Clash, Dropped, Echoed, Ended, Expired, FirstShown, HandedBack, ManifestChanged, NeverDeclared,
+        Reclaimed, Released, Repeated, Replaced, Set, SetOverApplier, Unclear,
     };
     use State::{Free, Held, Orphaned, Sealed};
 
@@ -104,6 +110,7 @@ pub(super) fn step(state: State, event: Event) -> (State, &'static [Action]) {
         (_, ManifestChanged | Replaced) => (Free, &[]),
         (_, CaughtUp) => (Free, &[TakeFromSetter]),
         (_, Echoed) => (Free, &[Share]),
+        (_, Expired) => (Free, &[TakeFromSetter, UndoChange]),
 
         (Held, HandedBack) => (Sealed, &[]),
         (Sealed, Reclaimed) => (Held, &[]),
@@ -152,11 +159,11 @@ mod tests {
 
     #[test]
     fn a_seal_only_goes_for_a_real_change_on_purpose_or_with_the_field_back_at_its_setter() {
-        use Event::{CaughtUp, Echoed, Ended, ManifestChanged, Reclaimed, Replaced, Set};
+        use Event::{CaughtUp, Echoed, Ended, Expired, ManifestChanged, Reclaimed, Replaced, Set};
         for (state, event) in pairs().filter(|(state, _)| state.has_a_seal()) {
             let (next, actions) = step(state, event);
             let is_with_setter = actions.contains(&Action::GiveToSetter) || matches!(event, Set | Reclaimed);
-            let is_over = matches!(event, ManifestChanged | CaughtUp | Echoed | Replaced | Ended);
+            let is_over = matches!(event, ManifestChanged | CaughtUp | Echoed | Replaced | Ended | Expired);
             assert!(next.has_a_seal() || is_with_setter || is_over, "{state}, {event}");
         }
     }

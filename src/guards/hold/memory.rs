@@ -6,11 +6,11 @@ use crate::{
     fields::{Entry, Path, PathPattern, marks},
     object::{Object, Subject},
     policy::{HoldRule, ProtectRule},
-    record::{self, Damage, Held, Record, digest, seal},
+    record::{self, Damage, Held, Record, digest, scale_note::ScaleNote, seal},
 };
 
 pub(super) struct Memory {
-    /// With the sealed fields that the annotation lacks.
+    /// With the sealed fields and the scaled count that the annotation lacks.
     pub record: Record,
     pub damage: Option<Damage>,
     /// Whether the annotation says all of it.
@@ -43,6 +43,14 @@ impl Memory {
             };
             record.insert(merged, record::MAX_BYTES);
             is_as_annotated = false;
+        }
+        if let Some((note, entry, path)) = ScaleNote::on(object).filter(|(note, ..)| note.scaler.is_some()) {
+            let recorded = record.fields().iter().find(|held| held.path == path);
+            let scaled = note.to_held(object, (entry, path), recorded);
+            let is_recorded = recorded.is_some_and(|held| (held.since, &held.value) == (scaled.since, &scaled.value));
+            if !is_recorded && record.insert(scaled, record::MAX_BYTES) {
+                is_as_annotated = false;
+            }
         }
         Self { record, damage, is_as_annotated }
     }

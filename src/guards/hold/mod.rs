@@ -8,17 +8,24 @@
 
 mod actions;
 mod arrivals;
+mod client_side;
 mod condition;
 mod deploy;
 mod dry_run;
 mod events;
+mod expiry;
 mod hand_back;
+mod hotfix_wording;
 mod judgement;
+mod listing;
 mod machine;
 mod memory;
 mod moved;
 mod notes;
+mod requests;
 mod run;
+mod scale;
+mod self_service;
 mod set;
 mod shelter;
 mod stored;
@@ -28,7 +35,8 @@ mod upkeep;
 mod wording;
 mod writer;
 
-pub use stored::{HeldField, held_fields};
+pub use listing::{HeldField, has_traces, held_fields, recorded_fields};
+pub use self_service::fault_in;
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{
@@ -37,9 +45,10 @@ use super::{
 };
 use crate::{
     change::{Operation, json_patch, may_change},
+    fields::Path,
     kubernetes::{Catalog, Resource, Subresource},
-    policy::{HoldRule, Mode, Policy},
-    record,
+    policy::{HoldRule, Mode, Policy, self_service::SelfService},
+    record::{self, request},
 };
 
 /// A server from before the `hold` rules does not have this route, but cannot read a policy with such rules either.
@@ -70,6 +79,11 @@ pub enum Check {
     Exposed,
     Drift,
     Released,
+    Expired,
+    Extended,
+    Refused,
+    ScaleNotHeld,
+    BadAnnotation,
 }
 
 impl Code for Check {
@@ -77,7 +91,9 @@ impl Code for Check {
         match self {
             Self::Held => About { event: Some(Event::Normal("FieldHeld")), ..About::WRITES },
             Self::Recorded | Self::Ended | Self::Unclear | Self::RecordKept | Self::RecordFull => About::WRITES,
-            Self::DamagedRecord => About::BOTH,
+            Self::Extended | Self::Refused | Self::ScaleNotHeld => About::WRITES,
+            Self::Expired => About { event: Some(Event::Normal("HoldExpired")), ..About::BOTH },
+            Self::DamagedRecord | Self::BadAnnotation => About::BOTH,
             Self::Conflict | Self::Exposed => About::AUDITS,
             Self::Drift | Self::Released => About { found_in: FoundIn::Neither, event: None },
         }
@@ -99,15 +115,23 @@ impl Guard for Hold {
             (|_| true, condition::any_other(policy))
         };
         let resources = policy.holds.iter().filter(|rule| is_wanted(rule)).flat_map(|rule| &rule.resources);
-        let calls = resources.map(|resource| call(hook, resource, catalog)).collect();
+        let mut calls: Vec<Call> = resources.map(|resource| call(hook, resource, catalog)).collect();
+        if *hook == HELD {
+            calls.extend(scales(policy, catalog));
+        }
         Interest { calls, conditions: vec![condition], ..Interest::default() }
     }
 
     fn judge(case: Case<'_, '_>) -> Vec<Finding> {
-        let Case { write, facts, route, .. } = case;
-        let records = record::in_both(write);
-        let has_seals = write.old.seal_entry().is_some() || write.new.seal_entry().is_some();
-        if records == [None, None] && !has_seals && !concerns_a_setter(case) {
+        let Case { policy, write, facts, route } = case;
+        if write.subresource == Subresource::Scale && route.mutates() {
+            return scale::judge(case);
+        }
+        let own = SelfService::of(policy, &write.subject, &write.new);
+        let is_asked = own.rule.is_some()
+            || own.fault.is_some()
+            || write.field_manager.as_ref().is_some_and(|name| name.starts_with(request::PREFIX));
+        if !has_traces(&write.old) && !has_traces(&write.new) && !is_asked && !concerns_a_setter(case) {
             return Vec::new();
         }
         let is_judged =
@@ -116,7 +140,8 @@ impl Guard for Hold {
         if !route.mutates() || !is_judged(write.subresource) || write.old.is_terminating() {
             return Vec::new();
         }
-        let mut findings = run::judge(case, &upkeep::Annotation::of(records));
+        let mut findings = run::judge(case, &upkeep::Annotation::of(record::in_both(write)), own.rule.as_deref());
+        findings.extend(own.fault.and_then(|fault| self_service::in_write(case, &fault)));
         if route.hook == Some(&REWRITTEN) {
             // The first call has reported all else.
             findings.retain(|finding| finding.mode == Mode::Enforce && !finding.edits().is_empty());
@@ -147,6 +172,23 @@ pub(super) fn call(hook: &Hook, resource: &Resource, catalog: &Catalog) -> Call 
     } else {
         Call { operations: &[Operation::Update], subresources: Vec::new(), resource: resource.clone() }
     }
+}
+
+/// The writes to `/scale` that a rule may hold.
+fn scales(policy: &Policy, catalog: &Catalog) -> Vec<Call> {
+    let mut calls = Vec::new();
+    for rule in policy.holds.iter().filter(|rule| rule.holds_scales()) {
+        let may_hold = |count: &Path| rule.is_self_service || rule.fields.iter().any(|pattern| pattern.selects(count));
+        for kind in rule.resources.iter().filter_map(|it| catalog.get(it)).filter(|it| it.counts.values().any(may_hold))
+        {
+            calls.push(Call {
+                operations: Call::WRITES,
+                subresources: vec![Subresource::Scale],
+                resource: kind.resource.clone(),
+            });
+        }
+    }
+    calls
 }
 
 /// Whether a setter may claim or change a held path, or have its value changed.

@@ -10,12 +10,18 @@ use crate::{
     change::{Edit, Write},
     fields::Path,
     guards::{Finding, Parties, Remedy},
+    object::Subject,
     policy::{HoldRule, Mode},
-    record,
+    record::{self, request},
+    review::Denial,
 };
 
 #[derive(Default)]
-pub(super) struct Notes<'c>(Vec<Note<'c>>);
+pub(super) struct Notes<'c> {
+    all: Vec<Note<'c>>,
+    /// Edits of ownership that have to come after those of the notes.
+    last: Vec<Edit>,
+}
 
 /// The fields with which one rule does one thing.
 struct Note<'c> {
@@ -28,11 +34,11 @@ struct Note<'c> {
 impl<'c> Notes<'c> {
     pub fn add(&mut self, rule: Option<&'c HoldRule>, act: Act, path: &Path, edits: Vec<Edit>) {
         let is_same = |note: &Note<'_>| note.rule.map(|it| &it.name) == rule.map(|it| &it.name) && note.act == act;
-        let at = self.0.iter().position(is_same).unwrap_or_else(|| {
-            self.0.push(Note { rule, act, fields: Vec::new(), edits: Vec::new() });
-            self.0.len() - 1
+        let at = self.all.iter().position(is_same).unwrap_or_else(|| {
+            self.all.push(Note { rule, act, fields: Vec::new(), edits: Vec::new() });
+            self.all.len() - 1
         });
-        let (note, field) = (&mut self.0[at], path.without_values());
+        let (note, field) = (&mut self.all[at], path.without_values());
         if !note.fields.contains(&field) {
             note.fields.push(field);
         }
@@ -42,34 +48,63 @@ impl<'c> Notes<'c> {
     /// For what has been noted under `rule` already.
     pub fn add_edits(&mut self, rule: &HoldRule, edits: Vec<Edit>) {
         let is_mending = |note: &&mut Note<'_>| note.rule.is_some_and(|it| it.name == rule.name) && note.act.mends();
-        if let Some(note) = self.0.iter_mut().rfind(is_mending) {
+        if let Some(note) = self.all.iter_mut().rfind(is_mending) {
             note.edits.extend(edits);
         }
     }
 
+    pub fn add_last(&mut self, edits: Vec<Edit>) {
+        self.last.extend(edits);
+    }
+
+    pub fn has_an_expiry(&self) -> bool {
+        self.all.iter().any(|note| matches!(note.act, Act::Expire { .. }))
+    }
+
+    /// Has the edits name a scaler's entry as it is once its note is in the record.
+    pub fn forget_scale_notes(&mut self) {
+        for edit in self.all.iter_mut().flat_map(|note| &mut note.edits).chain(&mut self.last) {
+            if let Edit::Grant { manager, .. } | Edit::Revoke { manager, .. } = edit {
+                *manager = manager.without_note();
+            }
+        }
+    }
+
+    /// For edits that all others build on.
+    pub fn add_first(&mut self, edits: Vec<Edit>) {
+        match self.all.iter_mut().find(|note| note.act.mends()) {
+            Some(note) => _ = note.edits.splice(..0, edits),
+            None if edits.is_empty() => {}
+            None => self.add(None, Act::Upkeep, &record::path(), edits),
+        }
+    }
+
     pub fn fields(&self) -> HashSet<Path> {
-        self.0.iter().flat_map(|note| note.fields.clone()).collect()
+        self.all.iter().flat_map(|note| note.fields.clone()).collect()
     }
 
     /// Keeps what a rule would hold, other than the fields that an enforced rule has `decided` on.
     pub fn keep_only_remarks(&mut self, decided: &HashSet<Path>) {
-        for note in &mut self.0 {
+        for note in &mut self.all {
             note.fields.retain(|field| !decided.contains(field));
         }
         let is_a_remark = |act: &Act| matches!(act, Act::Hold { .. } | Act::Set { .. } | Act::Claim);
-        self.0.retain(|note| note.rule.is_some() && is_a_remark(&note.act) && !note.fields.is_empty());
+        self.all.retain(|note| note.rule.is_some() && is_a_remark(&note.act) && !note.fields.is_empty());
     }
 
     /// The edits of the record go with the last finding that mends, or else get their own.
-    pub fn add_upkeep(&mut self, act: Act, edits: Vec<Edit>) {
-        match self.0.iter_mut().rfind(|note| note.act.mends()) {
+    pub fn add_upkeep(&mut self, act: Act, mut edits: Vec<Edit>) {
+        edits.append(&mut self.last);
+        match self.all.iter_mut().rfind(|note| note.act.mends()) {
             Some(note) => note.edits.extend(edits),
             None if edits.is_empty() => {}
             None => self.add(None, act, &record::path(), edits),
         }
     }
 
-    pub fn into_findings(self, write: &Write<'_>, manager: Option<&str>) -> Vec<Finding> {
+    pub fn into_findings(self, write: &Write<'_>, subject: &Subject<'_>, manager: Option<&str>) -> Vec<Finding> {
+        // The name of a request's manager is nobody's.
+        let manager = manager.filter(|name| !name.starts_with(request::PREFIX));
         let writer = manager.unwrap_or(&write.user.username);
         let finding = |note: Note<'_>| {
             let rule = note.rule.map(|rule| rule.name.as_str());
@@ -84,11 +119,12 @@ impl<'c> Notes<'c> {
             let mode = note.rule.map_or(Mode::Enforce, |rule| rule.mode);
             let remedy = match note.act {
                 Act::Upkeep => Remedy::Upkeep(note.edits),
+                Act::Refuse { .. } => Remedy::Deny(Denial::Forbidden),
                 _ if note.act.mends() => Remedy::Mend(note.edits),
                 _ => Remedy::Tell,
             };
-            Finding::new(&problem, &write.subject, mode, parties, remedy)
+            Finding::new(&problem, subject, mode, parties, remedy)
         };
-        self.0.into_iter().map(finding).collect()
+        self.all.into_iter().map(finding).collect()
     }
 }

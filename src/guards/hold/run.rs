@@ -1,13 +1,13 @@
 //! The order in which one write is judged.
 
-use std::{cell::OnceCell, collections::HashSet};
+use std::{cell::OnceCell, collections::HashSet, sync::Arc};
 
 use super::{
-    actions, arrivals, dry_run, events,
+    actions, arrivals, dry_run, events, expiry,
     judgement::Judgement,
     memory::Memory,
     notes::Notes,
-    set, shelter, unseen,
+    requests, scale, set, shelter, unseen,
     upkeep::{self, Annotation},
     wording::Problem,
     writer::{self, Writer},
@@ -19,7 +19,12 @@ use crate::{
     record::{self, Record},
 };
 
-pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> Vec<Finding> {
+/// `own_rule` is the one that the object's annotation makes.
+pub(super) fn judge<'c>(
+    case: Case<'c, 'c>,
+    annotation: &'c Annotation<'c>,
+    own_rule: Option<&'c HoldRule>,
+) -> Vec<Finding> {
     let Case { policy, write, .. } = case;
     let memory = Memory::of(&write.old, annotation.stored.as_deref());
     let is_called_again = case.route.hook.is_some_and(|hook| hook.is_called_again);
@@ -29,8 +34,10 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         is_called_again && had_holds && annotation.sent.is_none() && write.new.seal_entry().is_none();
     let sent = if is_removed_by_us { Some(Record::empty_for(&write.old)) } else { annotation.sent_record() };
     let is_sent_by_us = is_removed_by_us || annotation.is_our_own(write);
-    let (enforced, lower): (Vec<_>, Vec<_>) =
-        relevant_rules(case, &memory.record, sent.as_ref()).into_iter().partition(|rule| rule.is_enforced());
+    let (enforced, lower): (Vec<_>, Vec<_>) = relevant_rules(case, &memory.record, sent.as_ref())
+        .into_iter()
+        .chain(own_rule)
+        .partition(|rule| rule.is_enforced());
     let start = |rules: Vec<&'c HoldRule>| Judgement {
         case,
         writer: Writer::of(write, &rules, if is_sent_by_us { sent.as_ref() } else { None }),
@@ -46,7 +53,7 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
     };
 
     let may_show_nothing = annotation.sent == annotation.stored && write.previews_an_update();
-    if may_show_nothing && dry_run::has_no_write_to_follow(&start(Vec::new())) {
+    if may_show_nothing && dry_run::has_no_write_to_follow(&start(enforced.clone())) {
         return Vec::new();
     }
 
@@ -64,14 +71,19 @@ pub(super) fn judge<'c>(case: Case<'c, 'c>, annotation: &'c Annotation<'c>) -> V
         noted = judgement.notes.fields();
         let act = upkeep::act(&judgement, annotation);
         judgement.notes.add_upkeep(act, edits);
-        findings = judgement.notes.into_findings(write, judgement.writer.name);
+        // The stored note is in the record now, and any other is not ours.
+        if write.subresource == Subresource::None {
+            judgement.notes.forget_scale_notes();
+            judgement.notes.add_first(scale::without_notes(write.new.entries().iter()));
+        }
+        findings = judgement.notes.into_findings(write, &write.subject, judgement.writer.name);
     }
     // The same again for the rules below `enforce`. All that is kept of it is what they would have said.
     if !lower.is_empty() {
         let mut judgement = start(lower);
         judge_fields(&mut judgement, annotation);
         judgement.notes.keep_only_remarks(&noted);
-        findings.extend(judgement.notes.into_findings(write, judgement.writer.name));
+        findings.extend(judgement.notes.into_findings(write, &write.subject, judgement.writer.name));
     }
 
     if let (Some(damage), Some(mode), Some(_)) = (memory.damage, strictest, &annotation.sent) {
@@ -87,9 +99,13 @@ fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
         return;
     }
     if write.is_create() {
-        return arrivals::judge(judgement);
+        arrivals::judge(judgement);
+        return expiry::start_clocks(judgement);
     }
     unseen::forget_what_was_displaced(judgement);
+    if judgement.record.fields().iter().any(|held| held.ended || held.until.is_some()) {
+        write.with_manifest(|manifest| expiry::split_added_maps(judgement, manifest));
+    }
     let known = judgement.record.fields().to_vec();
     let request = upkeep::request(judgement, annotation);
     if request.is_none() {
@@ -103,6 +119,13 @@ fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
     } else if request.is_none() {
         arrivals::judge(judgement);
         dry_run::adopt_correction(judgement);
+    }
+    if request.is_none() {
+        scale::adopt_note(judgement);
+    }
+    expiry::start_clocks(judgement);
+    if !judgement.is_a_later_call() && request.is_none() {
+        requests::carry_out(judgement);
     }
 }
 
@@ -120,6 +143,6 @@ fn relevant_rules<'c>(
     names.sort_unstable();
     names.dedup();
     let objects = write.objects();
-    let candidates = index.rules_for(names).into_iter().filter_map(|at| policy.holds.get(at));
+    let candidates = index.rules_for(names).into_iter().filter_map(|at| policy.holds.get(at).map(Arc::as_ref));
     candidates.filter(|rule| rule.is_for(&write.subject) && rule.selects(&objects)).collect()
 }

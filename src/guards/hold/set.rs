@@ -2,6 +2,7 @@
 
 use super::{
     hand_back,
+    hotfix_wording::Ending,
     judgement::{Judgement, Selected},
     machine::{self, Action, Event, State},
     memory,
@@ -12,10 +13,12 @@ use super::{
 };
 use crate::{
     change::{Located, Undo, owned_as},
-    fields::{Manager, Path},
+    fields::{Entry, Manager, Path},
     json::Json,
     kubernetes::removal,
+    policy::HoldRule,
     record::{Held, digest},
+    tools::{self, Update},
 };
 
 /// `recorded_before` is what the stored object remembers.
@@ -47,7 +50,8 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         }
         let held = entry_for(judgement, selected, path, recorded_before);
         if judgement.remember(Some(rule), held.clone()) {
-            recorded.push((selected, held));
+            // As the record has it, which may be shorter.
+            recorded.push((selected, judgement.record.around(&held.path).cloned().unwrap_or(held)));
         }
     }
     if let (Some(last), false) = (changes.last(), is_complete) {
@@ -61,7 +65,12 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
     let mut taken = Vec::new();
     for (Selected { rule, change, .. }, held) in recorded {
         let may_go_back = judgement.case.facts.can_seal() && !clashing.iter().any(|it| it.overlaps(&change.path));
-        let back = if may_go_back { hand_back::of_change(judgement, rule, (change, &held), &mut undo) } else { None };
+        let mut back =
+            if may_go_back { hand_back::of_change(judgement, rule, (change, &held), &mut undo) } else { None };
+        // A hotfix that the manifest lacks must not give a 409 to the manifest that comes to replace it.
+        if may_go_back && back.is_none() && held.until.is_some() && held.is_undeclared() {
+            back = hand_back::to_nobody(judgement, rule, &held).map(|edits| (held.path.clone(), edits));
+        }
         // Of a whole item that is sealed, the setter may have added only a part.
         let is_partly_sealed = held.handed_back && hand_back::is_with_an_applier(&write.new, &held);
         let event = if back.is_some() || is_partly_sealed { Event::SetOverApplier } else { Event::Set };
@@ -75,17 +84,33 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
             taken.push((*rule, field));
             edits = of_owners;
         }
-        judgement.notes.add(Some(rule), Act::Set { is_handed_back: !edits.is_empty() }, &change.path, edits);
+        let is_back_as_before = held.agrees_with_manifest();
+        let ending = held.until.map(|until| Ending { until, sees_manifest: sees_manifest(judgement, rule) });
+        let act = Act::Set { is_handed_back: !edits.is_empty(), ending: if is_back_as_before { None } else { ending } };
+        judgement.notes.add(Some(rule), act, &change.path, edits);
         // An applier that has had the field all along, and whose own value is back, has nothing to undo.
-        let is_as_deployed = held.agrees_with_manifest() && change.old.is_some();
+        let is_as_deployed = is_back_as_before && change.old.is_some();
         judgement.settled.insert(held.path.clone());
-        if held.is_undeclared() && held.is_a_removal() && change.old.is_some() && state != State::Sealed {
+        let has_left_nothing =
+            held.is_undeclared() && held.is_a_removal() && change.old.is_some() && state != State::Sealed;
+        if has_left_nothing {
             judgement.record.remove(&held.path);
         } else {
             judgement.update(Held { handed_back: state == State::Sealed && !is_as_deployed, ..held });
         }
     }
     hand_back::drop_shared_claims(judgement, taken);
+}
+
+/// False if the object is deployed by a tool that does not show what its manifest declares, such as Helm 3.
+fn sees_manifest(judgement: &Judgement<'_>, rule: &HoldRule) -> bool {
+    let shows_it = |entry: &Entry<'_>| {
+        entry.manager.is_apply()
+            || matches!(tools::way_to_update(&entry.manager.name), Update::ClientSideApply | Update::Replace)
+    };
+    let entries = judgement.case.write.old.entries().iter().filter(|entry| entry.manager.subresource.is_empty());
+    let mut deployers = entries.filter(|entry| rule.is_deployer(&entry.manager.name)).peekable();
+    deployers.peek().is_none() || deployers.any(shows_it)
 }
 
 /// Whether the write removes a whole struct of a built-in kind around a field, such as a probe. The next deploy brings that
@@ -105,7 +130,7 @@ fn goes_with_its_struct(judgement: &Judgement<'_>, path: &Path) -> bool {
 fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, recorded_before: &[Held]) -> Held {
     let write = judgement.case.write;
     let known = recorded_before.iter().find(|known| path.is_within(&known.path));
-    let mut held = judgement.writer.entry(selected.rule, known.map_or(path, |known| known.path.clone()));
+    let mut held = judgement.set_by_writer(selected.rule, known.map_or(path, |known| known.path.clone()));
     held.value = judgement.digest(Located::value_at(&write.new, &held.path));
     // If an earlier call for this write has handed the field back, only the record shows how the setter wrote.
     let is_taken = hand_back::is_with_an_applier(&write.new, &held)
@@ -122,6 +147,12 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
         };
         known.value == before || (is_same_version && is_unreplaced())
     };
+    if selected.rule.expires_after.is_some() && held.value.is_some() {
+        held.was = match known.filter(is_true) {
+            Some(known) => known.was.clone(),
+            None => Held::spell_earlier(Located::value_at(&write.old, &held.path)),
+        };
+    }
     match known.filter(is_true) {
         Some(known) if unseen::has_gone_to_a_deployer(&write.old, known, selected.rule) => {
             // Helm also comes to own an atomic list by folding its entries, which says nothing of its manifest.
@@ -148,6 +179,10 @@ fn manifests_value(
     recorded_before: &[Held],
 ) -> Option<String> {
     let old = &judgement.case.write.old;
+    // That a Secret had no such key says nothing of a value.
+    if held.value.is_none() && change.old.is_none() && rule.expires_after.is_some() {
+        return Some(digest::ABSENT.into());
+    }
     if held.value.is_none() || memory::is_migrated(old, &change.path) {
         return None;
     }

@@ -1,8 +1,12 @@
 //! The held fields of a stored object: conflicts to come, fields that nothing holds any more, and their release.
 
+use std::sync::Arc;
+
 use super::{
     hand_back,
-    memory::{self, Memory, Standing},
+    listing::{self, HeldField, held_fields, is_current, rules_on},
+    memory::{self, Memory},
+    scale, self_service,
     unrecorded::{self, Conflict},
     upkeep,
     wording::{Cure, Problem, Unprotected},
@@ -14,7 +18,7 @@ use crate::{
     guards::{Finding, Inspection, Parties, Remedy, StoredCase},
     kubernetes::server_set::Moment,
     object::Stored,
-    policy::{Coverage, HoldRule, Mode, Policy},
+    policy::{Coverage, HoldRule, Mode},
     record::{self, Held, Record, seal},
     tools,
 };
@@ -35,13 +39,11 @@ pub(super) fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
         findings.extend(conflicts(case, record));
         findings.extend(drift(case));
     }
+    if case.inspection == Inspection::Everything {
+        findings.extend(expired(case));
+        findings.extend(self_service::fault_in(case.policy, &case.stored.subject, object));
+    }
     findings
-}
-
-/// Without the object's content, an entry is taken to be true.
-fn is_current(Stored { subject, object }: &Stored<'_>, held: &Held, rules: &[&HoldRule]) -> bool {
-    let at = Located::find(object, &held.path);
-    !object.has_content() || memory::standing(held, rules, (subject, object), at.as_ref()) != Standing::Outdated
 }
 
 /// Whether only we protect the setter's value.
@@ -59,14 +61,6 @@ fn appliers_with<'o, 'a>(stored: &'o Stored<'a>, held: &Held) -> Vec<&'o Entry<'
         return object.entries().iter().filter(|entry| entry.has_mark(marks::HANDED_BACK)).collect();
     }
     hand_back::appliers_with(object, held)
-}
-
-fn rules_on<'p>(policy: &'p Policy, Stored { subject, object }: &Stored<'_>, held: &Held) -> Vec<&'p HoldRule> {
-    let at = Located::find(object, &held.path);
-    let rules: Vec<_> = policy.holds.iter().filter(|rule| rule.is_for(subject) && rule.selects(&[object])).collect();
-    let mut covering = memory::covering(held, &rules, &Vec::from_iter(&at));
-    covering.sort_by_key(|rule| !rule.is_enforced());
-    covering
 }
 
 /// Why the webhook would let a deploy by `applier` reset this field.
@@ -113,7 +107,8 @@ fn exposures(case: StoredCase<'_, '_>, record: &Record) -> Vec<Finding> {
 fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
     let StoredCase { policy, stored: stored @ Stored { subject, object }, installation, facts, .. } = case;
     let mut findings = Vec::new();
-    for mut conflict in unrecorded::conflicts(policy, subject, object, &record) {
+    let rules = policy.holds_for(subject, &[object]);
+    for mut conflict in unrecorded::conflicts(policy, &rules, subject, object, &record) {
         let Conflict { appliers, fields, .. } = &mut conflict;
         fields.retain(|held| !appliers.iter().all(|it| facts.is_undeclared(stored, &it.manager.name, &held.path)));
         let Some(setter) = fields.first().map(|held| held.by.clone()) else { continue };
@@ -136,13 +131,38 @@ fn conflicts(case: StoredCase<'_, '_>, mut record: Record) -> Vec<Finding> {
     for finding in &mut findings {
         if let Remedy::Mend(edits) = &mut finding.remedy {
             let sealed = record.fields().iter().filter(|held| held.handed_back);
-            let seals =
-                sealed.flat_map(|held| upkeep::marks_for(object, held, &rules_on(policy, case.stored, held))).collect();
+            let seals = sealed
+                .flat_map(|held| {
+                    upkeep::marks_for(object, held, rules_on(policy, case.stored, held).first().map(Arc::as_ref))
+                })
+                .collect();
             edits.extend(seal::edits(object, &subject.api_version(), &seals));
             edits.push(record::edit(record.to_text().as_deref()));
         }
     }
     findings
+}
+
+/// One finding for each rule.
+fn expired(case: StoredCase<'_, '_>) -> Vec<Finding> {
+    if !listing::has_traces(&case.stored.object) {
+        return Vec::new();
+    }
+    let mut held = held_fields(case.policy, case.stored);
+    held.retain(|field| field.rule.is_enforced() && field.is_over_at(case.facts.now));
+    held.sort_by(|a, b| a.rule.name.cmp(&b.rule.name));
+    let of_rule = |held: &[HeldField]| {
+        let fields: Vec<Path> = held.iter().map(|field| field.path.clone()).collect();
+        finding(
+            case,
+            &Problem::StillLive { fields: &fields },
+            Some(&held[0].rule),
+            &fields,
+            Some(&held[0].setter),
+            Remedy::Tell,
+        )
+    };
+    held.chunk_by(|a, b| a.rule.name == b.rule.name).map(of_rule).collect()
 }
 
 /// The held values that differ from the manifest's, if the object's deploy tool shows that.
@@ -160,7 +180,7 @@ fn drift(case: StoredCase<'_, '_>) -> Option<Finding> {
         field.rule.is_enforced() && field.rule.is_deployer(deployer) && field.may_differ && is_declared != Some(false)
     });
     let fields: Vec<Path> = held.iter().map(|field| field.path.clone()).collect();
-    let (rule, drift) = (held.first()?.rule, &applications.drift(deployer, stored, &fields)?);
+    let (rule, drift) = (&*held.first()?.rule, &applications.drift(deployer, stored, &fields)?);
     let finding =
         finding(case, &Problem::Drift { fields: &fields, drift }, Some(rule), &fields, Some(deployer), Remedy::Tell);
     Some(Finding { is_confirmed: drift.is_confirmed, ..finding })
@@ -171,6 +191,7 @@ fn release(case: StoredCase<'_, '_>, recorded: &[Held]) -> Option<Finding> {
     let object = &case.stored.object;
     let (mut edits, mut fields): (Vec<Edit>, _) = (seal::removal(object), Vec::new());
     edits.extend(leave_shelters(object));
+    edits.extend(scale::without_notes(object.entries().iter()));
     if record::text_in(object).is_some() {
         edits.push(record::edit(None));
     }
@@ -206,45 +227,4 @@ fn finding(
         owners: fields.first().map(|field| memory::owner_names(&stored.object, field)).unwrap_or_default(),
     };
     Finding::new(problem, &stored.subject, rule.map_or(Mode::Enforce, |rule| rule.mode), parties, remedy)
-}
-
-/// A field that a rule holds, for `explain`.
-pub struct HeldField<'p> {
-    pub path: Path,
-    pub rule: &'p HoldRule,
-    /// The manager whose value it has.
-    pub setter: String,
-    pub owners: Vec<String>,
-    /// False if the manifest is known to have this value, or not to declare the field.
-    may_differ: bool,
-}
-
-/// Those that are recorded, and those that a setter owns.
-pub fn held_fields<'p>(policy: &'p Policy, stored: &Stored<'_>) -> Vec<HeldField<'p>> {
-    let Stored { subject, object } = stored;
-    let Memory { record, .. } = Memory::of(object, record::text_in(object).as_deref());
-    let mut found: Vec<(Held, &HoldRule)> = Vec::new();
-    for held in record.fields() {
-        let rules = rules_on(policy, stored, held);
-        if let Some(&rule) = rules.first()
-            && is_current(stored, held, &rules)
-        {
-            found.push((held.clone(), rule));
-        }
-    }
-    for rule in policy.holds.iter().filter(|rule| rule.is_for(subject) && rule.selects(&[object])) {
-        for held in unrecorded::fields(rule, subject, object, &record) {
-            if found.iter().all(|(known, _)| known.path != held.path) {
-                found.push((held, rule));
-            }
-        }
-    }
-    let field = |(held, rule): (Held, _)| HeldField {
-        owners: memory::owner_names(object, &held.path),
-        may_differ: !held.agrees_with_manifest() && !held.is_undeclared(),
-        path: held.path,
-        rule,
-        setter: held.by,
-    };
-    found.into_iter().map(field).collect()
 }

@@ -1,5 +1,7 @@
 //! Fields that a setter owns and that the record does not have, or has not handed back.
 
+use std::sync::Arc;
+
 use super::{
     events::Field,
     hand_back,
@@ -52,6 +54,7 @@ pub(super) fn in_deploy<'c>(judgement: &Judgement<'c>, manifest: &Manifest<'_>) 
             event: Some(if is_dropped { Event::NeverDeclared } else { Event::FirstShown }),
             change: Some(selected.change),
             others: Vec::new(),
+            undoing: None,
         });
     }
     fields
@@ -120,13 +123,14 @@ pub(super) struct Conflict<'r, 'o, 'a> {
 }
 
 pub(super) fn conflicts<'r, 'o, 'a>(
-    policy: &'r Policy,
+    policy: &Policy,
+    rules: &'r [Arc<HoldRule>],
     subject: &Subject<'_>,
     object: &'o Object<'a>,
     record: &Record,
 ) -> Vec<Conflict<'r, 'o, 'a>> {
     let mut conflicts: Vec<Conflict<'_, '_, '_>> = Vec::new();
-    for rule in policy.holds.iter().filter(|rule| rule.is_for(subject) && rule.selects(&[object])) {
+    for rule in rules {
         let mut appliers = hand_back::appliers(policy, rule, object);
         appliers.retain(|applier| applier.manager.api_version == subject.api_version());
         if appliers.is_empty() {

@@ -7,14 +7,14 @@ use std::{
 };
 
 use super::{
-    deploy, dry_run,
+    client_side, deploy, dry_run,
     judgement::Judgement,
     machine::Event,
     memory::{self, Memory},
     wording::Act,
 };
 use crate::{
-    change::{Edit, Located, Method, Write, owned_as},
+    change::{Edit, Method, Write, owned_as},
     fields::{Entry, marks},
     json::Json,
     kubernetes::{KeyKind, Subresource},
@@ -76,7 +76,7 @@ pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Ann
     let text = if is_unchanged {
         annotation.stored.as_deref().map(Cow::Borrowed)
     } else {
-        judgement.record.to_text().map(Cow::Owned)
+        judgement.record.to_text().or_else(|| dry_run::show_last_expiry(judgement)).map(Cow::Owned)
     };
     // With the annotations full, the write goes on without a record. The seals still hold what was handed back.
     let mut wanted = text.filter(|text| text.len() <= judgement.room());
@@ -97,6 +97,9 @@ pub(super) fn edits(judgement: &Judgement<'_>, memory: &Memory, annotation: &Ann
         edits.extend(of_appliers_marks(judgement));
     }
     edits.extend(of_an_export(judgement));
+    if write.subresource == Subresource::None {
+        edits.extend(client_side::make_next_apply_write(judgement));
+    }
     edits
 }
 
@@ -129,15 +132,14 @@ fn of_seals(judgement: &Judgement<'_>) -> Vec<Edit> {
     let write = judgement.case.write;
     let mut wanted = BTreeSet::new();
     for held in judgement.record.fields().iter().filter(|held| held.handed_back) {
-        let at = Located::find(&write.old, &held.path).or_else(|| Located::find(&write.new, &held.path));
-        wanted.extend(marks_for(&write.old, held, &memory::covering(held, &judgement.rules, &Vec::from_iter(&at))));
+        wanted.extend(marks_for(&write.old, held, judgement.rule_of(held)));
     }
     seal::edits(&write.new, &write.subject.api_version(), &wanted)
 }
 
-/// `rules` are those that cover the field. Without one, it goes on failing as its rule had it.
-pub(super) fn marks_for(stored: &Object<'_>, held: &Held, rules: &[&HoldRule]) -> Vec<String> {
-    seal::marks_for(held, rules.first().map_or_else(|| seal::fails_closed(stored, held), |rule| rule.fails_closed))
+/// `rule` is the first that covers the field. Without one, it goes on failing as its rule had it.
+pub(super) fn marks_for(stored: &Object<'_>, held: &Held, rule: Option<&HoldRule>) -> Vec<String> {
+    seal::marks_for(held, rule.map_or_else(|| seal::fails_closed(stored, held), |rule| rule.fails_closed))
 }
 
 /// An applier has its mark while an apply that changes nothing would mean something: that the manifest has caught

@@ -2,13 +2,19 @@
 
 use std::fmt;
 
-use super::Check;
+use super::{
+    Check,
+    hotfix_wording::{Ending, Unheld, instead_of_scaling, patch_count, print_patch},
+};
 use crate::{
+    clock::Time,
     facts::{Drift, Unguarded, Unholdable},
     fields::Path,
+    guards::counts::CountHold,
     guards::{self, Violation, Words},
     kubernetes::{KeyKind, in_words, managers::HELD_FIELDS},
     object::Subject,
+    policy::self_service::{ANNOTATION, AnnotationFault},
     record::Damage,
     text::summarize,
 };
@@ -20,6 +26,8 @@ pub(super) enum Problem<'p> {
     Exposed { applier: &'p str, fields: &'p [Path], cause: &'p Unprotected },
     Drift { fields: &'p [Path], drift: &'p Drift },
     Released { fields: &'p [Path] },
+    StillLive { fields: &'p [Path] },
+    BadAnnotation(&'p AnnotationFault),
 }
 
 /// What a write does to some fields.
@@ -29,9 +37,35 @@ pub(super) enum Act {
     Hold {
         setter: String,
         is_final: bool,
+        until: Option<Time>,
     },
     Set {
         is_handed_back: bool,
+        ending: Option<Ending>,
+    },
+    /// A setter scales, and the count is only held once someone has written to the workload itself.
+    ScaleNeedsPatch {
+        cause: Unheld,
+        count: i64,
+    },
+    /// A setter scales a workload whose count the replicas guard holds.
+    CountIsHeld {
+        hold: CountHold,
+        count: i64,
+    },
+    /// A deploy comes after their holds' end.
+    Expire {
+        setter: String,
+    },
+    /// By `holds end`.
+    MarkEnded,
+    Extend {
+        until: Time,
+    },
+    /// The user may not extend their holds.
+    Refuse {
+        user: String,
+        allowed: String,
     },
     /// A setter applies the value that an applier owns.
     Claim,
@@ -75,7 +109,7 @@ pub(super) enum Reason {
 impl Act {
     /// False if the writer is only told.
     pub fn mends(&self) -> bool {
-        !matches!(self, Self::Overflow | Self::Ambiguous)
+        !matches!(self, Self::Overflow | Self::Ambiguous | Self::CountIsHeld { .. } | Self::Refuse { .. })
     }
 }
 
@@ -111,7 +145,11 @@ impl Violation for Problem<'_> {
                 Act::HoldOnce { reason: Reason::Unclear, .. } | Act::Ambiguous => Check::Unclear,
                 Act::Hold { .. } | Act::HoldOnce { .. } => Check::Held,
                 Act::Set { .. } | Act::Claim | Act::Arrive | Act::Follow | Act::Upkeep => Check::Recorded,
-                Act::End | Act::Yield { .. } | Act::Return { .. } => Check::Ended,
+                Act::End | Act::Yield { .. } | Act::Return { .. } | Act::MarkEnded => Check::Ended,
+                Act::Expire { .. } => Check::Expired,
+                Act::Extend { .. } => Check::Extended,
+                Act::Refuse { .. } => Check::Refused,
+                Act::ScaleNeedsPatch { .. } | Act::CountIsHeld { .. } => Check::ScaleNotHeld,
                 Act::Overflow => Check::RecordFull,
                 Act::KeepRecord => Check::RecordKept,
             },
@@ -120,12 +158,21 @@ impl Violation for Problem<'_> {
             Self::Exposed { .. } => Check::Exposed,
             Self::Drift { .. } => Check::Drift,
             Self::Released { .. } => Check::Released,
+            Self::StillLive { .. } => Check::Expired,
+            Self::BadAnnotation(_) => Check::BadAnnotation,
         })
     }
 
     fn words(&self, subject: &Subject<'_>) -> Words {
         match self {
-            Self::Write { act, rule, writer, fields } => of_write(act, rule.unwrap_or_default(), writer, &listed(fields), subject),
+            Self::Write { act, rule, writer, fields } => of_write(act, rule.unwrap_or_default(), writer, fields, subject),
+            Self::StillLive { fields } => Words::new(
+                format!("The hold on {} of {subject} has ended, and the value is still live.", listed(fields)),
+                format!("The next deploy undoes it. To keep it, put it into the manifest: {}", print_patch(subject)),
+            ),
+            Self::BadAnnotation(fault) => {
+                Words::new(format!("The annotation {ANNOTATION} of {subject} {}.", fault.to_string().trim_end_matches(['.', '?'])), fault.advice())
+            }
             Self::Damaged(damage) => Words::new(
                 format!("The annotation {HELD_FIELDS} of {subject} {damage}, so it is ignored."),
                 "Check the fields that it held, and remove it with kubectl annotate.",
@@ -157,19 +204,42 @@ impl Violation for Problem<'_> {
     }
 }
 
-fn of_write(act: &Act, rule: &str, writer: &str, fields: &str, subject: &Subject<'_>) -> Words {
+fn of_write(act: &Act, rule: &str, writer: &str, paths: &[Path], subject: &Subject<'_>) -> Words {
+    let fields = listed(paths);
     let end_it = format!("remove the annotation {HELD_FIELDS} with kubectl annotate");
     let sets = || format!("{writer} sets {fields} on {subject}, under rule {rule:?}.");
     match act {
-        Act::Hold { setter, is_final } => Words::new(
-            format!("{writer} would undo {fields} on {subject}, which rule {rule:?} holds for {setter}."),
+        Act::Hold { setter, is_final, until } => Words::new(
+            format!(
+                "{writer} would undo {fields} on {subject}, which rule {rule:?} holds for {setter}{}.",
+                until.map(|until| format!(" until {until}")).unwrap_or_default()
+            ),
             if *is_final { format!("To set it, {end_it}.") } else { "To set it, change it in the manifest.".into() },
         )
         .mended("The live value stays."),
-        Act::Set { is_handed_back: true } => {
+        Act::Set { ending: Some(ending), .. } => Words::new(sets(), "").mended(ending.in_words(subject)),
+        Act::Set { is_handed_back: true, .. } => {
             Words::new(sets(), "").mended("It is held through deploys, and its ownership is handed back.")
         }
-        Act::Set { is_handed_back: false } => Words::new(sets(), "").mended("It is held through deploys."),
+        Act::Set { is_handed_back: false, .. } => Words::new(sets(), "").mended("It is held through deploys."),
+        Act::ScaleNeedsPatch { cause, count } => Words::new(
+            format!("{writer} scales {subject}, and rule {rule:?} cannot hold a scale by itself, because {cause}."),
+            format!("To have the count held, run: {}", patch_count(subject, paths, *count)),
+        ),
+        Act::CountIsHeld { hold, count } => Words::new(
+            format!("{writer} scales {subject}, which {hold}, so rule {rule:?} does not hold the count."),
+            instead_of_scaling(hold, subject, *count),
+        ),
+        Act::Expire { setter } => Words::new(format!("The hold on {fields} of {subject}, which {setter} set, has ended."), "")
+            .mended(format!("This deploy by {writer} undoes that change.")),
+        Act::MarkEnded => Words::new(format!("{writer} ends the hold on {fields} of {subject}."), "")
+            .mended("The next deploy undoes that change."),
+        Act::Extend { until } => Words::new(format!("{writer} extends the hold on {fields} of {subject}."), "")
+            .mended(format!("It is held until {until}.")),
+        Act::Refuse { user, allowed } => Words::new(
+            format!("User {user:?} may not extend the hold on {fields} of {subject}. Rule {rule:?} is only for {allowed}."),
+            "Ask one of them, or put the value into the manifest.",
+        ),
         Act::Claim => {
             Words::new(format!("{writer} claims {fields} on {subject}, which would give a deploy a 409."), "")
                 .mended(format!("Rule {rule:?} drops the claim."))

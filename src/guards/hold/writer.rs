@@ -58,7 +58,7 @@ impl<'c> Writer<'c> {
         })
     }
 
-    /// An entry for a field that this writer sets under `rule`, with no digests yet.
+    /// An entry for a field that this writer sets under `rule`, with no digests or times yet.
     pub fn entry(&self, rule: &HoldRule, path: Path) -> Held {
         let owned = owned_as(&[&self.write.new], &path);
         Held {
@@ -67,6 +67,10 @@ impl<'c> Writer<'c> {
             by: self.name.map_or_else(|| self.write.user.manager_name(), Into::into),
             rule: Some(rule.name.clone()),
             user: Some(self.write.user.username.to_string()),
+            since: None,
+            until: None,
+            was: None,
+            ended: false,
             applied: self.applied.is_some_and(|entry| entry.set().reaches(&owned)),
             value: None,
             displaced: None,

@@ -13,6 +13,7 @@ use crate::{
     kubernetes::{Catalog, KeyKind, Resource, server_set::Moment},
     object::{Object, Stored},
     policy::{Coverage, Policy, Stray},
+    record::{self, Record},
     tools::{self, flux, helm},
 };
 
@@ -125,17 +126,25 @@ fn finding(case: StoredCase<'_, '_>, deploy: &Entry<'_>, entry: &Entry<'_>) -> O
     }
     // The count has findings of its own, and a rule that names the manager has settled what becomes of its fields.
     let count = facts.catalog.get(&subject.resource).and_then(|kind| kind.count_path(&subject.version));
-    let held = policy.holds_on(subject).filter(|rule| rule.lists_setter(name) && rule.selects(&[object]));
+    let rules = policy.holds_for(subject, &[object]);
+    let held = rules.iter().filter(|rule| rule.lists_setter(name));
     let migrated = policy
         .migrations_of(&subject.resource)
         .filter(|rule| rule.is_legacy(manager) && rule.is_applier(deployer) && rule.selects(&[object]));
     let settled: Vec<_> = held.flat_map(|rule| &rule.fields).chain(migrated.flat_map(|rule| &rule.fields)).collect();
+    // A rule that goes by identity lists no manager, so only the record shows what it holds.
+    let record = Record::of(object, record::text_in(object).as_deref()).ok();
+    let is_held = |path: &Path| {
+        let held = record.as_ref().and_then(|record| record.around(path));
+        held.is_some_and(|held| held.by == name && rules.iter().any(|rule| held.rule.as_ref() == Some(&rule.name)))
+    };
     let coverage = Coverage::new(policy, subject, [object, object], Moment::STORED);
     let counts = |path: &Path| {
         Stray::counts(&subject.resource, path)
             && !Stray::is_filled_in(&subject.resource, path, |it| declared.reaches_under(it))
             && Some(path) != count
             && !settled.iter().any(|it| it.selects(path))
+            && !is_held(path)
             && !coverage.protects_for(name, path)
     };
     let set = entry.set();

@@ -70,12 +70,12 @@ impl<'c, 'a> Plan<'c, 'a> {
         from: &str,
         applier: &str,
         allows: impl Fn(&ProtectRule) -> bool,
-    ) -> Option<&'c str> {
+    ) -> Option<String> {
         self.coverage.on(&self.subject.place_of_value(path)).into_iter().find_map(|rule| match rule {
-            Covering::Protect(rule) => (!allows(rule)).then_some(rule.name.as_str()),
+            Covering::Protect(rule) => (!allows(rule)).then(|| rule.name.clone()),
             Covering::Hold(rule) => {
                 let has_a_share = || self.object.owners_of(path).any(|entry| rule.knows_by_name(&entry.manager.name));
-                (rule.is_deployer(applier) && (rule.may_be_setter(from) || has_a_share())).then_some(rule.name.as_str())
+                (rule.is_deployer(applier) && (rule.may_be_setter(from) || has_a_share())).then(|| rule.name.clone())
             }
         })
     }

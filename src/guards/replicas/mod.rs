@@ -2,13 +2,11 @@
 
 mod condition;
 mod hand_back;
-mod held;
 mod parent;
 mod scale;
 mod stored;
 mod wording;
 
-pub use held::Hold;
 pub use stored::Count;
 use strum::{IntoStaticStr, VariantArray};
 

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use super::{
-    Hold, count_owners, count_path, hand_back, held, is_deployer, owns_count,
+    count_owners, count_path, hand_back, is_deployer, owns_count,
     wording::{Counts, Problem},
 };
+use crate::guards::counts::{self, CountHold};
 use crate::{
     change::{Edit, restore_owners},
     facts::{LookupFailed, Metadata},
@@ -33,14 +34,15 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind, path: &Path) -> Vec<Finding
             && write.old.owners_of(&annotation_path()).all(|owner| Some(&*owner.manager.name) != change.manager)
     };
     let annotation = annotation.or_else(|| write.old.annotation(ANNOTATION).filter(is_wiped));
-    let hold = Hold::on(policy, facts, kind, &write.subject, annotation.as_deref());
+    let hold = CountHold::on(policy, facts, kind, &write.subject, annotation.as_deref());
     if let Some(applier) = change.manager.filter(|manager| policy.replicas.is_applier(manager)) {
         findings.extend(change.by_applier(applier, hold));
         return findings;
     }
     findings.extend(hold.as_ref().and_then(|hold| change.by_unlisted_manager(hold)));
     // An edit of the count is a scale by another route.
-    if let Some(count) = change.counts.wanted.filter(|_| held::hands_back(policy, hold.as_ref(), annotation.as_deref()))
+    if let Some(count) =
+        change.counts.wanted.filter(|_| counts::hands_back(policy, hold.as_ref(), annotation.as_deref()))
     {
         findings.extend(hand_back::finding(case, kind, count, |entry| count_path(kind, entry)));
     }
@@ -88,12 +90,12 @@ impl<'c, 'a> CountChange<'c, 'a> {
         })
     }
 
-    fn by_applier(&self, applier: &str, cached: Option<Hold>) -> Option<Finding> {
+    fn by_applier(&self, applier: &str, cached: Option<CountHold>) -> Option<Finding> {
         let Case { policy, write, facts, .. } = self.case;
         // The watch can be behind, and after a hand-back no 409 would catch that mistake.
         let confirm = || {
-            let found = facts.live_autoscaler_of(&held::target(self.kind, &write.subject), policy.replicas.mode)?;
-            Ok(found.map(Hold::Autoscaler))
+            let found = facts.live_autoscaler_of(&counts::target(self.kind, &write.subject), policy.replicas.mode)?;
+            Ok(found.map(CountHold::Autoscaler))
         };
         match cached.filter(|hold| self.is_covered_by(hold)).map_or_else(confirm, |hold| Ok(Some(hold))) {
             Ok(Some(hold)) => self.is_covered_by(&hold).then(|| self.held(applier, &hold)),
@@ -106,14 +108,14 @@ impl<'c, 'a> CountChange<'c, 'a> {
         }
     }
 
-    fn is_covered_by(&self, hold: &Hold) -> bool {
+    fn is_covered_by(&self, hold: &CountHold) -> bool {
         hold.keeps(self.counts.live) && !(self.counts.wanted == Some(0) && hold.is_switched_off_by_zero())
     }
 
-    fn held(&self, applier: &str, hold: &Hold) -> Finding {
+    fn held(&self, applier: &str, hold: &CountHold) -> Finding {
         let keeps_ownership = self.case.policy.replicas.hands_back_to(applier) && !self.stopped_declaring(applier);
         let mut owners = if keeps_ownership { Vec::new() } else { self.previous_owners(applier) };
-        if matches!(hold, Hold::Autoscaler(_)) && self.would_have_no_owner(applier) {
+        if matches!(hold, CountHold::Autoscaler(_)) && self.would_have_no_owner(applier) {
             let autoscaler = Manager::scaler(CONTROLLER_MANAGER.into(), self.case.write.subject.api_version());
             owners.push(Edit::grant(&autoscaler, self.path));
         }
@@ -140,7 +142,7 @@ impl<'c, 'a> CountChange<'c, 'a> {
             .then(|| self.finding(&Problem::Unconfirmed { applier, counts }, Remedy::Deny(Denial::Unavailable)))
     }
 
-    fn by_unlisted_manager(&self, hold: &Hold) -> Option<Finding> {
+    fn by_unlisted_manager(&self, hold: &CountHold) -> Option<Finding> {
         let Case { policy, write, .. } = self.case;
         // Listing a downscaler or a person's kubectl would stop it from ever changing the count.
         let deploys = |name: &&str| {

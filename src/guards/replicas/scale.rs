@@ -4,7 +4,8 @@
 //! would duplicate it, and naming an applier that did not own the count would replace all of that
 //! applier's fields, so only `Apply` entries of the old Scale are ever put back.
 
-use super::{Hold, hand_back, held, wording::Problem};
+use super::{hand_back, wording::Problem};
+use crate::guards::counts::{self, CountHold};
 use crate::{
     change::Edit,
     facts::{Answer, ObjectKey, Query},
@@ -40,10 +41,10 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind) -> Option<Finding> {
         _ => None,
     };
     let annotation = parent.as_ref().and_then(|parent| parent.replicas_annotation.as_deref());
-    let hold = Hold::on(policy, facts, kind, &workload, annotation);
+    let hold = CountHold::on(policy, facts, kind, &workload, annotation);
     // The only built-in controller that scales is the HPA's, which can be ahead of our watch.
     let is_by_hpa = write.user.is_built_in() && annotation != Some("release");
-    let hands_back = is_by_hpa || held::hands_back(policy, hold.as_ref(), annotation);
+    let hands_back = is_by_hpa || counts::hands_back(policy, hold.as_ref(), annotation);
     if hands_back && handed_back.is_some() {
         return handed_back;
     }

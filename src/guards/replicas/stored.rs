@@ -1,9 +1,10 @@
 //! Who owns the count of a stored workload, and what follows from that.
 
 use super::{
-    Hold, count_path, has_selector, held, is_deployer, owns_count,
+    count_path, has_selector, is_deployer, owns_count,
     wording::{Cure, Problem, Unprotected},
 };
+use crate::guards::counts::{self, CountHold};
 use crate::{
     change::Edit,
     facts::{AutoscalerKind, Metadata},
@@ -22,7 +23,7 @@ pub struct Count<'c, 'a> {
     pub owners: Vec<&'c Entry<'a>>,
     /// The `handBackTo` appliers of the workload, owners or not.
     pub unforced: Vec<&'c Entry<'a>>,
-    pub hold: Option<Hold>,
+    pub hold: Option<CountHold>,
     hands_back: bool,
 }
 
@@ -32,7 +33,7 @@ impl<'c, 'a> Count<'c, 'a> {
         let StoredCase { policy, stored, facts, .. } = case;
         let kind = facts.catalog.get(&stored.subject.resource).filter(|kind| !kind.counts.is_empty())?;
         let annotation = stored.object.annotation(Metadata::REPLICAS_ANNOTATION);
-        let hold = Hold::on(policy, facts, kind, &stored.subject, annotation.as_deref());
+        let hold = CountHold::on(policy, facts, kind, &stored.subject, annotation.as_deref());
         let is_unforced =
             |entry: &&Entry<'_>| entry.manager.applies_object() && policy.replicas.hands_back_to(&entry.manager.name);
         Some(Self {
@@ -40,7 +41,7 @@ impl<'c, 'a> Count<'c, 'a> {
             kind,
             owners: stored.object.entries().iter().filter(|entry| owns_count(kind, entry)).collect(),
             unforced: stored.object.entries().iter().filter(is_unforced).collect(),
-            hands_back: held::hands_back(policy, hold.as_ref(), annotation.as_deref()),
+            hands_back: counts::hands_back(policy, hold.as_ref(), annotation.as_deref()),
             hold,
         })
     }
@@ -155,15 +156,15 @@ impl<'c, 'a> Count<'c, 'a> {
     /// A hand-back leaves no mark: the entries are those of a workload that was never scaled. So
     /// this takes a change since its creation, and a sign of fieldwarden or of a scale. An HPA that
     /// is at work would have answered anyone else's scale with one of its own.
-    fn may_have_been_handed_back(&self, hold: &Hold) -> bool {
+    fn may_have_been_handed_back(&self, hold: &CountHold) -> bool {
         let StoredCase { stored, installation, .. } = self.case;
         let is_unchanged = stored.object.meta("generation").and_then(Json::read::<i64>) == Some(1);
         let was_installed = installation.is_registered == Some(true) || installation.has_policy_map;
         !is_unchanged
             && match hold {
-                Hold::Annotation => true,
-                Hold::Policy => was_installed,
-                Hold::Autoscaler(autoscaler) => autoscaler.has_scaled || (was_installed && !autoscaler.is_active),
+                CountHold::Annotation => true,
+                CountHold::Policy => was_installed,
+                CountHold::Autoscaler(autoscaler) => autoscaler.has_scaled || (was_installed && !autoscaler.is_active),
             }
     }
 
@@ -177,7 +178,7 @@ impl<'c, 'a> Count<'c, 'a> {
         let may_differ = if policy.replicas.hands_back_to(deployer) {
             // Fleet forgives the count of an HPA in the same bundle.
             let bundle = stored.object.annotation(tools::helm::RELEASE_NAME);
-            let is_forgiven = matches!(hold, Hold::Autoscaler(it)
+            let is_forgiven = matches!(hold, CountHold::Autoscaler(it)
                 if it.kind == AutoscalerKind::HorizontalPodAutoscaler && it.release.as_deref() == bundle.as_deref());
             is_its_own && !is_forgiven && self.may_have_been_handed_back(hold)
         } else {
@@ -200,7 +201,7 @@ impl<'c, 'a> Count<'c, 'a> {
             self.owners.iter().copied().filter(|owner| owner.manager.applies_object()).collect();
         let (hold, first) = (self.hold.as_ref()?, appliers.first()?);
         // KEDA scales through an HPA too. Who scales any other held workload is recorded nowhere.
-        let name = if matches!(hold, Hold::Autoscaler(_)) { managers::CONTROLLER_MANAGER } else { "scaler" };
+        let name = if matches!(hold, CountHold::Autoscaler(_)) { managers::CONTROLLER_MANAGER } else { "scaler" };
         let scaler = Manager::scaler(name.into(), self.kind.api_version());
         let mut edits = self.edits(Edit::revoke, &appliers);
         edits.push(Edit::grant(&scaler, self.kind.count_path(&self.kind.version)?));

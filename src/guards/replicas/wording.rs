@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Check, Hold};
+use super::Check;
+use crate::guards::counts::CountHold;
 use crate::{
     facts::{AutoscalerKind, Drift, Metadata, Unguarded},
     guards::{self, Violation, Words},
@@ -16,7 +17,7 @@ const ANNOTATION: &str = Metadata::REPLICAS_ANNOTATION;
 pub(super) enum Problem<'p> {
     Held {
         applier: &'p str,
-        hold: &'p Hold,
+        hold: &'p CountHold,
         counts: Counts,
     },
     Kept {
@@ -31,7 +32,7 @@ pub(super) enum Problem<'p> {
     UnlistedManager {
         manager: Option<&'p str>,
         username: &'p str,
-        hold: &'p Hold,
+        hold: &'p CountHold,
         counts: Counts,
         lines_to_add: Option<String>,
     },
@@ -52,16 +53,16 @@ pub(super) enum Problem<'p> {
         cure: Cure,
     },
     Exposed {
-        hold: &'p Hold,
+        hold: &'p CountHold,
         applier: &'p str,
         cause: Unprotected,
     },
     Drift {
-        hold: &'p Hold,
+        hold: &'p CountHold,
         drift: &'p Drift,
     },
     Released {
-        hold: &'p Hold,
+        hold: &'p CountHold,
         appliers: Vec<String>,
         scaler: String,
     },
@@ -191,8 +192,8 @@ impl Violation for Problem<'_> {
 }
 
 /// An autoscaler would soon undo a `kubectl scale`.
-fn way_to_scale(hold: &Hold, Counts { live, wanted }: Counts) -> String {
-    let Hold::Autoscaler(autoscaler) = hold else { return "use kubectl scale".into() };
+fn way_to_scale(hold: &CountHold, Counts { live, wanted }: Counts) -> String {
+    let CountHold::Autoscaler(autoscaler) = hold else { return "use kubectl scale".into() };
     let [least, most] = match autoscaler.kind {
         AutoscalerKind::HorizontalPodAutoscaler => ["minReplicas", "maxReplicas"],
         AutoscalerKind::ScaledObject => ["minReplicaCount", "maxReplicaCount"],

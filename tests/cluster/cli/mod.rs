@@ -39,7 +39,7 @@ pub fn fieldwarden(plane: &ControlPlane, arguments: &str) -> Output {
 }
 
 /// Runs an advised command as someone who pastes it would.
-fn paste(plane: &ControlPlane, command: &str) -> Output {
+pub fn paste(plane: &ControlPlane, command: &str) -> Output {
     let programs = format!(r#"fieldwarden() {{ "$OURS" "$@"; }}; kubectl() {{ "$KUBECTL" "$@"; }}; {command}"#);
     run(
         plane.command("sh".as_ref()).args(["-c", &programs]).env("OURS", binary()).env("KUBECTL", Tool::Kubectl.path()),
@@ -64,7 +64,7 @@ fn planned(plane: &ControlPlane, ns: &Client, arguments: &str, input: &dyn std::
 }
 
 /// A chart with one template, as its folder.
-fn chart(template: &str) -> String {
+pub fn chart(template: &str) -> String {
     let folder = scratch_dir();
     std::fs::create_dir(folder.join("templates")).unwrap();
     std::fs::write(folder.join("Chart.yaml"), "{apiVersion: v2, name: test, version: 1.0.0}").unwrap();

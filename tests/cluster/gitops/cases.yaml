@@ -406,3 +406,128 @@ cases:
       - set: {by: kubectl-edit, image: v2, variable: a}
       - deploy
       - stored: {image: v1, variable: null}
+
+  # The user oncall's holds last an hour, and those of night a second.
+  - name: an incident, from the hotfix to its end
+    under: *asking
+    steps:
+      - git: {memory: 1Gi}
+      - deploy
+      - set: {by: kubectl-edit, as: oncall, memory: 2Gi, variable: a}
+      - quiet
+      - git: {image: v2}
+      - deploy
+      - holds: end --expired
+      - quiet
+      - stored: {memory: 2Gi, variable: a, image: v2}
+      - holds: end deploy/web
+      - deploy
+      - stored: {memory: 1Gi, variable: null, image: v2}
+
+  - name: an incident in which Git gets a real change
+    under: *asking
+    steps:
+      - git: {memory: 1Gi}
+      - deploy
+      - set: {by: kubectl-edit, as: oncall, memory: 2Gi, variable: a}
+      - git: {memory: 3Gi}
+      - deploy
+      - stored: {memory: 3Gi, variable: a}
+
+  - name: an incident whose hotfix is committed
+    under: *asking
+    steps:
+      - set: {by: kubectl-edit, as: oncall, image: v2, variable: a}
+      - git: {image: v2, variable: a}
+      - deploy
+      - holds: end --expired
+      - quiet
+      - stored: {image: v2, variable: a}
+
+  - name: an incident whose time is up, with the job that marks it
+    under: *asking
+    steps:
+      - git: {memory: 1Gi}
+      - deploy
+      - set: {by: kubectl-edit, as: night, memory: 2Gi, variable: a}
+      - expire
+      - holds: end --expired
+      - deploy
+      - stored: {memory: 1Gi, variable: null}
+      - event: [hold/expired, night]
+
+  - name: an incident whose time is up, which Flux needs no job for
+    under: *flux
+    steps:
+      - git: {memory: 1Gi}
+      - deploy
+      - set: {by: k9s, as: night, memory: 2Gi, variable: a, note: a}
+      - expire
+      - deploy
+      - stored: {memory: 1Gi, variable: null, note: null}
+
+  - name: an incident that only adds an annotation
+    under: [*asking, argocd]
+    steps:
+      - set: {by: kubectl-annotate, as: oncall, note: a}
+      - quiet
+      - holds: end deploy/web
+      - deploy
+      - stored: {note: null}
+
+  - name: an incident that only adds to the pods
+    under: [*asking, argocd]
+    steps:
+      - set: {by: kubectl-set, as: oncall, variable: a, cpu: "1", pool: a}
+      - quiet
+      - holds: end deploy/web
+      - deploy
+      - stored: {variable: null, cpu: null, pool: null}
+
+  - name: an incident under a local diff
+    under: *local
+    steps:
+      - set: {by: kubectl-set, as: oncall, image: v2, variable: a}
+      - outOfSync
+      - stored: {image: v2, variable: a}
+      - holds: end deploy/web
+      - deploy
+      - stored: {image: v1, variable: null}
+
+  - name: an incident with a scale
+    under: *asking
+    steps:
+      - git: {replicas: 2}
+      - deploy
+      - scale: {as: oncall, replicas: 7}
+      - deploy
+      - stored: {replicas: 7}
+      - holds: end deploy/web
+      - deploy
+      - stored: {replicas: 2}
+
+  - name: an incident with a scale of a count that Git does not have
+    under: *asking
+    steps:
+      - scale: {as: early, replicas: 4}
+      - scale: {as: oncall, replicas: 7}
+      - git: {note: a}
+      - deploy
+      - stored: {replicas: 7}
+      - holds: end deploy/web
+      - deploy
+      - stored: {replicas: 4}
+
+  - name: a manifest holds a field of its own, until it no longer says so
+    under: *asking
+    steps:
+      - git: {hold: metadata.annotations.note, note: a}
+      - deploy
+      - set: {by: kubectl-annotate, note: b}
+      - quiet
+      - git: {image: v2}
+      - deploy
+      - stored: {note: b, image: v2}
+      - git: {hold: null}
+      - deploy
+      - stored: {note: a}

@@ -1,6 +1,7 @@
 # The setter `early` is exempt, so what it sets looks as if it were from before the rules.
 exempt: {identities: [{users: [early]}]}
 fights: {mode: "off"}
+selfService: {resources: [deployments.apps]}
 hold:
   - name: tuned
     resources: [deployments.apps]
@@ -14,6 +15,8 @@ hold:
       - spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]
     for: [{managers: [tuner, kubectl-set, kubectl-rollout, kubectl-client-side-apply]}]
   - {name: incidents, resources: [deployments.apps], fields: ["spec.template.spec.containers[*].image"], for: [{users: [ada]}]}
+  - &hotfixes {name: hotfixes, resources: [deployments.apps], fields: ["*"], for: [{users: [oncall]}], expiresAfter: 1h}
+  - {<<: *hotfixes, name: brief, for: [{users: [night]}], expiresAfter: 1s}
 protect:
   - {name: team, resources: [deployments.apps], labels: [team], annotations: [team], owners: [{users: [ada], managers: [kubectl, platform]}]}
   - {name: tier, resources: [deployments.apps], labels: [tier], owners: [{managers: [kubectl-label]}]}

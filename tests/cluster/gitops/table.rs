@@ -12,15 +12,17 @@ use serde_json::{Value, json};
 
 use super::replay::{GitOps, Shown, Tool};
 use crate::support::{
-    Client, ControlPlane, Object, in_parallel,
+    Client, ControlPlane, Object, binary, in_parallel,
     objects::{deployment, hpa},
-    wait_until,
+    run as run_program, wait_until,
 };
 
 /// Runs only the cases whose name or tool has this text.
 const FILTER: &str = "FIELDWARDEN_TEST_CASE";
 const ENV: &str = "/spec/template/spec/containers/0/env";
-const PLACES: [(&str, &str); 11] = [
+const PLACES: [(&str, &str); 13] = [
+    ("cpu", "/spec/template/spec/containers/0/resources/requests/cpu"),
+    ("hold", "/metadata/annotations/fieldwarden.io~1hold"),
     ("image", "/spec/template/spec/containers/0/image"),
     ("sidecar", "/spec/template/spec/containers/1/image"),
     ("memory", "/spec/template/spec/containers/0/resources/limits/memory"),
@@ -66,6 +68,16 @@ enum Step {
     Autoscale(i64),
     ScaleInUi(i64),
     EndHolds,
+    /// `kubectl scale`, as this user.
+    Scale {
+        #[serde(rename = "as")]
+        user: String,
+        replicas: i64,
+    },
+    /// Waits until the time of every hold is up.
+    Expire,
+    /// `fieldwarden holds` with these arguments.
+    Holds(String),
     /// A pass that succeeds, and then a quiet one.
     Deploy,
     /// A pass that writes and reports nothing.
@@ -94,7 +106,7 @@ pub fn run(plane: &ControlPlane, start: impl Fn(Tool, Client) -> Box<dyn GitOps>
 
     let outcomes = in_parallel(4, runs.len(), |at| {
         let ((case, tool), ns) = (runs[at], plane.namespace("gitops"));
-        let mut play = Play { tool: start(Tool::named(tool), ns.clone()), ns, git: web(), deployed: web() };
+        let mut play = Play { plane, tool: start(Tool::named(tool), ns.clone()), ns, git: web(), deployed: web() };
         let steps = [&Step::Deploy].into_iter().chain(&case.steps);
         let failed = steps.enumerate().find(|(_, step)| catch_unwind(AssertUnwindSafe(|| play.take(step))).is_err());
         failed.map(|(number, step)| {
@@ -118,7 +130,8 @@ pub fn web() -> Value {
     deployment("web").with("/spec/template/spec/containers", containers)
 }
 
-struct Play {
+struct Play<'p> {
+    plane: &'p ControlPlane,
     tool: Box<dyn GitOps>,
     ns: Client,
     git: Value,
@@ -126,7 +139,7 @@ struct Play {
     deployed: Value,
 }
 
-impl Play {
+impl Play<'_> {
     fn take(&mut self, step: &Step) {
         let ns = self.ns.clone();
         match step {
@@ -144,6 +157,13 @@ impl Play {
                 let removal = json!({}).annotation("fieldwarden.io/held-fields", Value::Null);
                 ns.by("kubectl-annotate").merge(&web(), &removal).ok();
             }),
+            Step::Scale { user, replicas } => self.tool.on_each_copy(&|ns| {
+                ns.as_user(user, &[]).by_agent("kubectl/v1").scale(&web(), *replicas).ok();
+            }),
+            Step::Expire => self.tool.on_each_copy(&|ns| {
+                wait_until("the holds to expire", || !self.holds(ns, "").contains(" held "));
+            }),
+            Step::Holds(arguments) => self.tool.on_each_copy(&|ns| _ = self.holds(ns, arguments)),
             Step::Deploy => {
                 let shown = self.pass();
                 assert!(matches!(shown, Shown::Deployed | Shown::Unchanged), "{}: {shown:?}", ns.namespace);
@@ -171,6 +191,11 @@ impl Play {
             }),
         }
         settled(&ns);
+    }
+
+    fn holds(&self, ns: &Client, arguments: &str) -> String {
+        let arguments = format!("holds {arguments} -n {}", ns.namespace);
+        run_program(self.plane.command(binary()).args(arguments.split_whitespace()), "").ok().stdout
     }
 
     fn pass(&mut self) -> Shown {

@@ -17,7 +17,10 @@ use serde_json::{Value, json};
 
 use crate::{
     planes::Shared,
-    support::{Client, ControlPlane, Install, Object, Reply, objects::is_sealed},
+    support::{
+        Client, ControlPlane, Install, Object, Reply,
+        objects::{is_sealed, without_times},
+    },
 };
 
 const HELD: &str = "hold/held";
@@ -71,8 +74,9 @@ fn set_image(ns: &Client, workload: &Value, container: &str, image: &str) -> Rep
 /// Asserts that a dry run of `write` gives what it then stores, and that a repeat stores nothing.
 #[track_caller]
 fn steadily(ns: &Client, write: impl Fn(&Client) -> Reply) -> Reply {
-    let gist =
-        |stored: &Value| (stored["spec"].clone(), stored["data"].clone(), stored.annotation_value(RECORD).to_owned());
+    let gist = |stored: &Value| {
+        (stored["spec"].clone(), stored["data"].clone(), without_times(stored.annotation_value(RECORD)))
+    };
     let (dry, reply) = (write(&ns.dry_run()), write(ns));
     assert_eq!((dry.status, dry.findings(), gist(&dry.body)), (reply.status, reply.findings(), gist(&reply.body)));
     // A controller's own write can come in between, but not each time.

@@ -1,0 +1,216 @@
+//! Holds that end at a time or by `holds end`, and what the next deploy then undoes.
+//!
+//! A replica acts on its own clock only by storing the result. No replica holds a field again whose entry is gone or
+//! marked as ended, so clocks that differ move the end of a hold, and cannot make it flap.
+
+use super::{
+    deploy,
+    events::Field,
+    judgement::{Judgement, MAX_CHANGES},
+    machine::Event,
+    memory,
+    writer::Role,
+};
+use crate::{
+    change::{Declared, Edit, Located, Manifest, Method, broken_by, owned_as},
+    clock::Time,
+    fields::Path,
+    guards::counts::CountHold,
+    json::Json,
+    kubernetes::{managers::LAST_APPLIED, removal},
+    policy::HoldRule,
+    record::{Held, digest},
+    tools::{self, Update},
+};
+
+/// What a deploy that leaves an expired field alone has us do with it.
+#[derive(Clone)]
+pub(super) enum Undoing {
+    Remove(Path),
+    /// With the earlier value, which was no manifest's.
+    Restore(String),
+}
+
+/// When the hold ends under the first rule that covers it.
+pub(super) fn end_of(held: &Held, rule: Option<&HoldRule>) -> Option<Time> {
+    let lasts = rule?.expires_after?;
+    held.until.or(held.since.map(|since| since.plus(lasts)))
+}
+
+pub(super) fn is_over(held: &Held, rule: Option<&HoldRule>, now: Time) -> bool {
+    held.ended || end_of(held, rule).is_some_and(|end| end <= now)
+}
+
+/// Gives an end to each entry that lacks one. If we did not see the setter's write, its time starts now.
+pub(super) fn start_clocks(judgement: &mut Judgement<'_>) {
+    if judgement.rules.iter().all(|rule| rule.expires_after.is_none()) {
+        return;
+    }
+    let now = judgement.case.facts.now;
+    for held in judgement.record.fields().iter().filter(|held| held.until.is_none()).cloned().collect::<Vec<_>>() {
+        if let Some(lasts) = judgement.rule_of(&held).and_then(|rule| rule.expires_after) {
+            judgement.update(Held { until: Some(held.since.unwrap_or(now).plus(lasts)), ..held });
+        }
+    }
+}
+
+/// Whether this deploy comes after the hold's end. A later call for one write goes by the first, which may have had another clock.
+pub(super) fn has_come(judgement: &Judgement<'_>, held: &Held, rule: Option<&HoldRule>) -> bool {
+    let was_kept_before =
+        judgement.is_a_later_call() && judgement.sent.is_none_or(|sent| sent.around(&held.path).is_some());
+    is_over(held, rule, judgement.case.facts.now)
+        && !was_kept_before
+        && judgement.case.write.method() != Method::OwnershipOnly
+}
+
+/// The event for such a deploy, if it leaves the value alone. Nothing if it does not show what its manifest has: the field
+/// then stays listed as expired.
+pub(super) fn of_untouched(judgement: &Judgement<'_>, field: &mut Field<'_>, manifest: &Manifest<'_>) -> Option<Event> {
+    let (write, held) = (judgement.case.write, &field.held);
+    // The first call has done what there was to do, or another guard has put this value in place of the manifest's.
+    if judgement.is_a_later_call() || !judgement.protecting(&held.path).is_empty() || is_a_held_count(judgement, held) {
+        return Some(Event::Replaced);
+    }
+    let is_anothers = memory::owners(&write.new, &held.path)
+        .any(|entry| entry.manager.name != held.by && judgement.writer.name != Some(&entry.manager.name));
+    let is_undeclared = match manifest.declares(&held.path) {
+        Declared::Value(_) => return Some(Event::CaughtUp),
+        _ if is_anothers => false,
+        Declared::No => held.is_undeclared() || is_a_whole_deploy(judgement),
+        Declared::Unknown => {
+            let is_a_correction =
+                judgement.writer.name.is_some_and(|name| tools::way_to_update(name) == Update::Correction)
+                    && write.own_apply_entry(&write.old).is_some();
+            // For a built-in kind, Helm 3 sends each declared value that differs from the live one, now and at each upgrade.
+            let sends_what_differs = !is_a_correction && !judgement.is_of_a_custom_resource();
+            if sends_what_differs && !held.is_undeclared() {
+                return Some(Event::CaughtUp);
+            }
+            held.is_undeclared() && (sends_what_differs || is_a_correction)
+        }
+    };
+    if !is_undeclared {
+        return None;
+    }
+    field.undoing = undoing(judgement, held);
+    Some(if field.undoing.is_some() { Event::Expired } else { Event::Replaced })
+}
+
+/// Flux removes the last-applied annotation by a patch of its own, which looks like an apply that changes nothing.
+fn is_a_whole_deploy(judgement: &Judgement<'_>) -> bool {
+    let write = judgement.case.write;
+    let drops_last_applied =
+        write.old.annotation(LAST_APPLIED).is_some() && write.new.annotation(LAST_APPLIED).is_none();
+    deploy::shows_whole_manifest(judgement) && !drops_last_applied
+}
+
+fn is_a_held_count(judgement: &Judgement<'_>, held: &Held) -> bool {
+    let case = judgement.case;
+    judgement.is_the_count(&held.path)
+        && CountHold::enforced_on(case.policy, case.facts, &case.write.subject, &case.write.new).is_some()
+}
+
+/// For a field that the manifest does not declare. Nothing if its value has to stay.
+fn undoing(judgement: &Judgement<'_>, held: &Held) -> Option<Undoing> {
+    let (write, path) = (judgement.case.write, &held.path);
+    let is_immutable = write.old.get(&Path::of(&["immutable"])).is_some_and(|it| it.raw() == "true");
+    let lasts = removal::lasting(&write.subject.resource, is_immutable).iter().any(|it| it.overlaps(path));
+    if lasts || Located::value_at(&write.new, path).is_none() {
+        return None;
+    }
+    let earlier = held.earlier_value().map(|value| Undoing::Restore(value.raw().into()));
+    // Without a count, a workload would fall to one pod.
+    if judgement.is_the_count(path) && !held.was_absent() {
+        return earlier;
+    }
+    let stands_alone =
+        owned_as(&[&write.new], path) == *path && (path.is_item() || removal::needs_no_member(&path.up(1)));
+    let is_removable = held.displaced.is_some() || (earlier.is_none() && stands_alone);
+    if is_removable && !removal::is_needed_to_create(path) { Some(Undoing::Remove(path.clone())) } else { earlier }
+}
+
+/// Looks at all that is undone together. A field waits while the object would be invalid without it, as a volume does for a
+/// mount that was added later. And a list or a map goes with its last member.
+pub(super) fn settle(judgement: &Judgement<'_>, fields: &mut [Field<'_>]) {
+    let (write, catalog) = (judgement.case.write, &judgement.case.facts.catalog);
+    let undone: Vec<&Field<'_>> = fields.iter().filter(|field| field.undoing.is_some()).collect();
+    if undone.is_empty() {
+        return;
+    }
+    let all_edits = || undone.iter().flat_map(|field| edits(judgement, field)).collect();
+    let needed =
+        broken_by((&write.subject, catalog), &write.new, undone.iter().map(|it| &it.held.path), all_edits).concat();
+    for field in fields.iter_mut().filter(|field| field.undoing.is_some()) {
+        if needed.iter().any(|path| path.overlaps(&field.held.path)) {
+            (field.event, field.undoing) = (None, None);
+        }
+    }
+
+    let is_removed = |field: &&Field<'_>| matches!(field.undoing, Some(Undoing::Remove(_)));
+    let holders: Vec<Path> = fields.iter().filter(is_removed).map(|field| field.held.path.up(1)).collect();
+    for Field { held, undoing, .. } in fields {
+        let Some(Undoing::Remove(path)) = undoing else { continue };
+        let holder = path.up(1);
+        let size = Located::value_at(&write.new, &holder).map_or(0, |it| it.members().len() + it.items().len());
+        let is_emptied = holders.iter().filter(|other| **other == holder).count() == size;
+        let is_setters = memory::owners(&write.new, &holder).all(|entry| entry.manager.name == held.by);
+        // The object's own annotations have the record in them.
+        let is_in_the_body = holder.steps().first().is_some_and(|top| top.name() != Some("metadata"));
+        if is_emptied && is_setters && is_in_the_body && !holder.is_item() {
+            *path = holder;
+        }
+    }
+}
+
+pub(super) fn edits(judgement: &Judgement<'_>, field: &Field<'_>) -> Vec<Edit> {
+    let new = &judgement.case.write.new;
+    match &field.undoing {
+        None => Vec::new(),
+        Some(Undoing::Restore(value)) => {
+            let pointer = Located::find(new, &field.held.path).map(|at| at.own_pointer(&field.held.path));
+            Vec::from_iter(pointer.map(|pointer| Edit::Set { pointer, value: value.clone() }))
+        }
+        Some(Undoing::Remove(path)) => {
+            let claims = new.entries().iter().filter(|entry| entry.set().reaches(path));
+            let removal = Located::find(new, path).and_then(|at| at.removal(path));
+            claims.map(|entry| Edit::revoke(&entry.manager, path)).chain(removal).collect()
+        }
+    }
+}
+
+/// A map that a setter has added is held as one value. Once a manifest declares a part of it, each member gets an entry of
+/// its own. Otherwise the hold would end for all of them, and the others would never expire.
+pub(super) fn split_added_maps(judgement: &mut Judgement<'_>, manifest: &Manifest<'_>) {
+    let write = judgement.case.write;
+    let may_be_split = |held: &&Held| {
+        // After our own patch, the write no longer shows its manifest.
+        if judgement.is_sent_by_us {
+            return judgement
+                .sent
+                .is_some_and(|sent| sent.has_any_within(&held.path) && sent.around(&held.path).is_none());
+        }
+        let Some(rule) = judgement.rule_of(held) else { return false };
+        (rule.expires_after.is_some() || held.ended)
+            && judgement.writer.role(rule) == Role::Deployer
+            && (removal::needs_no_member(&held.path) || (judgement.is_of_a_custom_resource() && !held.path.is_item()))
+            && matches!(manifest.declares(&held.path), Declared::Value(_))
+            && write.new.entries().iter().any(|entry| entry.set().reaches_under(&held.path))
+    };
+    let added = judgement.record.fields().iter().filter(|held| held.is_undeclared());
+    for whole in added.filter(may_be_split).cloned().collect::<Vec<_>>() {
+        let live = Located::find(&write.old, &whole.path).filter(|at| memory::is_as_recorded(&whole, at));
+        let members = live.and_then(|at| at.value).map(Json::members).unwrap_or_default();
+        if members.is_empty() || members.len() > MAX_CHANGES {
+            continue;
+        }
+        let mut split = judgement.record.clone();
+        split.remove(&whole.path);
+        let fits = members.into_iter().all(|(name, value)| {
+            let value = whole.value.is_some().then(|| digest::of(Some(value)));
+            split.insert(Held { path: whole.path.field(&name), value, ..whole.clone() }, judgement.room())
+        });
+        if fits {
+            judgement.record = split;
+        }
+    }
+}
