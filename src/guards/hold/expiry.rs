@@ -3,23 +3,15 @@
 //! A replica acts on its own clock only by storing the result. No replica holds a field again whose entry is gone or
 //! marked as ended, so clocks that differ move the end of a hold, and cannot make it flap.
 
-use super::{
-    deploy,
-    events::Field,
-    judgement::{Judgement, MAX_CHANGES},
-    machine::Event,
-    memory,
-    writer::Role,
-};
+use super::{deploy, events::Field, judgement::Judgement, machine::Event, memory};
 use crate::{
     change::{Declared, Edit, Located, Manifest, Method, broken_by, owned_as},
     clock::Time,
     fields::Path,
     guards::counts::CountHold,
-    json::Json,
     kubernetes::{managers::LAST_APPLIED, removal},
     policy::HoldRule,
-    record::{Held, digest},
+    record::Held,
     tools::{self, Update},
 };
 
@@ -174,43 +166,6 @@ pub(super) fn edits(judgement: &Judgement<'_>, field: &Field<'_>) -> Vec<Edit> {
             let claims = new.entries().iter().filter(|entry| entry.set().reaches(path));
             let removal = Located::find(new, path).and_then(|at| at.removal(path));
             claims.map(|entry| Edit::revoke(&entry.manager, path)).chain(removal).collect()
-        }
-    }
-}
-
-/// A map that a setter has added is held as one value. Once a manifest declares a part of it, each member gets an entry of
-/// its own. Otherwise the hold would end for all of them, and the others would never expire.
-pub(super) fn split_added_maps(judgement: &mut Judgement<'_>, manifest: &Manifest<'_>) {
-    let write = judgement.case.write;
-    let may_be_split = |held: &&Held| {
-        // After our own patch, the write no longer shows its manifest.
-        if judgement.is_sent_by_us {
-            return judgement
-                .sent
-                .is_some_and(|sent| sent.has_any_within(&held.path) && sent.around(&held.path).is_none());
-        }
-        let Some(rule) = judgement.rule_of(held) else { return false };
-        (rule.expires_after.is_some() || held.ended)
-            && judgement.writer.role(rule) == Role::Deployer
-            && (removal::needs_no_member(&held.path) || (judgement.is_of_a_custom_resource() && !held.path.is_item()))
-            && matches!(manifest.declares(&held.path), Declared::Value(_))
-            && write.new.entries().iter().any(|entry| entry.set().reaches_under(&held.path))
-    };
-    let added = judgement.record.fields().iter().filter(|held| held.is_undeclared());
-    for whole in added.filter(may_be_split).cloned().collect::<Vec<_>>() {
-        let live = Located::find(&write.old, &whole.path).filter(|at| memory::is_as_recorded(&whole, at));
-        let members = live.and_then(|at| at.value).map(Json::members).unwrap_or_default();
-        if members.is_empty() || members.len() > MAX_CHANGES {
-            continue;
-        }
-        let mut split = judgement.record.clone();
-        split.remove(&whole.path);
-        let fits = members.into_iter().all(|(name, value)| {
-            let value = whole.value.is_some().then(|| digest::of(Some(value)));
-            split.insert(Held { path: whole.path.field(&name), value, ..whole.clone() }, judgement.room())
-        });
-        if fits {
-            judgement.record = split;
         }
     }
 }

@@ -28,6 +28,7 @@ mod scale;
 mod self_service;
 mod set;
 mod shelter;
+mod split;
 mod stored;
 mod unrecorded;
 mod unseen;

@@ -7,7 +7,7 @@ use super::{
     judgement::Judgement,
     memory::Memory,
     notes::Notes,
-    requests, scale, set, shelter, unseen,
+    requests, scale, set, shelter, split, unseen,
     upkeep::{self, Annotation},
     wording::Problem,
     writer::{self, Writer},
@@ -103,9 +103,7 @@ fn judge_fields(judgement: &mut Judgement<'_>, annotation: &Annotation<'_>) {
         return expiry::start_clocks(judgement);
     }
     unseen::forget_what_was_displaced(judgement);
-    if judgement.record.fields().iter().any(|held| held.ended || held.until.is_some()) {
-        write.with_manifest(|manifest| expiry::split_added_maps(judgement, manifest));
-    }
+    split::added_maps(judgement);
     let known = judgement.record.fields().to_vec();
     let request = upkeep::request(judgement, annotation);
     if request.is_none() {

@@ -130,7 +130,7 @@ fn goes_with_its_struct(judgement: &Judgement<'_>, path: &Path) -> bool {
 fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, recorded_before: &[Held]) -> Held {
     let write = judgement.case.write;
     let known = recorded_before.iter().find(|known| path.is_within(&known.path));
-    let mut held = judgement.set_by_writer(selected.rule, known.map_or(path, |known| known.path.clone()));
+    let mut held = judgement.set_by_writer(selected.rule, known.map_or(&path, |known| &known.path).clone());
     held.value = judgement.digest(Located::value_at(&write.new, &held.path));
     // If an earlier call for this write has handed the field back, only the record shows how the setter wrote.
     let is_taken = hand_back::is_with_an_applier(&write.new, &held)
@@ -149,11 +149,17 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
     };
     if selected.rule.expires_after.is_some() && held.value.is_some() {
         held.was = match known.filter(is_true) {
-            Some(known) => known.was.clone(),
-            None => Held::spell_earlier(Located::value_at(&write.old, &held.path)),
+            Some(known) if known.until.is_some() => known.was.clone(),
+            _ => Held::spell_earlier(Located::value_at(&write.old, &held.path)),
         };
     }
     match known.filter(is_true) {
+        // A change inside an item that another rule holds lasts as long as the item does.
+        Some(known)
+            if known.path != path && known.rule != held.rule && (known.until.is_some() || held.until.is_some()) =>
+        {
+            Held { value: held.value, api_version: held.api_version, ..known.clone() }
+        }
         Some(known) if unseen::has_gone_to_a_deployer(&write.old, known, selected.rule) => {
             // Helm also comes to own an atomic list by folding its entries, which says nothing of its manifest.
             let was_applied = known.path == selected.change.path && owned_as(&[&write.old], &known.path) == known.path;

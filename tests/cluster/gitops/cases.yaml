@@ -507,7 +507,7 @@ cases:
       - stored: {replicas: 2}
 
   - name: an incident with a scale of a count that Git does not have
-    under: *asking
+    under: [*client_side, *server_side, *flux]
     steps:
       - scale: {as: early, replicas: 4}
       - scale: {as: oncall, replicas: 7}

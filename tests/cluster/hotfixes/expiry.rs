@@ -233,3 +233,22 @@ fn the_earlier_value_is_kept_only_under_an_expiry_if_short_and_never_for_a_secre
     assert!(!Value::from(ns.list("v1", "Event")).to_string().contains("earlier-"));
     assert_eq!(installed().server.logged("earlier-"), [Value::Null; 0]);
 }
+
+#[test]
+fn a_hotfix_in_what_another_setter_has_added_takes_none_of_that_along() {
+    let ns = deployed("helm 4", &deployment("web"));
+    let set = |who: &Client, containers: Value| {
+        who.patch("strategic-merge", &web(), &json!({}).with("/spec/template/spec/containers", containers)).ok();
+    };
+    let limits = |limits: Value| json!({"name": "app", "resources": {"limits": limits}});
+    set(&ns.by("tuner"), json!([limits(json!({"cpu": "1"})), {"name": "side", "image": "v1"}]));
+    set(
+        &ns.as_user("nox", &["night"]).by("k9s"),
+        json!([limits(json!({"memory": "2Gi"})), {"name": "side", "image": "v2"}]),
+    );
+    wait_for_expiry(&ns);
+    deploy(&ns, "helm 4", &deployment("web"));
+    let containers = ns.get(&web())["spec"]["template"]["spec"]["containers"].clone();
+    assert_eq!((&containers[0]["resources"]["limits"], containers[1].text("/name")), (&json!({"cpu": "1"}), "side"));
+    assert_eq!(listed(&ns, &["rule"]), json!([["tuned"], ["tuned"]]));
+}

@@ -125,6 +125,7 @@ fn workload() -> Vec<Knob> {
         knob(&format!("{SIDECAR}/env/name=B"), variable("B")),
         knob("spec/strategy", [json!({"type": "Recreate"}), json!({"type": "RollingUpdate"}), rolling]).read_at("type"),
         knob("spec/revisionHistoryLimit", [3, 5]),
+        knob("spec/replicas", [2, 3, 4]),
     ]
 }
 

@@ -80,7 +80,9 @@ fn no_history_is_worse_under_the_policy_than_without_it() {
     }
     println!("{histories} histories from seed {first}, with {} writes and {findings:?}", pair::writes());
     assert_eq!(failures, [0; 0], "these seeds failed");
-    for code in ["hold/held", "hold/recorded", "hold/ended", "migration/legacyEntry", "protectedKeys/changed"] {
+    for code in
+        ["hold/held", "hold/recorded", "hold/ended", "hold/expired", "migration/legacyEntry", "protectedKeys/changed"]
+    {
         assert!(!is_default || findings.contains(code), "no history led to {code}");
     }
 }

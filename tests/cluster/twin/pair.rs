@@ -139,6 +139,15 @@ impl<'k> Pair<'k> {
         }
     }
 
+    /// The hold on the field at `path` has expired or was ended. Positions and other API versions spell a path differently.
+    pub fn let_go(&mut self, path: &str) {
+        for (at, knob) in self.kind.knobs.iter().enumerate() {
+            let overlaps = knob.path.starts_with(path) || path.starts_with(&knob.path);
+            self.may_go[at] |=
+                overlaps || knob.atomic.is_some() || (knob.path == "spec/metrics" && path.contains("targetCPU"));
+        }
+    }
+
     /// Behind a mirror, a writer comes to own an image even if the same one is stored. After a hand edit, the `migrate` rule names it.
     pub fn note_owner_of_a_mirrored_image(&mut self) {
         if self.base.label_value("mirrored") != "yes" {

@@ -9,9 +9,9 @@ use super::{
     world::{Fault, World},
 };
 use crate::{
-    cli::fieldwarden,
+    cli::{fieldwarden, json_of},
     gitops::replay::{self, Replay},
-    support::{Client, Object, Reply, restore_from_backup},
+    support::{Client, Object, Reply, restore_from_backup, wait_until},
 };
 
 const RECORD: &str = "fieldwarden.io/held-fields";
@@ -75,7 +75,8 @@ pub fn take_one(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(),
     let patch = |manager: &'static str, patch: Value| move |side: &Client, _| side.by(manager).merge(&base, &patch);
     match rng.usize(..100) {
         0..38 => deploy(world, pair, rng),
-        38..84 => set(world, pair, rng),
+        38..81 => set(world, pair, rng),
+        81..84 => change_holds(world, pair, rng),
         84..87 => pair.write_twice(
             world,
             "an operator drops the annotations",
@@ -232,6 +233,8 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
             "unnamed",
             "applying",
             "oncall",
+            "oncall",
+            "night",
             "operator",
             HAND_EDIT,
             HAND_EDIT,
@@ -249,7 +252,10 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
         let edited = convert.map_or_else(|| edited.clone(), |convert| convert(edited.clone()));
         match way {
             "unnamed" => side.by_agent("tuner/v1").update(&edited),
-            "oncall" => side.as_user("ada", &["oncall"]).by(way).update(&edited),
+            "oncall" | "night" if knob.path == "spec/replicas" && !value.is_null() => {
+                side.as_user("ada", &[way]).by(way).scale(&base, value.as_i64().unwrap())
+            }
+            "oncall" | "night" => side.as_user("ada", &[way]).by(way).update(&edited),
             "applying" if knob.path.starts_with("data/") && !value.is_null() => {
                 side.by(manager).force_apply(&knob.set(base.clone().without("/metadata/labels"), &value))
             }
@@ -261,7 +267,29 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
     if knob.path.ends_with("image") {
         pair.note_owner_of_a_mirrored_image();
     }
+    if way == "night" {
+        let is_held = |hold: &Value| hold["rule"] == "brief" && hold["state"] == "held";
+        wait_until("the hold to expire", || !holds(world, pair, "").iter().any(is_held));
+        pair.let_go(&knob.path);
+    }
     Ok(())
+}
+
+fn holds(world: &World, pair: &Pair<'_>, command: &str) -> Vec<Value> {
+    let object = format!("{}/{} -n guarded -o json", pair.kind.resource, pair.base.name());
+    json_of(&fieldwarden(&world.plane, &format!("holds {command} {object}")))["holds"].as_array().unwrap().clone()
+}
+
+fn change_holds(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> {
+    let extend = "extend --for 1h --as ada --as-group oncall --as-group night --as-group test:writers";
+    let command = rng.choice(["end", "end", "end --expired", extend]).unwrap();
+    let before = pair.sides[0].get(&pair.base).without("/metadata");
+    let changed = holds(world, pair, command);
+    pair.tell(format!("holds {command}: {}", Value::from(changed.clone())));
+    for hold in changed.iter().filter(|hold| hold["result"] == "ended") {
+        pair.let_go(&hold.text("/field")[1..].replace(['.', '['], "/").replace([']', '"'], ""));
+    }
+    if pair.sides[0].get(&pair.base).without("/metadata") == before { Ok(()) } else { Err("it changed a value".into()) }
 }
 
 fn restore(world: &World, pair: &mut Pair<'_>) -> Result<(), String> {

@@ -42,9 +42,10 @@ hold:
     fields: [data.a, data.b, data.p, metadata.labels.team, metadata.annotations.note, spec.strategy.type, spec.selector.role,
              "spec.template.spec.containers[*].image", "spec.template.spec.containers[*].env",
              "spec.template.spec.containers[*].readinessProbe.timeoutSeconds", "spec.rules[*].http.paths[*].backend.service.name",
-             spec.metrics, spec.targetCPUUtilizationPercentage, spec.minReplicas, spec.tuned]
+             spec.metrics, spec.targetCPUUtilizationPercentage, spec.minReplicas, spec.tuned, spec.replicas]
     for: [{managers: ["tuner*", kubectl-set]}]
-  - {<<: *tuned, name: incidents, for: [{groups: [oncall]}]}
+  - {<<: *tuned, name: incidents, for: [{groups: [oncall]}], expiresAfter: 1h}
+  - {<<: *tuned, name: brief, for: [{groups: [night]}], expiresAfter: 1s}
   - {name: rotated, mode: MODE, resources: [secrets], fields: [data.a], for: [{managers: ["tuner*"]}], onManifestChange: hold}
 "#;
 
