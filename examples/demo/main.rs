@@ -1,4 +1,4 @@
-//! Tells four stories on a real control plane, each without fieldwarden and then with it.
+//! Tells five stories on a real control plane, each without fieldwarden and then with it.
 //!
 //! `cargo run --example demo`, and `-- --keep` to leave the cluster up afterwards.
 
@@ -44,7 +44,7 @@ fn main() -> ExitCode {
     if surprises > 0 {
         return ExitCode::FAILURE;
     }
-    println!("\nAll four stories came out as told.");
+    println!("\nAll five stories came out as told.");
 
     if keep {
         println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");

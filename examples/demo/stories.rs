@@ -3,16 +3,22 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, ControlPlane, Object, Output, Reply, Tool,
+    Client, ControlPlane, Object, Output, Reply, Tool, binary,
     objects::{self, COUNT, controller, deployment},
+    run,
 };
 
 pub const POLICY: &str = "
 hold:
-  - name: image-updater
+  - name: incidents
+    resources: [deployments.apps]
+    fields: ['*']
+    for: [{groups: [oncall]}]
+    expiresAfter: 2h
+  - name: release-tool
     resources: [deployments.apps]
     fields: ['spec.template.spec.containers[*].image']
-    for: [{managers: [image-updater]}]
+    for: [{managers: [release-tool]}]
 protect:
   - name: project
     resources: [namespaces]
@@ -30,7 +36,13 @@ pub struct Story {
     pub with: &'static [&'static str],
 }
 
-pub const STORIES: [Story; 4] = [
+pub const STORIES: [Story; 5] = [
+    Story {
+        title: "An incident: self-heal meets a hotfix",
+        script: raise_a_limit_at_night,
+        without: &["200", "200", "memory=1Gi", "200", "memory=1Gi"],
+        with: &["200 hold/recorded", "200 hold/held", "memory=2Gi", "200 hold/expired", "memory=1Gi"],
+    },
     Story {
         title: "Replicas: a deploy meets the autoscaler",
         script: deploy_under_an_autoscaler,
@@ -60,12 +72,31 @@ pub const STORIES: [Story; 4] = [
         with: &["200", "403 protectedKeys/changed", "403 protectedKeys/changed", "project=shop"],
     },
     Story {
-        title: "Held fields: a deploy meets the image updater",
+        title: "Held fields: a deploy meets a release tool's image",
         script: deploy_after_an_image_update,
         without: &["200", "conflict", "replicas=2 image=app:v2", "conflict", "replicas=2 image=app:v2"],
         with: &["200 hold/recorded", "hold/held", "replicas=3 image=app:v2", "hold/ended", "replicas=3 image=app:v3"],
     },
 ];
+
+fn raise_a_limit_at_night(scene: &mut Scene<'_>) {
+    const MEMORY: &str = "/spec/template/spec/containers/0/resources/limits/memory";
+    let (ns, git) = (scene.ns.clone(), deployment("web").with(MEMORY, "1Gi"));
+    let sync = |scene: &mut Scene<'_>| {
+        let reply = ns.by("argocd-controller").force_apply(&git);
+        scene.reply("argocd-controller syncs", &reply);
+        scene.stored(format!("memory={}", reply.body.text(MEMORY)));
+    };
+    ns.by("argocd-controller").apply(&git).ok();
+    scene.say("Git gives web a memory limit of 1Gi, and its pods run out of memory.");
+    let ada = ns.as_user("ada", &["oncall"]).by("kubectl-edit");
+    scene.reply("ada, who is on call, raises it to 2Gi", &ada.edit(&git, |live| live.with(MEMORY, "2Gi")));
+    sync(scene);
+    scene.fieldwarden("holds");
+    scene.say("A hold would end by itself after two hours. This does not wait:");
+    scene.fieldwarden("holds end deploy/web");
+    sync(scene);
+}
 
 fn deploy_under_an_autoscaler(scene: &mut Scene<'_>) {
     let ns = scene.ns.clone();
@@ -89,7 +120,7 @@ fn deploy_after_an_image_update(scene: &mut Scene<'_>) {
     scene.helm("install web").ok();
     scene.say("Helm 4 installs web with image app:v1.");
     let update = json!({}).with("/spec/template/spec/containers", json!([{"name": "app", "image": "app:v2"}]));
-    scene.reply("image-updater sets it to app:v2", &ns.by("image-updater").patch("strategic-merge", &web, &update));
+    scene.reply("release-tool sets it to app:v2", &ns.by("release-tool").patch("strategic-merge", &web, &update));
     scene.upgrade("--set replicas=3", "hold/held");
     scene.upgrade("--set replicas=3 --set image=app:v3", "hold/ended");
 }
@@ -144,6 +175,12 @@ impl<'p> Scene<'p> {
 
     fn helm(&self, arguments: &str) -> Output {
         self.plane.run(Tool::Helm4, &format!("{arguments} examples/demo/chart -n {}", self.ns.namespace), "")
+    }
+
+    fn fieldwarden(&mut self, arguments: &str) {
+        self.say(&format!("$ fieldwarden {arguments}"));
+        let output = run(self.plane.command(binary()).args(arguments.split(' ')).args(["-n", &self.ns.namespace]), "");
+        output.stdout.lines().filter(|line| !line.is_empty()).for_each(|line| self.say(&format!("  {line}")));
     }
 
     /// One that succeeds has to warn of `finding`.

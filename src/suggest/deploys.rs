@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::Evidence;
+use super::{Evidence, recipes};
 use crate::{
     fields::{Entry, Manager, Path},
     guards::{StoredCase, counts::CountHold, leftovers::deployer_of, replicas::Count},
@@ -105,10 +105,13 @@ impl Survey {
         // Other tools' labels and annotations are everywhere, and only a replace drops them.
         let is_at_risk =
             |path: &Path| KeyKind::of(path).is_none() || tools::way_to_update(&deployer.name) == Update::Replace;
+        let mut rules = policy.holds_for(subject, &[&stored.object]);
+        rules.extend(policy.holds.iter().filter(|rule| rule.is_for(subject)).cloned());
         let is_covered = |path: &Path| {
-            policy
-                .holds_on(subject)
-                .any(|rule| rule.lists_setter(name) && rule.fields.iter().any(|it| it.leads_through(path)))
+            recipes::covers(name, &subject.resource, path)
+                || rules
+                    .iter()
+                    .any(|rule| rule.lists_setter(name) && rule.fields.iter().any(|it| it.leads_through(path)))
         };
         let own = entry.set().difference(&declared);
         let mut paths = own.paths_where(Path::is_item);

@@ -3,6 +3,7 @@
 mod deploys;
 mod keys;
 mod permissions;
+mod recipes;
 
 use std::collections::BTreeSet;
 
@@ -10,6 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
+    audit::Summary,
     cluster::{listing::Listing, lookups::LookupError},
     facts::{Facts, Unguarded},
     guards::{Depth, Inspection, StoredCase, leftovers},
@@ -89,21 +91,31 @@ pub async fn run(session: &mut Session) -> Result<Report, Error> {
             .filter(|kind| kind.custom && !kind.counts.is_empty())
             .map(|kind| kind.resource.clone()),
     );
-    for kind in session.served(&resources).await {
+    let (mut controllers, mut not_searched) = (recipes::Survey::default(), Summary::default());
+    for kind in session.served(&[resources.clone(), recipes::resources().collect()].concat()).await {
+        let is_only_for_recipes = !resources.contains(&kind.resource);
         let read = each_object(session, &kind, |case| {
-            deploys.add(case);
-            keys.add(case);
-            objects += 1;
+            controllers.add(case);
+            if !is_only_for_recipes {
+                deploys.add(case);
+                keys.add(case);
+                objects += 1;
+            }
         });
-        if let Err(error) = read.await {
-            session.summary.note(&kind.resource, &error);
+        match read.await {
+            Ok(()) => {}
+            // Few people may list those, and the rest of the policy is complete without them.
+            Err(error) if is_only_for_recipes => not_searched.note(&kind.resource, &error),
+            Err(error) => session.summary.note(&kind.resource, &error),
         }
         (session.progress)(&format!("{objects} objects read"));
     }
     (session.progress)("");
 
-    let mut additions =
-        [deploys.additions(&session.policy), keys.additions()].into_iter().flatten().collect::<Vec<_>>();
+    let mut additions = [controllers.additions(&session.policy), deploys.additions(&session.policy), keys.additions()]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>();
     make_harmless(&mut additions, &session.policy);
     let text = extend::with(&session.policy.text, &additions)?;
     let (missing_permissions, unknown) = permissions::missing(session, &Policy::parse(&text)?).await;
@@ -119,7 +131,7 @@ pub async fn run(session: &mut Session) -> Result<Report, Error> {
             .collect(),
         shared_prefixes: keys.shared(),
         missing_permissions,
-        unread: session.summary.gaps.clone(),
+        unread: &session.summary.gaps | &not_searched.gaps,
     };
     let summary =
         format!("{} from {} {}.", counted(additions.len(), "suggestion"), counted(objects, "object"), session.extent());

@@ -1,5 +1,6 @@
 //! `hold` rules. The recipes' rules are read from the manual.
 
+mod controllers;
 mod lists;
 mod model;
 mod orphans;

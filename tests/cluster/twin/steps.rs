@@ -252,7 +252,10 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
         let edited = convert.map_or_else(|| edited.clone(), |convert| convert(edited.clone()));
         match way {
             "unnamed" => side.by_agent("tuner/v1").update(&edited),
-            "oncall" | "night" if knob.path == "spec/replicas" && !value.is_null() => {
+            // A scale that changes nothing can damage managedFields, with no webhook too.
+            "oncall" | "night"
+                if knob.path == "spec/replicas" && !value.is_null() && knob.get(&side.get(&base)) != value =>
+            {
                 side.as_user("ada", &[way]).by(way).scale(&base, value.as_i64().unwrap())
             }
             "oncall" | "night" => side.as_user("ada", &[way]).by(way).update(&edited),

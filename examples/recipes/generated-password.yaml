@@ -1,0 +1,20 @@
+# A chart that makes a random password at each render changes it at each deploy. This keeps the first one, and lets the rest of
+# the deploy through. Put in your own namespaces, keys and group. While fieldwarden is down, such a deploy fails.
+apiVersion: fieldwarden.io/v1
+kind: Policy
+protect:
+  - name: generated-passwords
+    resources: [secrets]
+    namespaces: ["db-*"]
+    fields: [data.password]
+    verbs: [change]
+    owners: [{groups: [database-admins], managers: [kubectl-edit, kubectl-patch]}]
+    onViolation: restore
+# After an administrator has changed it, this spares Helm 4 its 409.
+hold:
+  - name: rotated-passwords
+    resources: [secrets]
+    namespaces: ["db-*"]
+    fields: [data.password]
+    for: [{groups: [database-admins]}]
+    onManifestChange: hold
