@@ -13,6 +13,7 @@ mod bursts;
 mod crowds;
 mod fights;
 mod fixture;
+mod holds;
 mod latency;
 mod limits;
 mod load;
@@ -30,7 +31,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("throughput", throughput::run),
     ("sizes", sizes::run),
     ("limits", limits::run),
@@ -40,6 +41,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("reaction", reaction::run),
     ("memory", memory::run),
     ("plan", plan::run),
+    ("holds", holds::run),
 ];
 
 static MISSED: AtomicBool = AtomicBool::new(false);

@@ -39,6 +39,9 @@ pub struct Arguments {
     change: Option<Change>,
     #[command(flatten)]
     objects: Objects,
+    /// Only the holds at or under this path
+    #[arg(long, value_name = "PATH", value_parser = parse_path, allow_hyphen_values = true)]
+    field: Option<PathPattern>,
     #[command(flatten)]
     connection: Connection,
     /// Every namespace, and cluster-scoped objects
@@ -58,8 +61,6 @@ enum Change {
     End {
         #[command(flatten)]
         objects: Objects,
-        #[command(flatten)]
-        field: Field,
         /// Only the holds whose time is up. Argo CD undoes none of those until this has changed their objects
         #[arg(long)]
         expired: bool,
@@ -69,8 +70,6 @@ enum Change {
     Extend {
         #[command(flatten)]
         objects: Objects,
-        #[command(flatten)]
-        field: Field,
         /// How much longer. For a hold that has expired, this counts from now
         #[arg(long = "for", value_name = "TIME", value_parser = positive_duration)]
         duration: Duration,
@@ -84,13 +83,6 @@ struct Objects {
     object: Option<String>,
     /// The name, if it is not after a slash
     name: Option<String>,
-}
-
-#[derive(clap::Args)]
-struct Field {
-    /// Only the holds at or under this path [default: all]
-    #[arg(long, value_name = "PATH", value_parser = parse_path, allow_hyphen_values = true)]
-    field: Option<PathPattern>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -123,12 +115,10 @@ impl Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
-    let (objects, Field { field }, wish) = match &arguments.change {
+    let (objects, wish) = match &arguments.change {
         None => return list(arguments).await,
-        Some(Change::End { objects, field, expired }) => {
-            (objects, field, if *expired { Wish::EndExpired } else { Wish::End })
-        }
-        Some(Change::Extend { objects, field, duration }) => (objects, field, Wish::ExtendBy(*duration)),
+        Some(Change::End { objects, expired }) => (objects, if *expired { Wish::EndExpired } else { Wish::End }),
+        Some(Change::Extend { objects, duration }) => (objects, Wish::ExtendBy(*duration)),
     };
     let scope = arguments.scope(objects)?;
     if arguments.objects.object.is_some() || (wish != Wish::EndExpired && !matches!(scope, Scope::One(..))) {
@@ -144,7 +134,7 @@ pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     if session.installation.is_policy_known || !matches!(scope, Scope::All) {
         session.summary.gaps.clear();
     }
-    let changed = holds::change(&mut session, scope, wish, field.as_ref()).await?;
+    let changed = holds::change(&mut session, scope, wish, arguments.field.as_ref()).await?;
     let has = |outcome| changed.iter().any(|it| it.result == outcome);
     let status = match (has(Outcome::Failed), has(Outcome::Refused) || (changed.is_empty() && wish != Wish::EndExpired))
     {
@@ -161,7 +151,8 @@ async fn list(arguments: &Arguments) -> Result<ExitCode, Error> {
     let scope = arguments.scope(&arguments.objects)?;
     let mut session = arguments.connection.open(arguments.all_namespaces).await?;
     let (mut all, mut patches) = (Vec::new(), Vec::new());
-    let walk = holds::for_each_object(&mut session, scope, Depth::Whole, |kind, stored, holds| {
+    let walk = holds::for_each_object(&mut session, scope, Depth::Whole, |kind, stored, mut holds| {
+        holds.retain(|hold| hold.is_chosen_by(arguments.field.as_ref(), &stored.object));
         if arguments.output == Format::Patch {
             patches.extend(holds::to_commit(kind, stored, &holds));
         }

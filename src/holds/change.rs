@@ -49,19 +49,19 @@ pub async fn change(
 ) -> Result<Vec<Changed>, Error> {
     let is_meant = |hold: &Hold| {
         let Some(entry) = &hold.entry else { return false };
-        let applies = match wish {
+        match wish {
             Wish::End => true,
             Wish::EndExpired => hold.state == State::Expired && !entry.ended,
             Wish::ExtendBy(_) => hold.until.is_some(),
-        };
-        applies && field.is_none_or(|pattern| pattern.leads_through(&hold.path))
+        }
     };
     // The records say what has expired, and that is looked for every minute.
-    let depth = if wish == Wish::EndExpired { Depth::Metadata } else { Depth::Whole };
+    let depth = if wish == Wish::EndExpired && field.is_none() { Depth::Metadata } else { Depth::Whole };
     let mut requests: Vec<(Kind, Request, Vec<Hold>)> = Vec::new();
-    let found = |kind: &Kind, _: &Stored<'_>, mut holds: Vec<Hold>| {
-        holds.retain(is_meant);
-        if field.is_some() {
+    let found = |kind: &Kind, stored: &Stored<'_>, mut holds: Vec<Hold>| {
+        holds.retain(|hold| is_meant(hold) && hold.is_chosen_by(field, &stored.object));
+        // A user may be allowed to extend only some.
+        if field.is_some() || matches!(wish, Wish::ExtendBy(_)) {
             requests
                 .extend(holds.into_iter().map(|hold| (kind.clone(), Request::new(wish, Some(&hold.path)), vec![hold])));
         } else if !holds.is_empty() {

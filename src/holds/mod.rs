@@ -14,10 +14,10 @@ use crate::{
     clock::Time,
     cluster::{listing::Listing, lookups::LookupError},
     facts::Facts,
-    fields::Path,
+    fields::{Path, PathPattern},
     guards::{Depth, StoredCase, counts::CountHold, hold, leftovers, replicas::Count},
     json::Json,
-    kubernetes::{Kind, Resource},
+    kubernetes::{Kind, Resource, lists},
     object::{Object, Stored},
     record::Held,
     redact::Shown,
@@ -155,6 +155,16 @@ impl Hold {
         };
         let since = scaler.and_then(|scaler| scaler.time.parse().ok());
         Some(Self { manager, since, ..Self::new(stored, path, REPLICAS.into()) })
+    }
+
+    /// Whether `--field` means this hold. A path into a map that is held whole does only if the map has nothing else.
+    pub fn is_chosen_by(&self, field: Option<&PathPattern>, object: &Object<'_>) -> bool {
+        let Some(pattern) = field else { return true };
+        let at = Located::find(object, &self.path);
+        let members = at.as_ref().and_then(|at| at.value).map_or(0, |value| value.members().len());
+        let is_one_value = members == 1 || lists::is_variable(self.path.steps());
+        at.is_some_and(|at| at.is_selected_by(pattern, &self.path))
+            || (is_one_value && pattern.leads_through(&self.path))
     }
 
     /// False for a count that the replicas guard holds, which no request changes.

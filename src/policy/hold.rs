@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use super::{Mode, Selector, hold_format, identity::Owner, self_service};
 use crate::{
     change::User,
-    fields::{Outline, PathPattern},
+    fields::{Outline, Path, PathPattern},
     glob::{Pattern, PatternIndex, Patterns},
     kubernetes::{Resource, managers},
     object::{Object, Subject},
@@ -124,6 +124,11 @@ impl HoldRule {
     /// Whether a setter's write to `/scale` may be held. Under any other rule it never was, and a policy keeps its meaning.
     pub fn holds_scales(&self) -> bool {
         self.expires_after.is_some() || self.is_self_service
+    }
+
+    /// The same for the count at this path. Under `selfService`, that is up to each object.
+    pub fn may_hold_scales_of(&self, count: &Path) -> bool {
+        self.is_self_service || (self.holds_scales() && self.fields.iter().any(|pattern| pattern.selects(count)))
     }
 
     /// Under `selfService`, any manager sets but those that deploy or make whole objects, and Kubernetes itself.

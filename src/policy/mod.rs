@@ -187,7 +187,7 @@ impl Policy {
     /// Those that select any of these versions of an object, and last the one that the first version's annotation makes.
     pub fn holds_for(&self, subject: &Subject<'_>, objects: &[&Object<'_>]) -> Vec<Arc<HoldRule>> {
         let applies = |rule: &&Arc<HoldRule>| !rule.is_self_service && rule.is_for(subject) && rule.selects(objects);
-        let own = objects.first().and_then(|object| SelfService::of(self, subject, object).rule);
+        let own = SelfService::of(self, subject, objects).rule;
         self.holds.iter().filter(applies).cloned().chain(own).collect()
     }
 

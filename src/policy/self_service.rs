@@ -16,8 +16,8 @@ pub const ANNOTATION: &str = "fieldwarden.io/hold";
 /// What messages, records and metrics call the rule that the annotation makes.
 pub const RULE_NAME: &str = "selfService";
 const MAX_BYTES: usize = 4 << 10;
-/// Each path can cost a pass over the object. This bounds their number times its size, so that one object's annotation
-/// cannot keep other writes waiting. An object of 1 MiB can have 32 paths.
+/// Each path can cost [`passes`] over the object. This bounds their sum times its size, so that one object's annotation
+/// cannot keep other writes waiting. An object of 1 MiB can have 32 plain paths.
 const MAX_BYTES_TO_SEARCH: usize = 32 << 20;
 
 /// What an object's annotation comes to.
@@ -34,9 +34,7 @@ pub enum AnnotationFault {
     NamespaceNotAllowed,
     NotInTheManifest,
     TooLarge,
-    TooManyPaths {
-        most: usize,
-    },
+    TooCostly,
     /// The other lines still count.
     Malformed {
         line: usize,
@@ -49,8 +47,11 @@ pub fn annotation_path() -> Path {
 }
 
 impl SelfService {
-    pub fn of(policy: &Policy, subject: &Subject<'_>, object: &Object<'_>) -> Self {
-        let Some(text) = object.annotation(ANNOTATION) else { return Self::default() };
+    /// The annotation is that of the first of `objects`, which are the versions of one object that are compared.
+    pub fn of(policy: &Policy, subject: &Subject<'_>, objects: &[&Object<'_>]) -> Self {
+        let Some((object, text)) = objects.first().and_then(|it| Some((it, it.annotation(ANNOTATION)?))) else {
+            return Self::default();
+        };
         let path = annotation_path();
         let owners: Vec<_> = object.owners_of(&path).map(|entry| &entry.manager).collect();
         // A Deployment's annotations are copied to its ReplicaSets.
@@ -74,13 +75,18 @@ impl SelfService {
             return refused(AnnotationFault::NotInTheManifest);
         }
         let (fields, fault) = paths_in(&text);
-        let size = object.get(&Path::default()).map_or(0, |whole| whole.raw().len());
-        let most = MAX_BYTES_TO_SEARCH / size.max(1);
-        if fields.len() > most {
-            return refused(AnnotationFault::TooManyPaths { most });
+        let size = objects.iter().filter_map(|it| it.get(&Path::default())).map(|whole| whole.raw().len()).max();
+        if fields.iter().map(passes).sum::<usize>().saturating_mul(size.unwrap_or(0)) > MAX_BYTES_TO_SEARCH {
+            return refused(AnnotationFault::TooCostly);
         }
         Self { rule: Some(Arc::new(template.for_one_object(subject, fields))), fault }
     }
+}
+
+/// At worst, a wildcard in a name is tried at each place in each key, for each of the characters after it.
+fn passes(pattern: &PathPattern) -> usize {
+    let text = pattern.to_string().replace("[*]", "");
+    text.find(['*', '?']).map_or(1, |wildcard| text.len() - wildcard)
 }
 
 /// The paths that can be read, and the first line that cannot.
@@ -108,9 +114,7 @@ impl AnnotationFault {
             }
             Self::NamespaceNotAllowed => "Have the namespace added to selfService.namespaces in the policy.".into(),
             Self::NotInTheManifest => "Remove it from the object, put it into the manifest, and deploy that.".into(),
-            Self::TooLarge | Self::TooManyPaths { .. } => {
-                "Use fewer paths: one path covers all that is under it.".into()
-            }
+            Self::TooLarge | Self::TooCostly => "Use fewer paths: one path covers all that is under it.".into(),
             Self::Malformed { .. } => "Write one path on each line.".into(),
         }
     }
@@ -128,8 +132,8 @@ impl fmt::Display for AnnotationFault {
             }
             Self::NotInTheManifest => f.write_str("holds nothing, because no deploy tool owns it"),
             Self::TooLarge => f.write_str("holds nothing, because it is larger than 4 KiB"),
-            Self::TooManyPaths { most } => {
-                write!(f, "holds nothing, because an object of this size can have only {most} paths")
+            Self::TooCostly => {
+                f.write_str("holds nothing, because it has too many paths or wildcards for an object of this size")
             }
             Self::Malformed { line, cause } => {
                 write!(f, "has a malformed path on line {line}, which is ignored: {cause}")

@@ -24,7 +24,7 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
-/// About 50 fields.
+/// About 55 fields, and fewer that expire.
 pub const MAX_BYTES: usize = 16 << 10;
 /// The most times as long that a record gets by being read and written.
 const MAX_GROWTH: usize = 16;
@@ -200,6 +200,20 @@ impl Record {
         for gone in self.fields.extract_if(.., |held| held.path == *path) {
             self.reserved = self.reserved.map(|bytes| bytes - gone.most_bytes());
         }
+    }
+
+    /// Like [`Self::insert`]. Where room is short, holding a field matters more than showing since when it is held.
+    pub fn squeeze_in(&mut self, held: Held, room: usize) -> bool {
+        if self.insert(held.clone(), room) {
+            return true;
+        }
+        let undated = |held: &Held| Held { since: None, ..held.clone() };
+        let mut shorter = Self::new(&self.uid, self.fields.iter().map(undated).collect());
+        let fits = shorter.insert(undated(&held), room);
+        if fits {
+            *self = shorter;
+        }
+        fits
     }
 
     /// Replaces the entries at and under its path. It is refused if the text would grow beyond `room`.

@@ -98,6 +98,8 @@ impl ScaleNote {
             (Some(recorded), _) if recorded.value.as_ref() == Some(&count_digest) => {
                 (recorded.displaced.clone(), recorded.was.clone())
             }
+            // That is how a Scale shows a custom resource that has no count.
+            _ if count.starts_with('-') => (Some(digest::ABSENT.into()), Held::spell_earlier(None)),
             (_, Before::Declared(_)) => (Some(count_digest), Some(count)),
             (_, Before::Nobodys(_)) => (Some(digest::ABSENT.into()), Some(count)),
             (_, Before::Anothers(_)) => (None, Some(count)),

@@ -7,12 +7,13 @@ use crate::kubernetes::{KeyKind, managers::LAST_APPLIED};
 pub const SERVER_SIDE_APPLY: &str = "kubectl";
 /// What we call `kubectl scale`, which names nothing either.
 pub const SCALE: &str = "kubectl-scale";
+pub const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
 pub const ANNOTATE: &str = "kubectl-annotate";
 
 pub const TOOL: Tool = Tool {
     managers: &[
         (SERVER_SIDE_APPLY, Role::AppliesUnforced),
-        ("kubectl-client-side-apply", Role::Updates(Update::ClientSideApply)),
+        (CLIENT_SIDE_APPLY, Role::Updates(Update::ClientSideApply)),
         ("kubectl-replace", Role::Updates(Update::Replace)),
         ("kubectl-create", Role::Maker),
         ("kubectl-run", Role::Maker),

@@ -503,3 +503,113 @@ cases:
   - {name: a seal alone is released too, inspect: release, old: *only_sealed, new: null, findings: ["repairable hold/released: .data.a"], patched: *taken}
   - {name: and is audited, inspect: audit, policy: {}, old: *only_sealed, new: null, findings: ["reported hold/exposed: no hold rule"]}
   - {name: a setter that needs an identity gets no conflict from managedFields alone, inspect: audit, policy: *proven, old: *beside, new: null}
+
+  # Expiry
+  - name: a hotfix is recorded with its end and the earlier value
+    policy: &expiring {hold: [{<<: *rule, for: [{groups: [oncall]}], expiresAfter: 2h}]}
+    by: updater
+    as: [mallory, oncall]
+    old: *deployed
+    new: *taken
+    findings: ["patched hold/recorded: It is held until 2027-01-02T05:00:00Z"]
+    patched: &hotfixed
+      data: {a: v2}
+      held: &hotfix [&entry {path: [data, a], value: v2, displaced: v1, handedBack: true, until: "2027-01-02T05:00:00Z", was: '"v1"'}]
+      owners: *helms
+  - name: it is held in its last second
+    policy: *expiring
+    old: &ending {data: {a: v2}, held: &last [{<<: *entry, until: "2027-01-02T03:00:01Z"}], owners: *helms}
+    new: {data: {a: v1}, held: *last, owners: *helms}
+    findings: ["patched hold/held: until 2027-01-02T03:00:01Z"]
+    patched: *ending
+  - name: and undone at its end
+    policy: *expiring
+    old: &lapsed {data: {a: v2}, held: &over [{<<: *entry, until: "2027-01-02T03:00:00Z"}], owners: *helms}
+    new: &undoing {data: {a: v1}, held: *over, owners: *helms}
+    findings: ["patched hold/expired: which mallory set"]
+    patched: *deployed
+  - name: a hold that another replica has marked is undone whatever this clock says
+    policy: *expiring
+    old: {data: {a: v2}, held: &marked [{<<: *entry, ended: true}], owners: *helms}
+    new: {data: {a: v1}, held: *marked, owners: *helms}
+    findings: ["patched hold/expired: has ended"]
+    patched: *deployed
+  - name: a hold outlasts its end once its rule has no expiresAfter
+    old: *lapsed
+    new: *undoing
+    findings: ["patched hold/held: holds for updater."]
+    patched: *lapsed
+  - name: a hold from before expiresAfter ends that long after its start
+    policy: *expiring
+    old: {data: {a: v2}, held: &early [{path: [data, a], value: v2, displaced: v1, handedBack: true, since: "2027-01-02T01:00:00Z"}], owners: *helms}
+    new: {data: {a: v1}, held: *early, owners: *helms}
+    findings: ["patched hold/expired: has ended"]
+    patched: *deployed
+  - name: an edit from before the rule gets its whole time from the first deploy
+    policy: {hold: [{<<: *rule, expiresAfter: 2h}]}
+    by: argocd-controller
+    old: *taken
+    new: {data: {a: v1}, owners: *argos}
+    findings: ["patched hold/held: .data.a"]
+    patched: {data: {a: v2}, held: [{path: [data, a], value: v2, displaced: v1, user: null, until: "2027-01-02T05:00:00Z"}], owners: *updaters}
+  - name: another writer leaves an expired hold as it is
+    policy: *expiring
+    by: labeller
+    old: *lapsed
+    new: {labels: {a: b}, data: {a: v2}, held: *over, owners: {helm Apply: [data.a], labeller Update: [metadata.labels.a]}}
+  - name: an expired addition is removed
+    policy: *expiring
+    by: argocd-controller
+    old: &added
+      data: {a: v1, b: x}
+      held: [{path: [data, b], value: x, displaced: null, until: "2027-01-02T02:00:00Z", was: "null"}]
+      owners: {argocd-controller Apply: [data.a], updater Update: [data.b]}
+    new: *added
+    findings: ["patched hold/expired: .data.b"]
+    patched: {data: {a: v1}, owners: *argos}
+  - name: someone in for extends a hold
+    policy: *expiring
+    by: fieldwarden-holds/extend/60s
+    as: [bob, oncall]
+    old: *hotfixed
+    new: *hotfixed
+    findings: ["patched hold/extended: until 2027-01-02T05:01:00Z"]
+    patched: {data: {a: v2}, held: [{<<: *entry, until: "2027-01-02T05:01:00Z"}], owners: *helms}
+  - name: and nobody else does
+    policy: *expiring
+    by: fieldwarden-holds/extend/60s
+    old: *hotfixed
+    new: *hotfixed
+    findings: ['denied hold/refused: User "mallory" may not extend']
+  - name: a request for what has expired ends nothing else
+    policy: *expiring
+    by: fieldwarden-holds/end-expired
+    old: *hotfixed
+    new: *hotfixed
+  - name: an audit finds an expired hold that is still live
+    policy: *expiring
+    inspect: audit
+    old: *lapsed
+    new: *lapsed
+    findings: ["reported hold/expired: the value is still live"]
+
+  # Self-service
+  - name: the applier's annotation holds a field for any writer
+    policy: &own {selfService: {resources: [configmaps]}}
+    by: updater
+    old: {annotations: &asks {fieldwarden.io/hold: data.a}, data: {a: v1}, owners: &asker {helm Apply: [data.a, metadata.annotations.fieldwarden%io/hold]}}
+    new: &sized {annotations: *asks, data: {a: v2}, owners: {helm Apply: [metadata.annotations.fieldwarden%io/hold], updater Update: [data.a]}}
+    findings: ['patched hold/recorded: under rule "selfService"']
+    patched: {annotations: *asks, data: {a: v2}, held: [{path: [data, a], value: v2, displaced: v1, handedBack: true, rule: selfService}], owners: *asker}
+  - name: below enforce it only warns
+    policy: {selfService: {resources: [configmaps], mode: warn}}
+    by: updater
+    old: {annotations: *asks, data: {a: v1}, owners: *asker}
+    new: *sized
+    findings: ["warned hold/recorded: This is not enforced."]
+  - name: a person's annotation holds nothing
+    policy: *own
+    by: updater
+    old: *deployed
+    new: {annotations: *asks, data: {a: v2}, owners: {updater Update: [data.a, metadata.annotations.fieldwarden%io/hold]}}
+    findings: ["warned hold/badAnnotation: no deploy tool owns it"]

@@ -13,7 +13,8 @@ use crate::{
         managers::{HELD_FIELDS, LAST_APPLIED},
     },
     object::Object,
-    record, tools,
+    record::{self, request},
+    tools,
 };
 
 /// The tools end the annotation with one line break. Another changes nothing of what it says.
@@ -28,7 +29,8 @@ pub(super) fn make_next_apply_write(judgement: &Judgement<'_>) -> Option<Edit> {
     let sent = new.annotation(LAST_APPLIED)?;
     let mut wanted = sent.trim_end().to_owned();
     // Argo CD's own diff passes over that annotation. But it does see a key in it that the manifest lacks and the object has.
-    if fields.iter().any(|held| held.ended) && tools::that_shows_drift(new).is_some() {
+    let is_asked = judgement.writer.name.is_some_and(|name| name.starts_with(request::PREFIX));
+    if is_asked && fields.iter().any(|held| held.ended) && tools::that_shows_drift(new).is_some() {
         let mut manifest: Value = serde_json::from_str(&sent).ok()?;
         json_patch::merge(&mut manifest, &serde_json::json!({"metadata": {"annotations": {HELD_FIELDS: ""}}}));
         wanted = manifest.to_string();

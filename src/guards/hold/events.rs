@@ -57,6 +57,7 @@ pub(super) fn of_fields<'c>(
         fields.extend(unrecorded::in_deploy(judgement, manifest));
     }
     keep_unclear_lists_whole(&mut fields);
+    expiry::wait_for_held_fields(judgement, &mut fields);
     deploy::find_clashes(judgement, &mut fields, manifest);
     find_taken_orphans(judgement, &mut fields);
     expiry::settle(judgement, &mut fields);

@@ -3,15 +3,26 @@
 //! A replica acts on its own clock only by storing the result. No replica holds a field again whose entry is gone or
 //! marked as ended, so clocks that differ move the end of a hold, and cannot make it flap.
 
-use super::{deploy, events::Field, judgement::Judgement, machine::Event, memory};
+use std::time::Duration;
+
+use super::{
+    deploy,
+    events::Field,
+    judgement::Judgement,
+    machine::{Action, Event},
+    memory,
+};
 use crate::{
-    change::{Declared, Edit, Located, Manifest, Method, broken_by, owned_as},
+    change::{Change, Declared, Edit, Located, Manifest, Method, Write, broken_by},
     clock::Time,
-    fields::Path,
-    guards::counts::CountHold,
-    kubernetes::{managers::LAST_APPLIED, removal},
+    fields::{Entry, Path, Step},
+    guards::{Case, counts::CountHold},
+    kubernetes::{
+        managers::{LAST_APPLIED, RESTARTED_AT},
+        removal,
+    },
     policy::HoldRule,
-    record::Held,
+    record::{Held, digest},
     tools::{self, Update},
 };
 
@@ -23,9 +34,18 @@ pub(super) enum Undoing {
     Restore(String),
 }
 
+/// How long a rule holds a field, if not for good. Undoing a restart would restart the pods again, with nobody watching.
+pub(super) fn lifetime(rule: &HoldRule, path: &Path) -> Option<Duration> {
+    if is_a_restart(path) { None } else { rule.expires_after }
+}
+
+fn is_a_restart(path: &Path) -> bool {
+    path.steps().last().and_then(Step::name) == Some(RESTARTED_AT)
+}
+
 /// When the hold ends under the first rule that covers it.
 pub(super) fn end_of(held: &Held, rule: Option<&HoldRule>) -> Option<Time> {
-    let lasts = rule?.expires_after?;
+    let lasts = lifetime(rule?, &held.path)?;
     held.until.or(held.since.map(|since| since.plus(lasts)))
 }
 
@@ -40,7 +60,7 @@ pub(super) fn start_clocks(judgement: &mut Judgement<'_>) {
     }
     let now = judgement.case.facts.now;
     for held in judgement.record.fields().iter().filter(|held| held.until.is_none()).cloned().collect::<Vec<_>>() {
-        if let Some(lasts) = judgement.rule_of(&held).and_then(|rule| rule.expires_after) {
+        if let Some(lasts) = judgement.rule_of(&held).and_then(|rule| lifetime(rule, &held.path)) {
             judgement.update(Held { until: Some(held.since.unwrap_or(now).plus(lasts)), ..held });
         }
     }
@@ -63,8 +83,10 @@ pub(super) fn of_untouched(judgement: &Judgement<'_>, field: &mut Field<'_>, man
     if judgement.is_a_later_call() || !judgement.protecting(&held.path).is_empty() || is_a_held_count(judgement, held) {
         return Some(Event::Replaced);
     }
-    let is_anothers = memory::owners(&write.new, &held.path)
-        .any(|entry| entry.manager.name != held.by && judgement.writer.name != Some(&entry.manager.name));
+    if is_declared_as_text(judgement, held, manifest) {
+        return Some(Event::CaughtUp);
+    }
+    let is_anothers = is_anothers_manifests(judgement, held, &held.path);
     let is_undeclared = match manifest.declares(&held.path) {
         Declared::Value(_) => return Some(Event::CaughtUp),
         _ if is_anothers => false,
@@ -88,6 +110,27 @@ pub(super) fn of_untouched(judgement: &Judgement<'_>, field: &mut Field<'_>, man
     Some(if field.undoing.is_some() { Event::Expired } else { Event::Replaced })
 }
 
+/// A manifest can have a Secret's key under `stringData`, which is stored in `data`.
+fn is_declared_as_text(judgement: &Judgement<'_>, held: &Held, manifest: &Manifest<'_>) -> bool {
+    let Write { subject, new, .. } = judgement.case.write;
+    let Some((top, key)) = held.path.steps().split_first() else { return false };
+    if !subject.resource.is("secrets") || top.name() != Some("data") {
+        return false;
+    }
+    let as_text: Path = [Step::field("stringData")].into_iter().chain(key.iter().cloned()).collect();
+    new.entries().iter().any(|entry| entry.set().reaches(&as_text)) || manifest.declares(&as_text).value().is_some()
+}
+
+/// Whether a manifest other than the writer's may have something at `path`. Any other owner has had a part in the setter's
+/// value, as when one person adds a variable with `kubectl set` and mends it with `kubectl edit`.
+fn is_anothers_manifests(judgement: &Judgement<'_>, held: &Held, path: &Path) -> bool {
+    let Case { policy, write, .. } = judgement.case;
+    memory::owners(&write.new, path).any(|Entry { manager, .. }| {
+        let is_known = manager.name == held.by || judgement.writer.name == Some(&manager.name);
+        !is_known && (manager.is_apply() || policy.replicas.is_of_a_deploy(manager))
+    })
+}
+
 /// Flux removes the last-applied annotation by a patch of its own, which looks like an apply that changes nothing.
 fn is_a_whole_deploy(judgement: &Judgement<'_>) -> bool {
     let write = judgement.case.write;
@@ -107,18 +150,39 @@ fn undoing(judgement: &Judgement<'_>, held: &Held) -> Option<Undoing> {
     let (write, path) = (judgement.case.write, &held.path);
     let is_immutable = write.old.get(&Path::of(&["immutable"])).is_some_and(|it| it.raw() == "true");
     let lasts = removal::lasting(&write.subject.resource, is_immutable).iter().any(|it| it.overlaps(path));
-    if lasts || Located::value_at(&write.new, path).is_none() {
+    // Without an annotation such as `helm.sh/resource-policy`, a tool could delete the object.
+    if lasts || tools::is_obeyed(path) || is_a_restart(path) || Located::value_at(&write.new, path).is_none() {
         return None;
     }
-    let earlier = held.earlier_value().map(|value| Undoing::Restore(value.raw().into()));
+    let earlier = held.earlier_value();
     // Without a count, a workload would fall to one pod.
-    if judgement.is_the_count(path) && !held.was_absent() {
-        return earlier;
+    let is_needed = (judgement.is_the_count(path) && !held.was_absent()) || removal::is_needed_to_create(path);
+    let was_deployed =
+        held.displaced.is_some() && earlier.is_none_or(|it| held.displaced == Some(digest::of(Some(it))));
+    if !is_needed && (held.was_absent() || was_deployed) {
+        return Some(Undoing::Remove(path.clone()));
     }
-    let stands_alone =
-        owned_as(&[&write.new], path) == *path && (path.is_item() || removal::needs_no_member(&path.up(1)));
-    let is_removable = held.displaced.is_some() || (earlier.is_none() && stands_alone);
-    if is_removable && !removal::is_needed_to_create(path) { Some(Undoing::Remove(path.clone())) } else { earlier }
+    earlier.map(|value| Undoing::Restore(value.raw().into()))
+}
+
+/// A deploy leaves an expired value that a held one needs, as a request needs its limit. `fields` have their events.
+pub(super) fn wait_for_held_fields(judgement: &Judgement<'_>, fields: &mut [Field<'_>]) {
+    let is_reset = |field: &Field<'_>| {
+        field.event == Some(Event::Expired) && field.change.as_ref().is_some_and(|it| deploy::repeats(&field.held, it))
+    };
+    if !fields.iter().any(is_reset) {
+        return;
+    }
+    let (write, catalog) = (judgement.case.write, &judgement.case.facts.catalog);
+    let keeping = fields.iter().filter(|field| field.actions().contains(&Action::KeepValue));
+    let kept: Vec<&Change<'_>> = keeping.filter_map(|field| field.change.as_ref()).collect();
+    let edits = || kept.iter().map(|change| change.undo_value()).collect();
+    let needed = broken_by((&write.subject, catalog), &write.new, kept.iter().map(|it| &it.path), edits).concat();
+    for field in fields.iter_mut().filter(|field| is_reset(field)) {
+        if needed.iter().any(|path| path.overlaps(&field.held.path)) {
+            field.event = Some(Event::Repeated);
+        }
+    }
 }
 
 /// Looks at all that is undone together. A field waits while the object would be invalid without it, as a volume does for a
@@ -145,7 +209,8 @@ pub(super) fn settle(judgement: &Judgement<'_>, fields: &mut [Field<'_>]) {
         let holder = path.up(1);
         let size = Located::value_at(&write.new, &holder).map_or(0, |it| it.members().len() + it.items().len());
         let is_emptied = holders.iter().filter(|other| **other == holder).count() == size;
-        let is_setters = memory::owners(&write.new, &holder).all(|entry| entry.manager.name == held.by);
+        let is_setters = !is_anothers_manifests(judgement, held, &holder)
+            && memory::owners(&write.new, &holder).all(|entry| judgement.writer.name != Some(&entry.manager.name));
         // The object's own annotations have the record in them.
         let is_in_the_body = holder.steps().first().is_some_and(|top| top.name() != Some("metadata"));
         if is_emptied && is_setters && is_in_the_body && !holder.is_item() {

@@ -42,7 +42,7 @@ impl Ending {
         );
         if !self.sees_manifest {
             words += &format!(
-                " Then run `kubectl annotate {object} {HELD_FIELDS}-`, since this deploy tool does not show its manifest."
+                " Then run `kubectl annotate {object} {HELD_FIELDS}-`, which forgets all holds of this object: its deploy tool does not show that the manifest has the value."
             );
         }
         words
@@ -72,7 +72,7 @@ pub(super) fn instead_of_scaling(hold: &CountHold, workload: &Subject<'_>, count
         [format!("{resource}/{name}"), workload.home().into(), json!({"spec": {field: count.max(1)}}).to_string()];
     let [object, namespace, patch] = [&object, &namespace, &patch].map(|word| shell_word(word));
     format!(
-        "The autoscaler will change it again. To set its minimum, run: kubectl patch {object} -n {namespace} --type merge -p {patch}"
+        "The autoscaler will change it again. To raise its minimum, up to its maximum, run: kubectl patch {object} -n {namespace} --type merge -p {patch}"
     )
 }
 

@@ -2,7 +2,7 @@
 
 use std::{cell::OnceCell, collections::HashSet, time::Duration};
 
-use super::{memory, notes::Notes, wording::Act, writer::Writer};
+use super::{expiry, memory, notes::Notes, wording::Act, writer::Writer};
 use crate::{
     change::{Change, Located, Write, for_each_keyed_change},
     fields::{Path, PathPattern},
@@ -86,7 +86,7 @@ impl<'c> Judgement<'c> {
         {
             since = first;
         }
-        let until = rule.expires_after.map(|lasts| since.plus(lasts));
+        let until = expiry::lifetime(rule, &path).map(|lasts| since.plus(lasts));
         Held { since: Some(since), until, ..self.writer.entry(rule, path) }
     }
 
@@ -139,11 +139,7 @@ impl<'c> Judgement<'c> {
     /// Adds an entry or replaces one, and says whether there is room for it.
     pub fn remember(&mut self, rule: Option<&'c HoldRule>, held: Held) -> bool {
         let path = held.path.clone();
-        // It is better held without what is only there to be shown.
-        let shortest = Held { since: None, was: None, ..held.clone() };
-        let fits = [held, shortest]
-            .into_iter()
-            .any(|held| self.record.fields().contains(&held) || self.record.insert(held, self.room()));
+        let fits = self.record.fields().contains(&held) || self.record.squeeze_in(held, self.room());
         if !fits {
             self.notes.add(rule, Act::Overflow, &path, Vec::new());
         }
@@ -152,8 +148,8 @@ impl<'c> Judgement<'c> {
 
     /// Replaces an entry that is there. That has room for all that it can gain, and a seal must not fail for lack of any.
     pub fn update(&mut self, held: Held) {
-        if !self.record.fields().contains(&held) && !self.record.insert(held.clone(), record::MAX_BYTES) {
-            self.record.insert(Held { since: None, was: None, ..held }, record::MAX_BYTES);
+        if !self.record.fields().contains(&held) {
+            self.record.squeeze_in(held, record::MAX_BYTES);
         }
     }
 

@@ -39,11 +39,14 @@ impl HeldField {
 /// Those that are recorded, and those that a setter owns.
 pub fn held_fields(policy: &Policy, stored: &Stored<'_>) -> Vec<HeldField> {
     let Stored { subject, object } = stored;
-    let Memory { record, .. } = Memory::of(object, record::text_in(object).as_deref());
+    let Memory { record, .. } = Memory::of(Some(policy), (subject, object), record::text_in(object).as_deref());
     let rules = policy.holds_for(subject, &[object]);
     let mut found: Vec<(Held, Arc<HoldRule>)> = Vec::new();
     for held in record.fields() {
-        let covering = covering(&rules, object, held);
+        let mut covering = covering(&rules, object, held);
+        if covering.is_empty() && !object.has_content() {
+            covering.extend(rules.iter().find(|rule| may_select_its_item(rule, held)).cloned());
+        }
         if let Some(rule) = covering.first()
             && is_current(stored, held, &covering)
         {
@@ -68,9 +71,16 @@ pub fn held_fields(policy: &Policy, stored: &Stored<'_>) -> Vec<HeldField> {
     found.into_iter().map(field).collect()
 }
 
+/// Metadata alone does not show which item is at a position, or has some content.
+fn may_select_its_item(rule: &HoldRule, held: &Held) -> bool {
+    let Some(list) = held.path.and_above().filter(Path::is_item).last().map(|item| item.up(1)) else { return false };
+    held.rule.as_ref() == Some(&rule.name) && rule.fields.iter().any(|pattern| pattern.leads_through(&list))
+}
+
 /// What the object itself says is held, for where the policy cannot be read.
 pub fn recorded_fields(stored: &Stored<'_>) -> Vec<Held> {
-    let Memory { record, .. } = Memory::of(&stored.object, record::text_in(&stored.object).as_deref());
+    let Memory { record, .. } =
+        Memory::of(None, (&stored.subject, &stored.object), record::text_in(&stored.object).as_deref());
     record.fields().iter().filter(|held| !held.unproven && is_current(stored, held, &[])).cloned().collect()
 }
 

@@ -5,8 +5,12 @@ use crate::{
     change::{Located, User, owned_as},
     fields::{Entry, Path, PathPattern, marks},
     object::{Object, Subject},
-    policy::{HoldRule, ProtectRule},
-    record::{self, Damage, Held, Record, digest, scale_note::ScaleNote, seal},
+    policy::{HoldRule, Policy, ProtectRule},
+    record::{
+        self, Damage, Held, Record, digest,
+        scale_note::{ScaleNote, Scaler},
+        seal,
+    },
 };
 
 pub(super) struct Memory {
@@ -18,8 +22,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    /// `text` is the object's annotation.
-    pub fn of(object: &Object<'_>, text: Option<&str>) -> Self {
+    /// `text` is the object's annotation. Without the `policy`, a scale's note is taken at its word.
+    pub fn of(policy: Option<&Policy>, (subject, object): (&Subject<'_>, &Object<'_>), text: Option<&str>) -> Self {
         let (mut record, damage) = match Record::of(object, text) {
             Ok(record) => (record, None),
             Err(damage) => (Record::empty_for(object), Some(damage)),
@@ -44,7 +48,10 @@ impl Memory {
             record.insert(merged, record::MAX_BYTES);
             is_as_annotated = false;
         }
-        if let Some((note, entry, path)) = ScaleNote::on(object).filter(|(note, ..)| note.scaler.is_some()) {
+        if let Some((note, entry, path)) = ScaleNote::on(object)
+            && let Some(scaler) = &note.scaler
+            && policy.is_none_or(|policy| policy.holds_on(subject).any(|rule| vouches_for(rule, scaler, &path)))
+        {
             let recorded = record.fields().iter().find(|held| held.path == path);
             let scaled = note.to_held(object, (entry, path), recorded);
             let is_recorded = recorded.is_some_and(|held| (held.since, &held.value) == (scaled.since, &scaled.value));
@@ -54,6 +61,11 @@ impl Memory {
         }
         Self { record, damage, is_as_annotated }
     }
+}
+
+/// Only under such a rule do we see every write that could forge the note.
+fn vouches_for(rule: &HoldRule, scaler: &Scaler, count: &Path) -> bool {
+    rule.name == scaler.rule && rule.is_enforced() && rule.may_hold_scales_of(count)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -128,7 +128,7 @@ impl Guard for Hold {
         if write.subresource == Subresource::Scale && route.mutates() {
             return scale::judge(case);
         }
-        let own = SelfService::of(policy, &write.subject, &write.new);
+        let own = SelfService::of(policy, &write.subject, &[&write.new, &write.old]);
         let is_asked = own.rule.is_some()
             || own.fault.is_some()
             || write.field_manager.as_ref().is_some_and(|name| name.starts_with(request::PREFIX));
@@ -178,8 +178,8 @@ pub(super) fn call(hook: &Hook, resource: &Resource, catalog: &Catalog) -> Call 
 /// The writes to `/scale` that a rule may hold.
 fn scales(policy: &Policy, catalog: &Catalog) -> Vec<Call> {
     let mut calls = Vec::new();
-    for rule in policy.holds.iter().filter(|rule| rule.holds_scales()) {
-        let may_hold = |count: &Path| rule.is_self_service || rule.fields.iter().any(|pattern| pattern.selects(count));
+    for rule in &policy.holds {
+        let may_hold = |count: &Path| rule.may_hold_scales_of(count);
         for kind in rule.resources.iter().filter_map(|it| catalog.get(it)).filter(|it| it.counts.values().any(may_hold))
         {
             calls.push(Call {

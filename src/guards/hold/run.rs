@@ -26,7 +26,7 @@ pub(super) fn judge<'c>(
     own_rule: Option<&'c HoldRule>,
 ) -> Vec<Finding> {
     let Case { policy, write, .. } = case;
-    let memory = Memory::of(&write.old, annotation.stored.as_deref());
+    let memory = Memory::of(Some(policy), (&write.subject, &write.old), annotation.stored.as_deref());
     let is_called_again = case.route.hook.is_some_and(|hook| hook.is_called_again);
     // The first call would have put back a record that the client has dropped.
     let had_holds = annotation.stored.is_some() || write.old.seal_entry().is_some();

@@ -22,7 +22,7 @@ use crate::{
         self, Held,
         scale_note::{Before, ScaleNote, Scaler},
     },
-    tools::kubectl,
+    tools::{self, kubectl},
 };
 
 /// One write that changes a Scale's count.
@@ -77,8 +77,7 @@ pub(super) fn without_notes<'e, 'a: 'e>(entries: impl Iterator<Item = &'e Entry<
 impl Scaling<'_> {
     fn judge(&self) -> Vec<Finding> {
         let Case { policy, facts, .. } = self.case;
-        let may_hold = |rule: &&HoldRule| rule.is_self_service || rule.fields.iter().any(|it| it.selects(self.path));
-        let mut candidates = policy.holds_on(&self.workload).filter(may_hold);
+        let mut candidates = policy.holds_on(&self.workload).filter(|rule| rule.may_hold_scales_of(self.path));
         let Some((likely, name)) = candidates.find_map(|rule| Some((rule, self.setter_under(rule)?))) else {
             return Vec::new();
         };
@@ -104,7 +103,7 @@ impl Scaling<'_> {
         match CountHold::enforced_on(policy, facts, &self.workload, &parent) {
             Some(_) if rule.is_self_service => Vec::new(),
             Some(hold) => self.findings(rule, &name, Act::CountIsHeld { hold, count: self.to }, Vec::new()),
-            None => self.leave_note(rule, &name, self.applier_in_the_way(rule, &parent).map(Unheld::Applier)),
+            None => self.hold_in(&parent, rule, &name),
         }
     }
 
@@ -122,15 +121,27 @@ impl Scaling<'_> {
         names.into_iter().find(|name: &String| rule.holds_scales() && rule.is_setter(Some(name), &write.user))
     }
 
-    /// An applier that does not force, and whose manifest may have the count. The note's entry would give it a 409.
-    fn applier_in_the_way(&self, rule: &HoldRule, parent: &Object<'_>) -> Option<String> {
-        let applier = hand_back::appliers(self.case.policy, rule, parent).pop()?;
-        let Memory { record, .. } = Memory::of(parent, record::text_in(parent).as_deref());
+    /// The note's entry owns the count until the next write to the parent, and so gives a 409 to an applier that does not force.
+    fn hold_in(&self, parent: &Object<'_>, rule: &HoldRule, name: &str) -> Vec<Finding> {
+        let policy = self.case.policy;
+        let applier = hand_back::appliers(policy, rule, parent).pop().map(|entry| entry.manager.name.to_string());
+        let Memory { record, .. } =
+            Memory::of(Some(policy), (&self.workload, parent), record::text_in(parent).as_deref());
         let is_undeclared = match record.around(self.path) {
             Some(held) => held.is_undeclared(),
             None => self.case.write.old.entries().is_empty(),
         };
-        (!is_undeclared).then(|| applier.manager.name.to_string())
+        if !is_undeclared && applier.is_some() {
+            return self.leave_note(rule, name, applier.map(Unheld::Applier));
+        }
+        let mut findings = self.leave_note(rule, name, None);
+        let sends_nothing =
+            tools::has_declared(parent, kubectl::CLIENT_SIDE_APPLY, |last| last.get(self.path).is_some())
+                == Some(false);
+        if applier.is_some() || (sends_nothing && rule.expires_after.is_some()) {
+            findings.extend(self.findings(rule, name, Act::CountIsUndeclared { applier, count: self.to }, Vec::new()));
+        }
+        findings
     }
 
     fn leave_note(&self, rule: &HoldRule, name: &str, mut unheld: Option<Unheld>) -> Vec<Finding> {

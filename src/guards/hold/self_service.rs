@@ -21,7 +21,7 @@ pub(super) fn in_write(Case { policy, write, .. }: Case<'_, '_>, fault: &Annotat
 
 /// For a stored object or a manifest.
 pub fn fault_in(policy: &Policy, subject: &Subject<'_>, object: &Object<'_>) -> Option<Finding> {
-    Some(finding(policy, subject, object, &SelfService::of(policy, subject, object).fault?))
+    Some(finding(policy, subject, object, &SelfService::of(policy, subject, &[object]).fault?))
 }
 
 fn finding(policy: &Policy, subject: &Subject<'_>, object: &Object<'_>, fault: &AnnotationFault) -> Finding {

@@ -108,9 +108,10 @@ fn sees_manifest(judgement: &Judgement<'_>, rule: &HoldRule) -> bool {
         entry.manager.is_apply()
             || matches!(tools::way_to_update(&entry.manager.name), Update::ClientSideApply | Update::Replace)
     };
-    let entries = judgement.case.write.old.entries().iter().filter(|entry| entry.manager.subresource.is_empty());
-    let mut deployers = entries.filter(|entry| rule.is_deployer(&entry.manager.name)).peekable();
-    deployers.peek().is_none() || deployers.any(shows_it)
+    let (policy, entries) = (judgement.case.policy, judgement.case.write.old.entries());
+    let mut deploys =
+        entries.iter().filter(|it| rule.is_deployer(&it.manager.name) && policy.replicas.is_of_a_deploy(&it.manager));
+    deploys.all(|deploy| entries.iter().any(|entry| entry.manager.name == deploy.manager.name && shows_it(entry)))
 }
 
 /// Whether the write removes a whole struct of a built-in kind around a field, such as a probe. The next deploy brings that
@@ -147,18 +148,24 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
         };
         known.value == before || (is_same_version && is_unreplaced())
     };
-    if selected.rule.expires_after.is_some() && held.value.is_some() {
+    if held.until.is_some() && held.value.is_some() {
         held.was = match known.filter(is_true) {
             Some(known) if known.until.is_some() => known.was.clone(),
             _ => Held::spell_earlier(Located::value_at(&write.old, &held.path)),
         };
     }
     match known.filter(is_true) {
-        // A change inside an item that another rule holds lasts as long as the item does.
+        // Inside an item of which only one of two rules would let go, a change lasts as long as the item does.
         Some(known)
-            if known.path != path && known.rule != held.rule && (known.until.is_some() || held.until.is_some()) =>
+            if known.path != path && known.until.is_some() != held.until.is_some() && known.rule != held.rule =>
         {
-            Held { value: held.value, api_version: held.api_version, ..known.clone() }
+            Held { value: held.value, api_version: held.api_version, ended: false, ..known.clone() }
+        }
+        // What a hotfix replaces here is another setter's, and so the manifest's lack of it must not get it removed.
+        Some(known)
+            if known.is_undeclared() && known.until.is_none() && held.until.is_some() && known.rule != held.rule =>
+        {
+            held
         }
         Some(known) if unseen::has_gone_to_a_deployer(&write.old, known, selected.rule) => {
             // Helm also comes to own an atomic list by folding its entries, which says nothing of its manifest.

@@ -26,7 +26,7 @@ use crate::{
 pub(super) fn inspect(case: StoredCase<'_, '_>) -> Vec<Finding> {
     let object = &case.stored.object;
     let text = record::text_in(object);
-    let Memory { record, damage, .. } = Memory::of(object, text.as_deref());
+    let Memory { record, damage, .. } = Memory::of(Some(case.policy), (&case.stored.subject, object), text.as_deref());
     if case.inspection == Inspection::Release {
         return Vec::from_iter(release(case, record.fields()));
     }

@@ -48,6 +48,11 @@ pub(super) enum Act {
         cause: Unheld,
         count: i64,
     },
+    /// A scale is held, and the manifest has no count. `applier` is one that does not force.
+    CountIsUndeclared {
+        applier: Option<String>,
+        count: i64,
+    },
     /// A setter scales a workload whose count the replicas guard holds.
     CountIsHeld {
         hold: CountHold,
@@ -109,7 +114,14 @@ pub(super) enum Reason {
 impl Act {
     /// False if the writer is only told.
     pub fn mends(&self) -> bool {
-        !matches!(self, Self::Overflow | Self::Ambiguous | Self::CountIsHeld { .. } | Self::Refuse { .. })
+        !matches!(
+            self,
+            Self::Overflow
+                | Self::Ambiguous
+                | Self::CountIsHeld { .. }
+                | Self::CountIsUndeclared { .. }
+                | Self::Refuse { .. }
+        )
     }
 }
 
@@ -144,7 +156,12 @@ impl Violation for Problem<'_> {
             Self::Write { act, .. } => match act {
                 Act::HoldOnce { reason: Reason::Unclear, .. } | Act::Ambiguous => Check::Unclear,
                 Act::Hold { .. } | Act::HoldOnce { .. } => Check::Held,
-                Act::Set { .. } | Act::Claim | Act::Arrive | Act::Follow | Act::Upkeep => Check::Recorded,
+                Act::Set { .. }
+                | Act::CountIsUndeclared { .. }
+                | Act::Claim
+                | Act::Arrive
+                | Act::Follow
+                | Act::Upkeep => Check::Recorded,
                 Act::End | Act::Yield { .. } | Act::Return { .. } | Act::MarkEnded => Check::Ended,
                 Act::Expire { .. } => Check::Expired,
                 Act::Extend { .. } => Check::Extended,
@@ -226,11 +243,18 @@ fn of_write(act: &Act, rule: &str, writer: &str, paths: &[Path], subject: &Subje
             format!("{writer} scales {subject}, and rule {rule:?} cannot hold a scale by itself, because {cause}."),
             format!("To have the count held, run: {}", patch_count(subject, paths, *count)),
         ),
+        Act::CountIsUndeclared { applier, count } => Words::new(
+            match applier {
+                Some(applier) => format!("If the manifest of {subject} gets another count, the next deploy by {applier} gets a 409."),
+                None => format!("The manifest of {subject} has no count, so a kubectl apply that changes nothing would not undo this."),
+            },
+            format!("To prevent that, run: {}", patch_count(subject, paths, *count)),
+        ),
         Act::CountIsHeld { hold, count } => Words::new(
             format!("{writer} scales {subject}, which {hold}, so rule {rule:?} does not hold the count."),
             instead_of_scaling(hold, subject, *count),
         ),
-        Act::Expire { setter } => Words::new(format!("The hold on {fields} of {subject}, which {setter} set, has ended."), "")
+        Act::Expire { setter } => Words::new(format!("The hold on {fields} of {subject}, which {setter} set, has ended."), format!("If the deploy is refused for that, {end_it}."))
             .mended(format!("This deploy by {writer} undoes that change.")),
         Act::MarkEnded => Words::new(format!("{writer} ends the hold on {fields} of {subject}."), "")
             .mended("The next deploy undoes that change."),

@@ -33,11 +33,21 @@ impl<'c> Writer<'c> {
     pub fn role(&self, rule: &HoldRule) -> Role {
         match self.name {
             name if rule.is_setter(name, &self.write.user) => Role::Setter,
-            Some(tools::kubectl::SERVER_SIDE_APPLY) if self.write.field_manager.is_none() => Role::Other,
+            Some(tools::kubectl::SERVER_SIDE_APPLY) if self.write.field_manager.is_none() => self.role_of_an_undo(rule),
             Some(name) if rule.is_deployer(name) => Role::Deployer,
             None if self.may_be_an_operator(rule) => Role::Deployer,
             _ => Role::Other,
         }
+    }
+
+    /// `kubectl rollout undo` is a hotfix like any other. Beside a `kubectl` that applies, its entry would pass for that one's.
+    fn role_of_an_undo(&self, rule: &HoldRule) -> Role {
+        let applies = |Entry { manager, .. }: &Entry<'_>| manager.applies_object() && Some(&*manager.name) == self.name;
+        let is_a_hotfix = rule.expires_after.is_some()
+            && rule.is_setter(None, &self.write.user)
+            && rule.may_be_setter(tools::kubectl::SERVER_SIDE_APPLY)
+            && !self.write.old.entries().iter().any(applies);
+        if is_a_hotfix { Role::Setter } else { Role::Other }
     }
 
     /// Whether the field was handed back to this writer. One that nobody owns any more was, if this writer applies.

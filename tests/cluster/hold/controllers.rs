@@ -189,7 +189,7 @@ fn a_generated_password_stays_and_an_operator_no_longer_strips_an_annotation() {
             "{tool}"
         );
         let admin = ns.as_user("ada", &["database-admins"]).by("kubectl-patch");
-        admin.merge(&secret("db"), &json!({"data": {"password": "Mw=="}})).clean();
+        admin.merge(&secret("db"), &json!({"data": {"password": "Mw=="}})).ok();
         deploy(&ns, tool, &rendered("NA==")).ok();
         assert_eq!(ns.get(&secret("db")).text("/data/password"), "Mw==", "{tool}");
     }

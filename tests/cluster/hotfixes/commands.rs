@@ -6,7 +6,11 @@ use super::*;
 use crate::{
     cli::paste,
     planes::exclusive,
-    support::{binary, objects::config_map, run},
+    support::{
+        binary,
+        objects::{config_map, workload},
+        run,
+    },
 };
 
 #[test]
@@ -158,4 +162,27 @@ fn the_charts_job_ends_what_has_expired_with_its_own_account_and_says_when_the_w
     wait_until("the job to fail", || job().stdout.contains("the webhook has not acted"));
     assert_eq!((job().code, ns.get(&map)), (Some(2), stored));
     plane.run(Tool::Kubectl, "delete -f -", &manifests).ok();
+}
+
+#[test]
+fn what_has_expired_is_found_under_a_rule_that_goes_by_position() {
+    let (ns, agent) = (namespace("shop"), workload("DaemonSet", "agent"));
+    ns.by("argocd-controller").apply(&agent).ok();
+    ns.as_user("ada", &["oncall"]).by("k9s").edit(&agent, |live| live.image("app:fix")).ok();
+    wait_until("the hold to be ended", || {
+        holds_command(&ns, "end --expired").ok().stdout.contains(".image of daemonsets/agent")
+    });
+}
+
+#[test]
+fn each_user_extends_their_own_holds_and_a_path_ends_no_more_than_it_names() {
+    let ns = deployed("helm 4", &deployment("web"));
+    kubectl(&ns, &format!("set resources deploy/web --limits memory=2Gi,cpu=2 {ADA}")).ok();
+    kubectl(&ns, &format!("label deploy/web a=b {NIGHT}")).ok();
+    let extended = json_of(&holds_command(&ns, &format!("extend deploy/web --for 1h -o json {ADA}")));
+    assert_eq!([extended.text("/holds/0/result"), extended.text("/holds/1/result")], ["refused", "extended"]);
+    let limits = "--field spec.template.spec.containers[0].resources.limits";
+    assert_eq!(holds_command(&ns, &format!("end deploy/web {limits}.cpu")).code, Some(1));
+    assert!(!holds_command(&ns, &format!("{limits} -o patch")).ok().stdout.contains("labels"));
+    holds_command(&ns, &format!("end deploy/web {limits}")).ok();
 }

@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{objects::config_map, restore_from_backup};
+use crate::support::{
+    objects::{config_map, workload},
+    restore_from_backup,
+};
 
 const NOTE: &str = "fieldwarden-hold|3d|1798859045|999999999|incidents|ada|kubectl-scale";
 const FAR: &str = "2999-01-01T00:00:00Z";
@@ -70,4 +73,13 @@ fn a_restore_keeps_the_end_and_a_doctored_backup_gets_no_more_time_than_an_edit(
     ns.by("velero").create(&copy).ok();
     let hold = holds(&ns).pop().unwrap();
     assert!(hold["name"] == "copy" && seconds(&hold["until"]) < seconds(&until) + 600, "{hold}");
+}
+
+#[test]
+fn such_a_name_counts_for_nothing_under_a_rule_whose_scales_are_not_watched() {
+    let (ns, set) = (namespace("shop"), workload("StatefulSet", "db").replicas(3));
+    ns.by("argocd-controller").apply(&set).ok();
+    ns.as_user("mallory", &[]).by_agent(&NOTE.replace("incidents", "lasting")).scale(&set, 9).ok();
+    assert_eq!(holds(&ns), [Value::Null; 0]);
+    assert_eq!(ns.by("argocd-controller").force_apply(&set).ok()["spec"]["replicas"], 3);
 }

@@ -6,6 +6,7 @@ mod expiry;
 mod forgery;
 mod scales;
 mod self_service;
+mod undoing;
 
 use std::{sync::LazyLock, time::SystemTime};
 
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     cli::{chart, fieldwarden, json_of},
     planes::Shared,
-    support::{Client, ControlPlane, Install, Object, Output, Tool, objects::deployment, wait_until},
+    support::{Client, ControlPlane, Install, Object, Output, Tool, in_parallel, objects::deployment, wait_until},
 };
 
 const RECORD: &str = "fieldwarden.io/held-fields";
@@ -30,7 +31,7 @@ const POLICY: &str = r#"
 hold:
   - &incidents
     name: incidents
-    resources: [deployments.apps, configmaps, gauges.hotfixes.example.com]
+    resources: [deployments.apps, configmaps, gauges.hotfixes.example.com, dials.hotfixes.example.com]
     fields: ["*"]
     for: [{groups: [oncall]}, {managers: [argocd-server], serviceAccounts: [argocd/argocd-server]}]
     expiresAfter: 1h
@@ -38,6 +39,8 @@ hold:
   - {<<: *incidents, name: secrets, resources: [secrets], onManifestChange: hold}
   - {<<: *incidents, name: by-name, for: [{managers: [pager]}]}
   - {name: tuned, resources: [deployments.apps, configmaps], fields: ["*"], for: [{managers: [tuner]}]}
+  - {name: lasting, resources: [statefulsets.apps], fields: ["*"], for: [{groups: [oncall]}]}
+  - {<<: *incidents, name: first, resources: [daemonsets.apps], fields: ["spec.template.spec.containers[0].image"], expiresAfter: 1s}
 selfService: {resources: [deployments.apps, configmaps], namespaces: ["team-*"]}
 protect:
   - {name: locked, resources: [configmaps], namespaces: ["team-*"], fields: [data.locked], owners: [{managers: [helm, argocd-controller], users: [admin]}]}
@@ -129,4 +132,8 @@ fn variables(stored: &Value) -> Value {
 fn command_in(warning: &str, start: &str) -> String {
     let command = &warning[warning.find(start).unwrap_or_else(|| panic!("{warning}"))..];
     command.split(['`', '\n']).next().unwrap().into()
+}
+
+fn under_each_tool(story: impl Fn(&str) + Sync) {
+    in_parallel(2, TOOLS.len(), |at| story(TOOLS[at]));
 }

@@ -3,7 +3,14 @@
 use serde_json::json;
 
 use super::*;
-use crate::{cli::paste, support::in_parallel};
+use crate::{
+    cli::paste,
+    planes::define,
+    support::{
+        Reply,
+        objects::{crd, named},
+    },
+};
 
 fn count(ns: &Client) -> Value {
     ns.get(&web())["spec"]["replicas"].clone()
@@ -94,4 +101,33 @@ fn a_release_leaves_the_scalers_plain_entry() {
     let stored = ns.get(&web());
     assert_eq!(stored.owners_of(&["spec", "replicas"]), ["kubectl-scale (scale)"]);
     assert_eq!(stored.annotation_value(RECORD), "");
+}
+
+#[test]
+fn a_custom_resource_that_had_no_count_has_none_again() {
+    let scale = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+    define(&installed().plane, &crd("hotfixes.example.com", "Dial").with("/spec/versions/0/subresources/scale", scale));
+    let (ns, dial) = (namespace("shop"), named("hotfixes.example.com/v1", "Dial", "d").with("/spec/size", 1));
+    let deploy = || ns.by("kustomize-controller").force_apply(&dial).ok();
+    deploy();
+    let nox = ns.as_user("nox", &["night"]);
+    // The shipped role may not read this kind.
+    let is_told = |reply: Reply| reply.warnings.concat().contains("could not read the workload");
+    wait_until("the registration of its scales", || is_told(nox.dry_run().scale(&dial, 5)));
+    let warning = nox.scale(&dial, 5).warnings.join("\n");
+    paste(&installed().plane, &format!("{} {NIGHT}", command_in(&warning, "kubectl patch"))).ok();
+    wait_for_expiry(&ns);
+    assert_eq!(deploy()["spec"], dial["spec"]);
+}
+
+#[test]
+fn where_the_manifest_has_no_count_the_warning_says_what_makes_the_hold_safe() {
+    for tool in ["helm 4", "apply"] {
+        let ns = deployed(tool, &deployment("web"));
+        let warning = kubectl(&ns, &format!("scale deploy/web --replicas 7 {NIGHT}")).ok().stderr;
+        paste(&installed().plane, &command_in(&warning, "kubectl patch")).ok();
+        wait_for_expiry(&ns);
+        deploy(&ns, tool, &if tool == "apply" { deployment("web") } else { deployment("web").replicas(5) });
+        assert_eq!(count(&ns), if tool == "apply" { 1 } else { 5 });
+    }
 }

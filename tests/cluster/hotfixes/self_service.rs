@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     planes::exclusive,
     support::{
-        binary, in_parallel,
+        binary,
         objects::{config_map, is_sealed, named},
         run,
     },
@@ -162,5 +162,5 @@ fn paths_that_would_cost_too_much_on_a_large_object_hold_nothing() {
     let (ns, paths) = (namespace("team"), (0..100).map(|key| format!("data.k{key}\n")).collect::<String>());
     ns.by("helm").apply(&map(&paths)).clean();
     let large = map(&paths).with("/data/b", "x".repeat(900_000));
-    ns.by("helm").apply(&large).warned(BAD, &["an object of this size can have only"]);
+    ns.by("helm").apply(&large).warned(BAD, &["too many paths or wildcards for an object of this size"]);
 }

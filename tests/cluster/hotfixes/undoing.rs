@@ -1,0 +1,206 @@
+//! What the end of a hold undoes, what it has to leave, and what is kept of the earlier value.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    planes::define,
+    support::objects::{config_map, crd, named, secret},
+};
+
+#[test]
+fn what_is_left_of_an_added_map_still_expires_once_the_manifest_has_a_part_of_it() {
+    for tool in ["helm 4", "apply"] {
+        let ns = deployed(tool, &deployment("web"));
+        kubectl(&ns, &format!("set resources deploy/web --limits memory=2Gi,cpu=2 {ADA}")).ok();
+        deploy(&ns, tool, &web().replicas(1));
+        assert_eq!(listed(&ns, &["value", "isAdded"]), json!([["2", true]]), "{tool}");
+        holds_command(&ns, "end deploy/web").ok();
+        deploy(&ns, tool, &web().replicas(1));
+        let limits = ns.get(&web())["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"].clone();
+        assert_eq!(limits, json!({"memory": "1Gi"}), "{tool}");
+    }
+}
+
+#[test]
+fn an_expired_volume_waits_for_the_mount_that_needs_it() {
+    let ns = deployed("helm 4", &web());
+    let add = |who: Client, pod: Value| {
+        who.by("kubectl-patch").patch("strategic-merge", &web(), &json!({}).with("/spec/template/spec", pod)).ok();
+    };
+    add(ns.as_user("nox", &["night"]), json!({"volumes": [{"name": "dumps", "emptyDir": {}}]}));
+    let mount = json!({"containers": [{"name": "app", "volumeMounts": [{"name": "dumps", "mountPath": "/dumps"}]}]});
+    add(ns.as_user("ada", &["oncall"]), mount);
+    wait_for_expiry(&ns);
+    deploy(&ns, "helm 4", &web());
+    assert_eq!(listed(&ns, &["state"]), json!([["held"], ["expired"]]));
+    holds_command(&ns, "end deploy/web").ok();
+    deploy(&ns, "helm 4", &web());
+    assert!(!ns.get(&web())["spec"].to_string().contains("dumps"));
+}
+
+#[test]
+fn a_value_that_was_another_managers_comes_back_and_a_removal_is_undone() {
+    let (ns, map) = (namespace("shop"), config_map("c").with("/data", json!({"a": "1", "b": "1"})));
+    ns.by("helm").apply(&map).ok();
+    ns.by("injector").merge(&map, &json!({"data": {"ca": "theirs"}})).ok();
+    ns.as_user("nox", &["night"]).by("kubectl-edit").merge(&map, &json!({"data": {"ca": "mine", "b": null}})).ok();
+    wait_for_expiry(&ns);
+    let stored = ns.by("helm").apply(&map).warned("hold/expired", &[".data.b", ".data.ca", "nox"]);
+    assert_eq!(stored["data"], json!({"a": "1", "b": "1", "ca": "theirs"}));
+}
+
+#[test]
+fn each_change_starts_the_time_anew_and_keeps_the_first_earlier_value() {
+    let ns = deployed("helm 4", &web());
+    kubectl(&ns, &format!("set resources deploy/web --limits memory=2Gi {NIGHT}")).ok();
+    wait_for_expiry(&ns);
+    holds_command(&ns, "end --expired").ok();
+    kubectl(&ns, &format!("set resources deploy/web --limits memory=4Gi {ADA}")).ok();
+    deploy(&ns, "helm 4", &web());
+    assert_eq!(listed(&ns, &["user", "state", "value", "was"]), json!([["ada", "held", "4Gi", "1Gi"]]));
+}
+
+#[test]
+fn a_custom_resources_hotfix_expires_and_stays_listed_where_helm_3_cannot_show_its_chart() {
+    define(&installed().plane, &crd("hotfixes.example.com", "Gauge"));
+    let gauge = named("hotfixes.example.com/v1", "Gauge", "g").with("/spec/size", 1);
+    for tool in ["helm 4", "apply", "helm 3"] {
+        let ns = deployed(tool, &gauge);
+        ns.as_user("nox", &["night"]).by("k9s").merge(&gauge, &json!({"spec": {"size": 2, "extra": {"a": 1}}})).ok();
+        wait_until("the expiry", || listed(&ns, &["state"]) == json!([["expired"], ["expired"]]));
+        deploy(&ns, tool, &gauge.clone().label("a", "b"));
+        if tool == "helm 3" {
+            assert_eq!(listed(&ns, &["state", "was"]), json!([["expired", null], ["expired", 1]]));
+        } else {
+            assert_eq!(ns.get(&gauge)["spec"], gauge["spec"], "{tool}");
+        }
+    }
+}
+
+#[test]
+fn the_earlier_value_is_kept_only_under_an_expiry_if_short_and_never_for_a_secret_or_a_log() {
+    let ns = namespace("shop");
+    let (longest, too_long) = (format!("earlier-{}", "x".repeat(248)), format!("earlier-{}", "y".repeat(249)));
+    let map = config_map("c").with("/data", json!({"a": longest, "b": too_long, "c": "earlier-tuned"}));
+    let password = secret("s").with("/data/a", "ZWFybGllcg==");
+    let ada = ns.as_user("ada", &["oncall"]).by("kubectl-edit");
+    for object in [&map, &password] {
+        ns.by("helm").apply(object).ok();
+    }
+    ada.merge(&map, &json!({"data": {"a": "2", "b": "2"}})).ok();
+    ns.by("tuner").merge(&map, &json!({"data": {"c": "2"}})).ok();
+    ada.merge(&password, &json!({"data": {"a": "bmV3", "added": "bmV3"}})).ok();
+    assert_eq!(listed(&ns, &["was"]), json!([[longest], [null], [null], [null], [null]]));
+    assert_eq!(ns.get(&map)["metadata"].to_string().matches("earlier").count(), 1);
+    assert!(!ns.get(&password)["metadata"].to_string().contains("was"));
+    let shown = ["", "-o json", "-o patch"].map(|format| holds_command(&ns, format).ok().stdout).concat();
+    assert!(!shown.contains("bmV3") && !shown.contains("ZWFy"), "{shown}");
+
+    for (object, name) in [(&map, "cm/c"), (&password, "secret/s")] {
+        ns.by("helm").apply(object).ok();
+        holds_command(&ns, &format!("end {name}")).ok();
+        let reply = ns.by("helm").apply(object);
+        assert!(!reply.warnings.concat().contains("earlier"));
+        assert_eq!(reply.ok()["data"], object["data"]);
+    }
+    wait_until("the Events", || ns.list("v1", "Event").iter().any(|event| event["reason"] == "HoldExpired"));
+    assert!(!Value::from(ns.list("v1", "Event")).to_string().contains("earlier-"));
+    assert_eq!(installed().server.logged("earlier-"), [Value::Null; 0]);
+}
+
+#[test]
+fn a_hotfix_in_what_another_setter_has_added_takes_none_of_that_along() {
+    let ns = deployed("helm 4", &deployment("web"));
+    let set = |who: &Client, containers: Value| {
+        who.patch("strategic-merge", &web(), &json!({}).with("/spec/template/spec/containers", containers)).ok();
+    };
+    let limits = |limits: Value| json!({"name": "app", "resources": {"limits": limits}});
+    set(&ns.by("tuner"), json!([limits(json!({"cpu": "1"})), {"name": "side", "image": "v1"}]));
+    set(
+        &ns.as_user("nox", &["night"]).by("k9s"),
+        json!([limits(json!({"memory": "2Gi"})), {"name": "side", "image": "v2"}]),
+    );
+    wait_for_expiry(&ns);
+    deploy(&ns, "helm 4", &deployment("web"));
+    let containers = ns.get(&web())["spec"]["template"]["spec"]["containers"].clone();
+    assert_eq!((&containers[0]["resources"]["limits"], containers[1].text("/name")), (&json!({"cpu": "1"}), "side"));
+    assert_eq!(listed(&ns, &["rule"]), json!([["tuned"], ["tuned"]]));
+}
+
+#[test]
+fn an_addition_that_is_mended_with_another_verb_expires_and_a_restart_does_not() {
+    under_each_tool(|tool| {
+        let ns = deployed(tool, &web());
+        kubectl(&ns, &format!("set env deploy/web DEBUG=1 {NIGHT}")).ok();
+        ns.as_user("nox", &["night"])
+            .by("kubectl-edit")
+            .edit(&web(), |it| it.with(&format!("{ENV}/0/value"), "2"))
+            .ok();
+        kubectl(&ns, &format!("rollout restart deploy/web {NIGHT}")).ok();
+        wait_until("the expiry", || listed(&ns, &["state"]) == json!([["held"], ["expired"]]));
+        deploy(&ns, tool, &web().label("a", "b"));
+        let template = ns.get(&web())["spec"]["template"].to_string();
+        assert!(template.contains("restartedAt") && !template.contains("DEBUG"), "{tool}: {template}");
+    });
+}
+
+#[test]
+fn a_rollback_by_hand_is_a_hotfix() {
+    for tool in ["helm 4", "helm 3", "apply"] {
+        let ns = deployed(tool, &web());
+        let revision =
+            |number| ns.wait_for(&web(), |it| it.annotation_value("deployment.kubernetes.io/revision") == number);
+        revision("1");
+        deploy(&ns, tool, &web().image("app:bad"));
+        revision("2");
+        assert!(kubectl(&ns, &format!("rollout undo deploy/web {ADA}")).ok().stderr.contains("held until"), "{tool}");
+        deploy(&ns, tool, &web().image("app:bad"));
+        assert_eq!(ns.get(&web()).stored_image(), "app:v1", "{tool}");
+        deploy(&ns, tool, &web().image("app:mended"));
+        assert_eq!(ns.get(&web()).stored_image(), "app:mended", "{tool}");
+    }
+}
+
+#[test]
+fn an_expired_limit_waits_for_the_request_that_needs_it() {
+    let manifest = web().with("/spec/template/spec/containers/0/resources/requests/memory", "512Mi");
+    for tool in ["helm 4", "apply"] {
+        let ns = deployed(tool, &manifest);
+        kubectl(&ns, &format!("set resources deploy/web --limits memory=4Gi {NIGHT}")).ok();
+        kubectl(&ns, &format!("set resources deploy/web --requests memory=2Gi {ADA}")).ok();
+        wait_for_expiry(&ns);
+        for _ in 0..2 {
+            deploy(&ns, tool, &manifest);
+            assert_eq!(listed(&ns, &["state", "value"]), json!([["expired", "4Gi"], ["held", "2Gi"]]), "{tool}");
+        }
+        holds_command(&ns, "end deploy/web").ok();
+        deploy(&ns, tool, &manifest);
+        assert_eq!((ns.get(&web()).text(MEMORY), holds(&ns).len()), ("1Gi", 0), "{tool}");
+    }
+}
+
+#[test]
+fn an_expiry_removes_no_key_that_was_there_before_or_that_the_manifest_has_as_text() {
+    let (ns, map) = (namespace("shop"), config_map("c").with("/data/a", "1"));
+    let (nox, long) = (ns.as_user("nox", &["night"]).by("k9s"), "x".repeat(300));
+    ns.by("helm").apply(&map).ok();
+    ns.by("injector").merge(&map, &json!({"data": {"long": long}})).ok();
+    ns.by("tuner").merge(&map, &json!({"data": {"tuned": "theirs", "tuned-long": long}})).ok();
+    let hotfix =
+        json!({"data": {"long": "2", "tuned": "2", "tuned-long": "2"}}).annotation("helm.sh/resource-policy", "keep");
+    nox.merge(&map, &hotfix).ok();
+    wait_for_expiry(&ns);
+    let stored = ns.by("helm").apply(&map).ok();
+    assert_eq!(stored["data"], json!({"a": "1", "long": "2", "tuned": "theirs", "tuned-long": "2"}));
+    assert_eq!(stored.annotation_value("helm.sh/resource-policy"), "keep");
+
+    for tool in ["helm 4", "apply"] {
+        let ns = deployed(tool, &secret("s").with("/stringData/user", "a"));
+        let ada = ns.as_user("ada", &["oncall"]).by("kubectl-edit");
+        ada.merge(&secret("s"), &json!({"data": {"password": "bmV3"}})).ok();
+        holds_command(&ns, "end secret/s").ok();
+        deploy(&ns, tool, &secret("s").with("/stringData", json!({"user": "a", "password": "new"})));
+        assert_eq!(ns.get(&secret("s")).text("/data/password"), "bmV3", "{tool}");
+    }
+}
