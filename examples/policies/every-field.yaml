@@ -57,6 +57,16 @@ hold:
     against: [helm, "argocd-*"]
     onManifestChange: apply
     failOpen: false
+  - name: incidents
+    resources: [deployments.apps, statefulsets.apps, configmaps]
+    fields: ["*"]
+    for: [{groups: [oncall]}]
+    expiresAfter: 2h
+
+selfService:
+  mode: enforce
+  resources: [deployments.apps, services]
+  namespaces: ["team-*"]
 
 protect:
   - name: cost-centre

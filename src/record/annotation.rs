@@ -377,6 +377,15 @@ pub mod tests {
         assert_eq!(list.value, digest(r#"{"b":[1,true],"a":"x"}"#));
     }
 
+    /// Users' objects hold this too.
+    #[test]
+    fn the_sample_of_a_hold_that_expires_opens_whole() {
+        let sample = include_str!("../../tests/upgrade/samples/expiring-fields.json").trim_end();
+        let record = Record::parse(sample).unwrap();
+        assert_eq!(record.to_text().unwrap(), sample);
+        assert_eq!(record.fields()[0].earlier_value().unwrap().text().unwrap(), "1Gi");
+    }
+
     #[test]
     fn an_entry_fits_exactly_when_the_fully_grown_text_does() {
         let grown = |key: &str| Held {

@@ -84,7 +84,7 @@ pub(super) fn of_agreement(judgement: &Judgement<'_>, held: &Held) -> Event {
     if may_copy && !held.is_undeclared() { Event::Echoed } else { Event::CaughtUp }
 }
 
-/// Whether the manifest now says what the setter did, as when an image updater also commits to Git.
+/// Whether the manifest now says what the setter did, as when a hotfix has been committed to Git.
 pub(super) fn has_caught_up(
     judgement: &Judgement<'_>,
     Field { held, rule, state, .. }: &Field<'_>,
