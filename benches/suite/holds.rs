@@ -47,7 +47,8 @@ pub fn run() {
 
     // As many of the slowest paths as an object of each size may have.
     for (keys, paths) in [(300, 20), (5000, 1)] {
-        let annotation: String = (0..paths).map(|path| format!("data[\"*{}{path}x\"]\n", "k".repeat(30))).collect();
+        let annotation =
+            (0..paths).map(|path| format!("data[\"*{}{path}x\"]", "k".repeat(30))).collect::<Vec<_>>().join("\n");
         let [plain, annotated] = ["", &annotation].map(|annotation| changing_every_key(&ns, keys, annotation));
         println!(
             "a write of {keys} keys: {plain:.0} ms, and {annotated:.0} ms with {paths} paths that each match no key"

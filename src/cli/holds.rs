@@ -210,7 +210,7 @@ fn describe_changes(text: &mut Text, Report { holds, unread }: &Report<'_, Chang
         let what = format!("{} of {}{place}", hold.field, object_of(hold));
         match (result, hold.until) {
             (Outcome::Ended, _) => {
-                text.line(GOOD, format!("The hold on {what} has ended. The next deploy undoes that change."))
+                text.line(GOOD, format!("The hold on {what} has ended. The next deploy undoes that change."));
             }
             (Outcome::Extended, Some(until)) => text.line(GOOD, format!("{what} is held until {until}.")),
             _ => text.line(BAD, format!("The hold on {what} is as it was: {}", message.as_deref().unwrap_or_default())),

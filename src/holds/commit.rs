@@ -16,17 +16,17 @@ use crate::{
 pub fn to_commit(kind: &Kind, Stored { subject, object }: &Stored<'_>, holds: &[Hold]) -> Option<Value> {
     let mut patch = Value::Null;
     for hold in holds.iter().filter(|hold| hold.is_under_a_rule()) {
-        let path = smallest_part(kind, object, &hold.path);
-        let value = Shown::of(&subject.resource, &path, Located::value_at(object, &path));
+        let part = smallest_part(kind, object, &hold.path);
+        let value = Shown::of(&subject.resource, &part, Located::value_at(object, &part));
         if value != Shown::Hidden {
             let mut value = json!(value);
-            let is_merged_by_key = !kind.custom && object.entries().iter().any(|it| it.set().reaches_under(&path));
+            let is_merged_by_key = !kind.custom && object.entries().iter().any(|it| it.set().reaches_under(&part));
             if let Some(items) =
                 value.as_array_mut().filter(|items| is_merged_by_key && items.iter().all(Value::is_object))
             {
                 items.push(json!({"$patch": "replace"}));
             }
-            put(&mut patch, path.steps(), value);
+            put(&mut patch, part.steps(), value);
         }
     }
     patch.as_object()?;

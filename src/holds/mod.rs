@@ -89,7 +89,7 @@ pub fn of_object(case: StoredCase<'_, '_>) -> Vec<Hold> {
         entries = hold::recorded_fields(stored);
     }
     entries.retain(|entry| !entry.agrees_with_manifest());
-    let mut holds: Vec<Hold> = entries.into_iter().map(|entry| Hold::of_entry(stored, entry, facts.now)).collect();
+    let mut holds: Vec<Hold> = entries.iter().map(|entry| Hold::of_entry(stored, entry, facts.now)).collect();
     if let Some(count) = Hold::of_count(case) {
         // Whatever a rule says, no deploy changes such a count.
         holds.retain(|hold| hold.path != count.path);
@@ -121,7 +121,7 @@ impl Hold {
         }
     }
 
-    fn of_entry(stored: &Stored<'_>, entry: Held, now: Time) -> Self {
+    fn of_entry(stored: &Stored<'_>, entry: &Held, now: Time) -> Self {
         let is_over = entry.ended || entry.until.is_some_and(|until| until <= now);
         let mut own =
             stored.object.entries().iter().filter(|it| it.manager.name == entry.by && it.set().reaches(&entry.path));

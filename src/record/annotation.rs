@@ -55,6 +55,7 @@ impl PartialEq for Record {
 /// One field that a setter has changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a member of the stored format")]
 pub struct Held {
     pub path: Path,
     /// The version that the path and the digests are in.
@@ -203,13 +204,13 @@ impl Record {
     }
 
     /// Like [`Self::insert`]. Where room is short, holding a field matters more than showing since when it is held.
-    pub fn squeeze_in(&mut self, held: Held, room: usize) -> bool {
+    pub fn squeeze_in(&mut self, held: &Held, room: usize) -> bool {
         if self.insert(held.clone(), room) {
             return true;
         }
         let undated = |held: &Held| Held { since: None, ..held.clone() };
         let mut shorter = Self::new(&self.uid, self.fields.iter().map(undated).collect());
-        let fits = shorter.insert(undated(&held), room);
+        let fits = shorter.insert(undated(held), room);
         if fits {
             *self = shorter;
         }

@@ -45,12 +45,12 @@ fn follow_moves<'c>(judgement: &mut Judgement<'c>, fields: &mut Vec<Field<'c>>) 
             return true;
         }
         let Some(recorded_at) = &field.recorded_at else {
-            return judgement.remember(field.rule, field.held.clone()) || field.rule.is_some_and(|it| it.holds_changes);
+            return judgement.remember(field.rule, &field.held) || field.rule.is_some_and(|it| it.holds_changes);
         };
         if *recorded_at != field.held.path {
             judgement.notes.add(None, Act::Follow, &field.held.path, Vec::new());
         }
-        judgement.update(field.held.clone());
+        judgement.update(&field.held);
         let is_unnamed = field.held.rule.as_deref().is_none_or(str::is_empty);
         if let Some(rule) = field.rule.filter(|rule| is_unnamed && rule.knows_by_name(&field.held.by)) {
             let named = Held { rule: Some(rule.name.clone()), ..field.held.clone() };
@@ -125,7 +125,7 @@ fn step<'c>(judgement: &mut Judgement<'c>, field: &Field<'c>, event: Event, undo
         judgement.notes.add(rule, act, &held.path, edits);
     }
     if state != State::Free {
-        judgement.update(Held { handed_back: state.has_a_seal(), ..held });
+        judgement.update(&Held { handed_back: state.has_a_seal(), ..held });
     }
 }
 
@@ -211,7 +211,7 @@ fn unseal_neighbours(judgement: &mut Judgement<'_>, given: &[&Field<'_>]) {
         |held: &&Held| held.handed_back && lists.iter().any(|(list, by)| held.path.is_within(list) && held.by == *by);
     for held in judgement.record.fields().iter().filter(has_gone_along).cloned().collect::<Vec<_>>() {
         let (state, _) = machine::step(State::Sealed, Event::Reclaimed);
-        judgement.update(Held { handed_back: state.has_a_seal(), ..held });
+        judgement.update(&Held { handed_back: state.has_a_seal(), ..held });
     }
 }
 

@@ -125,7 +125,7 @@ pub(super) fn adopt_our_own(judgement: &mut Judgement<'_>, known: &[Held]) {
         // In another version, the value may look different or be elsewhere.
         let is_true = is_stored || is_live() || held.api_version != write.subject.api_version();
         if is_true && !judgement.is_settled(&held.path) && (claims_no_proof || known.iter().any(is_known)) {
-            judgement.update(held.clone());
+            judgement.update(held);
         }
     }
 }

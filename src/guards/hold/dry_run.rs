@@ -89,7 +89,7 @@ pub(super) fn adopt_correction(judgement: &mut Judgement<'_>) {
             let value = judgement.digest(Located::value_at(&write.new, &noted.path));
             if noted.value == value {
                 let (path, displaced) = (noted.path.clone(), noted.displaced.clone());
-                judgement.remember(Some(rule), Held { path, value, displaced, ..held.clone() });
+                judgement.remember(Some(rule), &Held { path, value, displaced, ..held.clone() });
                 judgement.notes.add(None, Act::Upkeep, &record::path(), Vec::new());
             }
         }

@@ -61,7 +61,7 @@ pub(super) fn start_clocks(judgement: &mut Judgement<'_>) {
     let now = judgement.case.facts.now;
     for held in judgement.record.fields().iter().filter(|held| held.until.is_none()).cloned().collect::<Vec<_>>() {
         if let Some(lasts) = judgement.rule_of(&held).and_then(|rule| lifetime(rule, &held.path)) {
-            judgement.update(Held { until: Some(held.since.unwrap_or(now).plus(lasts)), ..held });
+            judgement.update(&Held { until: Some(held.since.unwrap_or(now).plus(lasts)), ..held });
         }
     }
 }

@@ -34,18 +34,18 @@ pub(super) enum Unheld {
 impl Ending {
     pub fn in_words(self, subject: &Subject<'_>) -> String {
         let (until, object) = (self.until, subject.as_arguments());
-        let mut words = format!(
+        let words = format!(
             "It is held until {until}, and the first deploy after that undoes it. \
              To extend that, run `fieldwarden holds extend {object} --for 1h`. \
              To keep it, commit what `{}` prints.",
             print_patch(subject)
         );
-        if !self.sees_manifest {
-            words += &format!(
-                " Then run `kubectl annotate {object} {HELD_FIELDS}-`, which forgets all holds of this object: its deploy tool does not show that the manifest has the value."
-            );
+        if self.sees_manifest {
+            return words;
         }
-        words
+        format!(
+            "{words} Then run `kubectl annotate {object} {HELD_FIELDS}-`, which forgets all holds of this object: its deploy tool does not show that the manifest has the value."
+        )
     }
 }
 

@@ -137,18 +137,17 @@ impl<'c> Judgement<'c> {
     }
 
     /// Adds an entry or replaces one, and says whether there is room for it.
-    pub fn remember(&mut self, rule: Option<&'c HoldRule>, held: Held) -> bool {
-        let path = held.path.clone();
-        let fits = self.record.fields().contains(&held) || self.record.squeeze_in(held, self.room());
+    pub fn remember(&mut self, rule: Option<&'c HoldRule>, held: &Held) -> bool {
+        let fits = self.record.fields().contains(held) || self.record.squeeze_in(held, self.room());
         if !fits {
-            self.notes.add(rule, Act::Overflow, &path, Vec::new());
+            self.notes.add(rule, Act::Overflow, &held.path, Vec::new());
         }
         fits
     }
 
     /// Replaces an entry that is there. That has room for all that it can gain, and a seal must not fail for lack of any.
-    pub fn update(&mut self, held: Held) {
-        if !self.record.fields().contains(&held) {
+    pub fn update(&mut self, held: &Held) {
+        if !self.record.fields().contains(held) {
             self.record.squeeze_in(held, record::MAX_BYTES);
         }
     }

@@ -98,7 +98,7 @@ pub(super) fn is_current(Stored { subject, object }: &Stored<'_>, held: &Held, r
         let mut owners = memory::owners(object, &held.path).peekable();
         return owners.peek().is_none() || held.is_a_removal() || owners.any(may_have_it);
     }
-    let (at, rules) = (Located::find(object, &held.path), Vec::from_iter(rules.iter().map(Arc::as_ref)));
+    let (at, rules) = (Located::find(object, &held.path), rules.iter().map(Arc::as_ref).collect::<Vec<_>>());
     memory::standing(held, &rules, (subject, object), at.as_ref()) != Standing::Outdated
 }
 
@@ -108,7 +108,7 @@ pub(super) fn rules_on(policy: &Policy, Stored { subject, object }: &Stored<'_>,
 }
 
 fn covering(rules: &[Arc<HoldRule>], object: &Object<'_>, held: &Held) -> Vec<Arc<HoldRule>> {
-    let (at, all) = (Located::find(object, &held.path), Vec::from_iter(rules.iter().map(Arc::as_ref)));
+    let (at, all) = (Located::find(object, &held.path), rules.iter().map(Arc::as_ref).collect::<Vec<_>>());
     let mut covering = memory::covering(held, &all, &Vec::from_iter(&at));
     covering.sort_by_key(|rule| !rule.is_enforced());
     let shared = |rule: &HoldRule| rules.iter().find(|it| std::ptr::eq(it.as_ref(), rule)).cloned();

@@ -91,8 +91,14 @@ impl Code for Check {
     fn about(self) -> About {
         match self {
             Self::Held => About { event: Some(Event::Normal("FieldHeld")), ..About::WRITES },
-            Self::Recorded | Self::Ended | Self::Unclear | Self::RecordKept | Self::RecordFull => About::WRITES,
-            Self::Extended | Self::Refused | Self::ScaleNotHeld => About::WRITES,
+            Self::Recorded
+            | Self::Ended
+            | Self::Unclear
+            | Self::RecordKept
+            | Self::RecordFull
+            | Self::Extended
+            | Self::Refused
+            | Self::ScaleNotHeld => About::WRITES,
             Self::Expired => About { event: Some(Event::Normal("HoldExpired")), ..About::BOTH },
             Self::DamagedRecord | Self::BadAnnotation => About::BOTH,
             Self::Conflict | Self::Exposed => About::AUDITS,

@@ -43,7 +43,7 @@ fn end<'c>(judgement: &mut Judgement<'c>, rule: &'c HoldRule, held: Held) {
     let freeing = hand_back::to_nobody(judgement, rule, &held);
     let handed_back = held.handed_back || freeing.is_some();
     let ended = Held { ended: true, until: held.until.map(|until| until.min(now)), handed_back, ..held };
-    if judgement.remember(Some(rule), ended.clone()) {
+    if judgement.remember(Some(rule), &ended) {
         judgement.notes.add(Some(rule), Act::MarkEnded, &ended.path, freeing.unwrap_or_default());
     }
 }
@@ -58,7 +58,7 @@ fn extend<'c>(judgement: &mut Judgement<'c>, rule: &'c HoldRule, held: Held, dur
     }
     let until = expiry::end_of(&held, Some(rule)).map_or(now, |end| end.max(now)).plus(duration);
     let extended = Held { ended: false, until: Some(until), ..held };
-    if judgement.remember(Some(rule), extended.clone()) {
+    if judgement.remember(Some(rule), &extended) {
         judgement.notes.add(Some(rule), Act::Extend { until }, &extended.path, Vec::new());
     }
 }

@@ -162,13 +162,11 @@ impl Scaling<'_> {
             );
             edits.push(Edit::grant(&manager, &in_scale()));
         }
-        let act = match unheld {
-            Some(cause) => Act::ScaleNeedsPatch { cause, count: self.to },
-            None => {
-                let ending =
-                    rule.expires_after.map(|lasts| Ending { until: facts.now.plus(lasts), sees_manifest: true });
-                Act::Set { is_handed_back: false, ending }
-            }
+        let act = if let Some(cause) = unheld {
+            Act::ScaleNeedsPatch { cause, count: self.to }
+        } else {
+            let ending = rule.expires_after.map(|lasts| Ending { until: facts.now.plus(lasts), sees_manifest: true });
+            Act::Set { is_handed_back: false, ending }
         };
         self.findings(rule, name, act, edits)
     }
@@ -209,7 +207,7 @@ pub(super) fn adopt_note(judgement: &mut Judgement<'_>) {
         if until.is_none() {
             held.was = None;
         }
-        if !judgement.remember(Some(rule), Held { rule: name, user, since, until, ..held }) {
+        if !judgement.remember(Some(rule), &Held { rule: name, user, since, until, ..held }) {
             return;
         }
         let ending = until.map(|until| Ending { until, sees_manifest: true });
@@ -220,7 +218,7 @@ pub(super) fn adopt_note(judgement: &mut Judgement<'_>) {
     };
     let Some(rule) = judgement.rule_of(&held) else { return };
     if let Some(edits) = hand_back::to_nobody(judgement, rule, &held) {
-        judgement.update(Held { handed_back: true, ..held });
+        judgement.update(&Held { handed_back: true, ..held });
         judgement.notes.add_last(edits);
     }
 }

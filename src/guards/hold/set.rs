@@ -48,8 +48,8 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         if goes_with_its_struct(judgement, &change.path) {
             continue;
         }
-        let held = entry_for(judgement, selected, path, recorded_before);
-        if judgement.remember(Some(rule), held.clone()) {
+        let held = entry_for(judgement, selected, &path, recorded_before);
+        if judgement.remember(Some(rule), &held) {
             // As the record has it, which may be shorter.
             recorded.push((selected, judgement.record.around(&held.path).cloned().unwrap_or(held)));
         }
@@ -96,7 +96,7 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         if has_left_nothing {
             judgement.record.remove(&held.path);
         } else {
-            judgement.update(Held { handed_back: state == State::Sealed && !is_as_deployed, ..held });
+            judgement.update(&Held { handed_back: state == State::Sealed && !is_as_deployed, ..held });
         }
     }
     hand_back::drop_shared_claims(judgement, taken);
@@ -128,10 +128,10 @@ fn goes_with_its_struct(judgement: &Judgement<'_>, path: &Path) -> bool {
     })
 }
 
-fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, recorded_before: &[Held]) -> Held {
+fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: &Path, recorded_before: &[Held]) -> Held {
     let write = judgement.case.write;
     let known = recorded_before.iter().find(|known| path.is_within(&known.path));
-    let mut held = judgement.set_by_writer(selected.rule, known.map_or(&path, |known| &known.path).clone());
+    let mut held = judgement.set_by_writer(selected.rule, known.map_or(path, |known| &known.path).clone());
     held.value = judgement.digest(Located::value_at(&write.new, &held.path));
     // If an earlier call for this write has handed the field back, only the record shows how the setter wrote.
     let is_taken = hand_back::is_with_an_applier(&write.new, &held)
@@ -157,7 +157,7 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: Path, rec
     match known.filter(is_true) {
         // Inside an item of which only one of two rules would let go, a change lasts as long as the item does.
         Some(known)
-            if known.path != path && known.until.is_some() != held.until.is_some() && known.rule != held.rule =>
+            if known.path != *path && known.until.is_some() != held.until.is_some() && known.rule != held.rule =>
         {
             Held { value: held.value, api_version: held.api_version, ended: false, ..known.clone() }
         }

@@ -36,7 +36,7 @@ pub(super) fn forget_what_was_displaced(judgement: &mut Judgement<'_>) {
             && !memory::is_migrated(old, &held.path)
     };
     for held in judgement.record.fields().iter().filter(is_applied).cloned().collect::<Vec<_>>() {
-        judgement.update(Held { displaced: None, ..held });
+        judgement.update(&Held { displaced: None, ..held });
     }
 }
 

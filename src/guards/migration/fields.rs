@@ -116,7 +116,7 @@ pub(super) fn why_fields_stay<'f>(
     let why_it_lasts = lasting(plan, applier);
     Ok(move |path: &Path| {
         let rule = plan.outranking(path, &from.name, &applier.name, |it| it.lists_manager(&applier.name));
-        why_it_lasts(path).or(rule.map(|name| Stays::Rule(name.into()))).unwrap_or(Stays::Shared)
+        why_it_lasts(path).or(rule.map(Stays::Rule)).unwrap_or(Stays::Shared)
     })
 }
 

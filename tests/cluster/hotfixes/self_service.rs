@@ -19,6 +19,10 @@ fn map(annotation: &str) -> Value {
     config_map("c").with("/data", json!({"a": "1", "b": "1", "locked": "1"})).annotation(HOLD, annotation)
 }
 
+fn many_paths(count: usize) -> String {
+    (0..count).map(|key| format!("data.k{key}")).collect::<Vec<_>>().join("\n")
+}
+
 #[test]
 fn a_manifest_holds_its_own_fields_for_any_writer_under_each_tool() {
     let paths = "spec.template.spec.containers[*].resources\r\n\n# For the pager.\n  spec.replicas\n";
@@ -131,7 +135,7 @@ fn no_value_reaches_the_registration_a_metric_or_another_objects_write() {
         "[".repeat(4096),
         "x".repeat(200_000),
     ]);
-    values.push((0..400).map(|key| format!("data.k{key}\n")).collect());
+    values.push(many_paths(400));
     let mut rng = fastrand::Rng::with_seed(1);
     let pieces = ["data", ".", "a", "[", "]", "*", "\"", "\n", "=", "|", "'", "\\", "metadata", "é"];
     values.extend((0..40).map(|_| (0..rng.usize(1..12)).map(|_| rng.choice(pieces).unwrap()).collect::<String>()));
@@ -159,7 +163,7 @@ fn no_value_reaches_the_registration_a_metric_or_another_objects_write() {
 
 #[test]
 fn paths_that_would_cost_too_much_on_a_large_object_hold_nothing() {
-    let (ns, paths) = (namespace("team"), (0..100).map(|key| format!("data.k{key}\n")).collect::<String>());
+    let (ns, paths) = (namespace("team"), many_paths(100));
     ns.by("helm").apply(&map(&paths)).clean();
     let large = map(&paths).with("/data/b", "x".repeat(900_000));
     ns.by("helm").apply(&large).warned(BAD, &["too many paths or wildcards for an object of this size"]);
