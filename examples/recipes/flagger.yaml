@@ -1,5 +1,5 @@
-# Flagger scales its target to zero between releases, and points the apex Service at the primary. Both are its to decide,
-# so a new value in the manifest is held too.
+# Flagger scales its target to zero between releases, and points the apex Service at the primary. The selector is its
+# to decide, so a new one in the manifest is held too. Before you stop using Flagger, take these rules out.
 apiVersion: fieldwarden.io/v1
 kind: Policy
 hold:
@@ -7,7 +7,6 @@ hold:
     resources: [deployments.apps]
     fields: [spec.replicas]
     for: [{managers: [flagger]}]
-    onManifestChange: hold
   - name: flagger-services
     resources: [services]
     fields: [spec.selector]

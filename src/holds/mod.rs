@@ -133,7 +133,7 @@ impl Hold {
             manager: Some(entry.by.clone()),
             since: entry.since.or_else(|| own.next()?.manager.time.parse().ok()),
             until: entry.until,
-            was: entry.was.is_some().then(earlier),
+            was: (entry.was.is_some() && !entry.was_not_kept()).then(earlier),
             is_added: entry.was_absent(),
             entry: Some(entry.clone()),
             ..Self::new(stored, &entry.path, entry.rule.clone().unwrap_or_default())
@@ -160,11 +160,19 @@ impl Hold {
     /// Whether `--field` means this hold. A path into a map that is held whole does only if the map has nothing else.
     pub fn is_chosen_by(&self, field: Option<&PathPattern>, object: &Object<'_>) -> bool {
         let Some(pattern) = field else { return true };
-        let at = Located::find(object, &self.path);
-        let members = at.as_ref().and_then(|at| at.value).map_or(0, |value| value.members().len());
-        let is_one_value = members == 1 || lists::is_variable(self.path.steps());
-        at.is_some_and(|at| at.is_selected_by(pattern, &self.path))
-            || (is_one_value && pattern.leads_through(&self.path))
+        if lists::is_variable(self.path.steps()) && pattern.leads_through(&self.path) {
+            return true;
+        }
+        let mut path = self.path.clone();
+        while let Some(at) = Located::find(object, &path) {
+            if at.is_selected_by(pattern, &path) {
+                return true;
+            }
+            let members = at.value.map(Json::members).unwrap_or_default();
+            let [(only, _)] = members.as_slice() else { break };
+            path = path.field(only);
+        }
+        false
     }
 
     /// False for a count that the replicas guard holds, which no request changes.

@@ -31,6 +31,8 @@ const MAX_GROWTH: usize = 16;
 const MAX_STEPS: usize = 64;
 /// Of an earlier value that is kept.
 const MAX_WAS_BYTES: usize = 256;
+/// In `was`, for a value that was there and could not be kept. It is no JSON text.
+pub const NOT_KEPT: &str = "";
 /// The condition that fails closed looks for this text.
 pub const HANDED_BACK_TEXT: &str = r#""handedBack":true"#;
 
@@ -74,7 +76,7 @@ pub struct Held {
     /// When the hold ends, under a rule with `expiresAfter`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
-    /// The value from before the hold as JSON text, `null` for none. Only such a rule keeps it.
+    /// The value from before the hold as JSON text, `null` for none, or [`NOT_KEPT`]. Only such a rule keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub was: Option<String>,
     /// Whether `holds end` has ended it, so that the next deploy undoes it.
@@ -284,10 +286,16 @@ impl Held {
         self.was.as_deref() == Some("null")
     }
 
+    /// Whether the setter has replaced a value that was no manifest's and that cannot be put back.
+    pub fn was_not_kept(&self) -> bool {
+        self.was.as_deref() == Some(NOT_KEPT)
+    }
+
     /// Its length with a comma, and with all that it can gain. Without that room, a later deploy could not be held.
     fn most_bytes(&self) -> usize {
         let longest = Some(digest::ANY.to_owned());
-        1 + json_length(&Self { value: longest.clone(), displaced: longest, handed_back: true, ..self.clone() })
+        let ended = self.ended || self.until.is_some();
+        1 + json_length(&Self { value: longest.clone(), displaced: longest, handed_back: true, ended, ..self.clone() })
     }
 
     pub(super) fn is_sound(&self) -> bool {

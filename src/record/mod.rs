@@ -11,4 +11,6 @@ pub mod seal;
 
 #[cfg(test)]
 pub use annotation::tests::record_from_short;
-pub use annotation::{Damage, HANDED_BACK_TEXT, Held, MAX_BYTES, Record, edit, in_both, path, room_in, text_in};
+pub use annotation::{
+    Damage, HANDED_BACK_TEXT, Held, MAX_BYTES, NOT_KEPT, Record, edit, in_both, path, room_in, text_in,
+};

@@ -1,6 +1,9 @@
 //! Controllers that are known to set fields after a deploy, and the tested rules for each.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use serde_json::Value;
 
@@ -81,9 +84,16 @@ pub fn covers(manager: &str, resource: &Resource, path: &Path) -> bool {
     rules.any(|rule| rule.resources.contains(resource) && rule.fields.iter().any(|it| it.leads_through(path)))
 }
 
-/// For each recipe's position, the manager that was found, and where.
+/// By the position of each recipe.
 #[derive(Default)]
-pub struct Survey(BTreeMap<usize, (String, Evidence)>);
+pub struct Survey(BTreeMap<usize, Found>);
+
+#[derive(Default)]
+struct Found {
+    manager: String,
+    evidence: Evidence,
+    namespaces: BTreeSet<String>,
+}
 
 impl Survey {
     pub fn add(&mut self, StoredCase { policy, stored, .. }: StoredCase<'_, '_>) {
@@ -97,11 +107,12 @@ impl Survey {
                         || (owns_a_field(entry) && deployer_of(policy, &stored.object).is_some()))
             };
             if let Some(entry) = stored.object.entries().iter().find(is_a_sign) {
-                self.0
-                    .entry(position)
-                    .or_insert_with(|| (entry.manager.name.to_string(), Evidence::default()))
-                    .1
-                    .add(stored);
+                let manager = entry.manager.name.to_string();
+                let found = self.0.entry(position).or_insert_with(|| Found { manager, ..Found::default() });
+                found.evidence.add(stored);
+                if !stored.subject.namespace.is_empty() {
+                    found.namespaces.insert(stored.subject.namespace.to_string());
+                }
             }
         }
     }
@@ -109,12 +120,14 @@ impl Survey {
     /// Each rule of their recipes, but for those that the policy has.
     pub fn additions(&self, policy: &Policy) -> Vec<Addition> {
         let mut additions = Vec::new();
-        for (&position, (manager, evidence)) in &self.0 {
+        for (&position, Found { manager, evidence, namespaces }) in &self.0 {
             let text = RECIPES[position].text;
             let mut comment = vec![format!("{manager} has written to {}.", evidence.objects())];
             comment.extend(text.lines().map_while(|line| line.strip_prefix("# ")).map(String::from));
             for (rule, draft) in POLICIES[position].holds.iter().zip(drafts_in(text)) {
-                if !policy.holds.iter().any(|known| does_as_much(known, rule)) {
+                let alike: Vec<_> = policy.holds.iter().filter(|known| does_as_much(known, rule)).collect();
+                let is_covered = |namespace: &String| alike.iter().any(|known| known.namespaces.matches(namespace));
+                if alike.is_empty() || !namespaces.iter().all(is_covered) {
                     let rest = vec![format!("This is more of the recipe for {manager}.")];
                     additions.push(Addition { draft, comment: std::mem::replace(&mut comment, rest) });
                 }

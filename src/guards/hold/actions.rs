@@ -195,7 +195,7 @@ fn note_manifest(judgement: &Judgement<'_>, field: &Field<'_>, event: Event, hel
     let is_declared = !matches!(event, Event::Dropped | Event::NeverDeclared);
     held.api_version = judgement.case.write.subject.api_version();
     held.value = judgement.digest(change.old);
-    if event == Event::Dropped {
+    if event == Event::Dropped && !expiry::is_needed(judgement, held) {
         // That was the manifest's, and must not come back when the hold ends.
         held.was = None;
     }

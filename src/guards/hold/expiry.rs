@@ -155,14 +155,24 @@ fn undoing(judgement: &Judgement<'_>, held: &Held) -> Option<Undoing> {
         return None;
     }
     let earlier = held.earlier_value();
-    // Without a count, a workload would fall to one pod.
-    let is_needed = (judgement.is_the_count(path) && !held.was_absent()) || removal::is_needed_to_create(path);
-    let was_deployed =
-        held.displaced.is_some() && earlier.is_none_or(|it| held.displaced == Some(digest::of(Some(it))));
-    if !is_needed && (held.was_absent() || was_deployed) {
+    let was_deployed = held.displaced.is_some()
+        && !held.was_not_kept()
+        && earlier.is_none_or(|it| held.displaced == Some(digest::of(Some(it))));
+    if !is_needed(judgement, held) && (held.was_absent() || was_deployed) {
         return Some(Undoing::Remove(path.clone()));
     }
     earlier.map(|value| Undoing::Restore(value.raw().into()))
+}
+
+/// Whether the field cannot go with its hold. Without a count, a workload would fall to one pod.
+pub(super) fn is_needed(judgement: &Judgement<'_>, held: &Held) -> bool {
+    (judgement.is_the_count(&held.path) && !held.was_absent()) || removal::is_needed_to_create(&held.path)
+}
+
+/// The changes of a deploy that we take back.
+fn kept_changes<'f, 'c>(fields: &'f [Field<'c>]) -> Vec<&'f Change<'c>> {
+    let keeping = fields.iter().filter(|field| field.actions().contains(&Action::KeepValue));
+    keeping.filter_map(|field| field.change.as_ref()).collect()
 }
 
 /// A deploy leaves an expired value that a held one needs, as a request needs its limit. `fields` have their events.
@@ -174,8 +184,7 @@ pub(super) fn wait_for_held_fields(judgement: &Judgement<'_>, fields: &mut [Fiel
         return;
     }
     let (write, catalog) = (judgement.case.write, &judgement.case.facts.catalog);
-    let keeping = fields.iter().filter(|field| field.actions().contains(&Action::KeepValue));
-    let kept: Vec<&Change<'_>> = keeping.filter_map(|field| field.change.as_ref()).collect();
+    let kept = kept_changes(fields);
     let edits = || kept.iter().map(|change| change.undo_value()).collect();
     let needed = broken_by((&write.subject, catalog), &write.new, kept.iter().map(|it| &it.path), edits).concat();
     for field in fields.iter_mut().filter(|field| is_reset(field)) {
@@ -193,7 +202,10 @@ pub(super) fn settle(judgement: &Judgement<'_>, fields: &mut [Field<'_>]) {
     if undone.is_empty() {
         return;
     }
-    let all_edits = || undone.iter().flat_map(|field| edits(judgement, field)).collect();
+    let all_edits = || {
+        let put_back = kept_changes(fields).into_iter().map(Change::undo_value);
+        put_back.chain(undone.iter().flat_map(|field| edits(judgement, field))).collect()
+    };
     let needed =
         broken_by((&write.subject, catalog), &write.new, undone.iter().map(|it| &it.held.path), all_edits).concat();
     for field in fields.iter_mut().filter(|field| field.undoing.is_some()) {

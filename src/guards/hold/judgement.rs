@@ -147,7 +147,7 @@ impl<'c> Judgement<'c> {
 
     /// Replaces an entry that is there. That has room for all that it can gain, and a seal must not fail for lack of any.
     pub fn update(&mut self, held: &Held) {
-        if !self.record.fields().contains(held) {
+        if !self.record.fields().contains(held) && !self.record.squeeze_in(held, self.room()) {
             self.record.squeeze_in(held, record::MAX_BYTES);
         }
     }

@@ -16,8 +16,9 @@ use crate::{
     fields::{Entry, Manager, Path},
     json::Json,
     kubernetes::removal,
+    object::Object,
     policy::HoldRule,
-    record::{Held, digest},
+    record::{Held, NOT_KEPT, digest},
     tools::{self, Update},
 };
 
@@ -148,24 +149,21 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: &Path, re
         };
         known.value == before || (is_same_version && is_unreplaced())
     };
-    if held.until.is_some() && held.value.is_some() {
-        held.was = match known.filter(is_true) {
-            Some(known) if known.until.is_some() => known.was.clone(),
-            _ => Held::spell_earlier(Located::value_at(&write.old, &held.path)),
+    let earlier = Located::value_at(&write.old, &held.path);
+    let first_hotfix = known.filter(|known| is_true(known) && known.until.is_some());
+    if held.until.is_some() {
+        held.was = match first_hotfix {
+            Some(first) => first.was.clone(),
+            None if held.value.is_some() => Held::spell_earlier(earlier),
+            None => None,
         };
     }
-    match known.filter(is_true) {
+    let mut held = match known.filter(is_true) {
         // Inside an item of which only one of two rules would let go, a change lasts as long as the item does.
         Some(known)
             if known.path != *path && known.until.is_some() != held.until.is_some() && known.rule != held.rule =>
         {
             Held { value: held.value, api_version: held.api_version, ended: false, ..known.clone() }
-        }
-        // What a hotfix replaces here is another setter's, and so the manifest's lack of it must not get it removed.
-        Some(known)
-            if known.is_undeclared() && known.until.is_none() && held.until.is_some() && known.rule != held.rule =>
-        {
-            held
         }
         Some(known) if unseen::has_gone_to_a_deployer(&write.old, known, selected.rule) => {
             // Helm also comes to own an atomic list by folding its entries, which says nothing of its manifest.
@@ -181,7 +179,13 @@ fn entry_for(judgement: &Judgement<'_>, selected: &Selected<'_>, path: &Path, re
             held
         }
         None => Held { displaced: manifests_value(judgement, selected, &held, recorded_before), ..held },
+    };
+    // The manifest's lack of the field must not get it removed, since someone else had put it there.
+    if held.until.is_some() && held.is_undeclared() && held.was.is_none() && first_hotfix.is_none() && earlier.is_some()
+    {
+        held.was = Some(NOT_KEPT.into());
     }
+    held
 }
 
 /// The digest of what the setter displaces, if that is the manifest's.
@@ -202,7 +206,11 @@ fn manifests_value(
     let owners: Vec<&str> = memory::owners(old, &change.path).map(|entry| &*entry.manager.name).collect();
     let deployers = || old.entries().iter().map(|entry| &entry.manager).filter(|it| rule.is_deployer(&it.name));
     // A default, or what an ended hold has left. An applier that declared it would own it.
-    if owners.is_empty() && change.old.is_some() && deployers().any(Manager::applies_object) {
+    let shows_its_lack = |deployer: &Manager<'_>| {
+        let declares = |last: &Object<'_>| Located::value_at(last, &change.path).is_some();
+        deployer.applies_object() || tools::has_declared(old, &deployer.name, declares) == Some(false)
+    };
+    if owners.is_empty() && change.old.is_some() && deployers().any(shows_its_lack) {
         return Some(digest::ABSENT.into());
     }
     let is_foreign = |name: &&str| {

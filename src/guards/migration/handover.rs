@@ -1,17 +1,20 @@
 //! One object whose old entries are to give fields up, and the findings for that.
 
+use std::cell::OnceCell;
+
 use super::{
     deploy::{self, Pruned},
     fields::Move,
     wording::{Fate, Problem},
 };
 use crate::{
-    change::{Edit, Located},
+    change::{Edit, Located, User},
     fields::{Entry, Manager, Path, marks},
     guards::{Finding, Parties, Remedy},
     kubernetes::{Catalog, server_set::Moment},
     object::{Object, Stored, Subject},
-    policy::{Coverage, Covering, MigrateRule, Mode, Policy, ProtectRule},
+    policy::{Coverage, Covering, HoldRule, MigrateRule, Mode, Policy, ProtectRule},
+    record::{self, Record},
     tools,
 };
 
@@ -30,6 +33,10 @@ pub(super) struct Plan<'c, 'a> {
     pub stored: &'c Object<'a>,
     pub catalog: &'c Catalog,
     coverage: Coverage<'c>,
+    /// Nothing for a stored object.
+    pub writer: Option<&'c User<'a>>,
+    /// The fields in the record of the stored object. They are read when a `hold` rule first needs them.
+    recorded: OnceCell<Vec<Path>>,
 }
 
 impl<'c, 'a> Plan<'c, 'a> {
@@ -40,7 +47,8 @@ impl<'c, 'a> Plan<'c, 'a> {
         catalog: &'c Catalog,
         moment: Moment,
     ) -> Self {
-        Self { subject, object, stored, catalog, coverage: Coverage::new(policy, subject, [object, stored], moment) }
+        let coverage = Coverage::new(policy, subject, [object, stored], moment);
+        Self { subject, object, stored, catalog, coverage, writer: None, recorded: OnceCell::new() }
     }
 
     pub fn of_stored(policy: &'c Policy, Stored { subject, object }: &'c Stored<'a>, catalog: &'c Catalog) -> Self {
@@ -75,9 +83,22 @@ impl<'c, 'a> Plan<'c, 'a> {
             Covering::Protect(rule) => (!allows(rule)).then(|| rule.name.clone()),
             Covering::Hold(rule) => {
                 let has_a_share = || self.object.owners_of(path).any(|entry| rule.knows_by_name(&entry.manager.name));
-                (rule.is_deployer(applier) && (rule.may_be_setter(from) || has_a_share())).then(|| rule.name.clone())
+                let is_setters =
+                    rule.knows_by_name(from) || (rule.may_be_setter(from) && self.has_set(&rule, from, path));
+                (rule.is_deployer(applier) && (is_setters || has_a_share())).then(|| rule.name.clone())
             }
         })
+    }
+
+    /// Whether a setter that the rule knows by identity writes now, or has set this field before. Anyone can have used its name.
+    fn has_set(&self, rule: &HoldRule, from: &str, path: &Path) -> bool {
+        let recorded = self.recorded.get_or_init(|| {
+            let record = Record::of(self.stored, record::text_in(self.stored).as_deref());
+            record.map(|it| it.fields().iter().map(|held| held.path.clone()).collect()).unwrap_or_default()
+        });
+        let place = self.subject.place_of_value(path);
+        self.writer.is_some_and(|user| rule.is_setter(Some(from), user))
+            || recorded.iter().any(|it| it.overlaps(&place))
     }
 
     pub fn may_own(&self, manager: &str, path: &Path) -> bool {

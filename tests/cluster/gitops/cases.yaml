@@ -528,6 +528,7 @@ cases:
       - git: {image: v2}
       - deploy
       - stored: {note: b, image: v2}
-      - git: {hold: null}
+      # Before a client-side sync, the server-side diff does not show a field that Git has only dropped.
+      - git: {hold: null, image: v3}
       - deploy
       - stored: {note: a}

@@ -181,7 +181,11 @@ fn a_generated_password_stays_and_an_operator_no_longer_strips_an_annotation() {
     let _server = plane.install().complete(&rules);
     for tool in DEPLOYERS {
         let ns = plane.namespace("db");
-        let rendered = |password: &str| secret("db").with("/data", json!({"password": password, "user": password}));
+        let rendered = |password: &str| {
+            secret("db")
+                .label("app.kubernetes.io/name", "postgresql")
+                .with("/data", json!({"password": password, "user": password}))
+        };
         deploy(&ns, tool, &rendered("MQ==")).clean();
         assert_eq!(
             deploy(&ns, tool, &rendered("Mg==")).ok()["data"],

@@ -78,7 +78,9 @@ fn a_field_from_before_the_rule_is_held_or_else_audited_and_repaired() {
     );
     command("repair").ok();
     command("audit").ok();
-    let explained: Value = serde_json::from_str(&command("explain deploy/web -o json").ok().stdout).unwrap();
+    let mut explained: Value = serde_json::from_str(&command("explain deploy/web -o json").ok().stdout).unwrap();
+    let hold = explained["heldFields"][0].as_object_mut().unwrap().remove("hold").unwrap();
+    assert_eq!((&hold["value"], &hold["user"]), (&json!("app:v2"), &Value::Null));
     let field = r#".spec.template.spec.containers[name="app"].image"#;
     assert_eq!(
         explained["heldFields"],

@@ -51,7 +51,8 @@ fn a_secret_is_held_with_no_digest() {
     let password = |value: &str| secret("s").with("/data/password", value);
     helm.apply(&password("MQ==")).ok();
     let stored = helm.by("tuner").merge(&password(""), &password("Mg==")).warned(RECORDED, &[]);
-    let record: Value = serde_json::from_str(stored.annotation_value(RECORD)).unwrap();
+    let mut record: Value = serde_json::from_str(stored.annotation_value(RECORD)).unwrap();
+    record["fields"][0].as_object_mut().unwrap().remove("since").unwrap();
     assert_eq!(
         record["fields"],
         json!([{"path": ["data", "password"], "apiVersion": "v1", "by": "tuner", "rule": "rotated", "user": "admin", "handedBack": true}])

@@ -204,3 +204,72 @@ fn an_expiry_removes_no_key_that_was_there_before_or_that_the_manifest_has_as_te
         assert_eq!(ns.get(&secret("s")).text("/data/password"), "bmV3", "{tool}");
     }
 }
+
+#[test]
+fn no_hotfix_gets_another_controllers_value_removed_however_often_and_however_long() {
+    for (tool, theirs) in [("apply", "theirs".into()), ("helm 4", "theirs".into()), ("helm 4", "x".repeat(300))] {
+        let map = config_map("c").with("/data", json!({"a": "1"}));
+        let ns = deployed(tool, &map);
+        ns.by("injector").merge(&map, &json!({"data": {"ca": theirs}})).ok();
+        for attempt in ["mine", "mine again"] {
+            let before = ns.get(&map)["data"]["ca"].clone();
+            ns.as_user("ada", &["oncall"]).by("kubectl-edit").merge(&map, &json!({"data": {"ca": attempt}})).ok();
+            holds_command(&ns, "end cm/c").ok();
+            deploy(&ns, tool, &map);
+            let expected = if before.as_str().unwrap().len() > 256 { json!(attempt) } else { before };
+            assert_eq!(ns.get(&map)["data"]["ca"], expected, "{tool}");
+        }
+    }
+}
+
+#[test]
+fn git_wins_at_once_over_a_hotfix_of_what_another_setter_has_added() {
+    for added in ["tuned".into(), "x".repeat(300)] {
+        let map = config_map("c").with("/data", json!({"a": "1"}));
+        let ns = deployed("helm 4", &map);
+        ns.by("tuner").merge(&map, &json!({"data": {"x": added}})).ok();
+        ns.as_user("ada", &["oncall"]).by("kubectl-edit").merge(&map, &json!({"data": {"x": "mine"}})).ok();
+        deploy(&ns, "helm 4", &map.clone().with("/data/x", "git"));
+        assert_eq!(ns.get(&map)["data"]["x"], "git");
+    }
+}
+
+#[test]
+fn a_count_that_git_drops_during_its_hold_goes_back_to_the_earlier_one() {
+    let ns = deployed("helm 4", &web());
+    ns.as_user("ada", &["oncall"]).by("kubectl-edit").merge(&web(), &json!({"spec": {"replicas": 7}})).ok();
+    let mut without = web();
+    without["spec"].as_object_mut().unwrap().remove("replicas");
+    deploy(&ns, "helm 4", &without);
+    assert_eq!(ns.get(&web())["spec"]["replicas"], 7);
+    holds_command(&ns, "end deploy/web").ok();
+    deploy(&ns, "helm 4", &without);
+    assert_eq!(ns.get(&web())["spec"]["replicas"], 3);
+}
+
+#[test]
+fn an_expired_volume_waits_for_a_held_mount_that_the_manifest_points_elsewhere() {
+    let (mounts, volumes) = ("/spec/template/spec/containers/0/volumeMounts", "/spec/template/spec/volumes");
+    let mount = |name: &str| json!([{"name": name, "mountPath": "/data"}]);
+    let manifest = web().with(mounts, mount("data")).with(volumes, json!([{"name": "data", "emptyDir": {}}]));
+    let ns = deployed("helm 4", &manifest);
+    let add = json!({}).with(volumes, json!([{"name": "dumps", "emptyDir": {}}]));
+    ns.as_user("nox", &["night"]).by("kubectl-patch").patch("strategic-merge", &web(), &add).ok();
+    let point =
+        json!({}).with("/spec/template/spec/containers", json!([{"name": "app", "volumeMounts": mount("dumps")}]));
+    ns.as_user("ada", &["oncall"]).by("kubectl-patch").patch("strategic-merge", &web(), &point).ok();
+    wait_for_expiry(&ns);
+    deploy(&ns, "helm 4", &manifest);
+    assert_eq!(ns.get(&web()).pointer(mounts), Some(&mount("dumps")));
+}
+
+#[test]
+fn a_path_into_an_added_map_names_its_hold_only_if_it_leads_to_the_one_value() {
+    let ns = deployed("helm 4", &deployment("web"));
+    kubectl(&ns, &format!("set resources deploy/web --limits memory=2Gi {ADA}")).ok();
+    let end = |name| {
+        holds_command(&ns, &format!("end deploy/web --field spec.template.spec.containers[*].resources.limits.{name}"))
+    };
+    assert_eq!(end("cpu").code, Some(1));
+    end("memory").ok();
+}
