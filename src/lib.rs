@@ -22,6 +22,7 @@ mod layers;
 mod live;
 mod manifests;
 mod metrics;
+mod moves;
 mod object;
 mod plan;
 mod policy;

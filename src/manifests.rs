@@ -17,6 +17,13 @@ impl Manifest {
     pub fn text(&self, pointer: &str) -> &str {
         self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }
+
+    pub fn namespace_or<'n>(&'n self, default: &'n str) -> &'n str {
+        match self.text("/metadata/namespace") {
+            "" => default,
+            own => own,
+        }
+    }
 }
 
 /// The error is to follow the name of what held the `text`.

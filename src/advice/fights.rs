@@ -10,7 +10,7 @@ use crate::{
     object::Subject,
     policy::{Policy, draft::Draft},
     text::summarize,
-    tools,
+    tools::{self, Claim, helm},
 };
 
 pub struct Advice {
@@ -27,6 +27,11 @@ impl Fight {
             Over::Unknown => {
                 (format!("See what each owns with: fieldwarden explain {} --fields", subject.as_arguments()), None)
             }
+            Over::Churn => {
+                let words = "No rule ends that: it is a fault of that program, such as a time in a pod template. See what changes with";
+                (format!("{words}: kubectl get {} -o yaml --watch", subject.as_arguments()), None)
+            }
+            Over::Releases(claims) => self.for_releases(policy, installation, claims),
             _ if let Some(cause @ (Unguarded::Kind | Unguarded::Namespace)) =
                 installation.why_nothing_is_guarded(policy, subject) =>
             {
@@ -43,6 +48,25 @@ impl Fight {
             },
         };
         Advice { words, rule }
+    }
+
+    fn for_releases(&self, policy: &Policy, installation: &Installation, claims: &[Claim]) -> (String, Option<Draft>) {
+        let subject = &self.subject;
+        let Some(claim) = claims.last() else { return Default::default() };
+        let mut words = if claim.key.1 == helm::RELEASE_NAME {
+            format!("Run `{}`, and then take it out of all charts but one.", super::releases::keeping(subject))
+        } else {
+            "Turn pruning off for it, and then take it out of all but one.".into()
+        };
+        if let Some(Unguarded::Kind | Unguarded::Namespace) = installation.why_nothing_is_guarded(policy, subject) {
+            return (words, None);
+        }
+        words.push_str(" This rule refuses a deploy that takes such an object from another release.");
+        let keys = claim.paths_of_name_and_namespace();
+        let rule = Draft::on_fields("protect", "one", &subject.resource, &[&subject.namespace], &keys)
+            .with("verbs", json!(["change"]))
+            .with("owners", json!([{"managers": [managers::MOVE]}]));
+        (words, Some(rule))
     }
 
     /// The party that deploys the object: a known tool, or else the one that owns the most of it.

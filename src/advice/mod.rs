@@ -8,11 +8,14 @@ mod fights;
 mod findings;
 mod hand_back;
 mod hand_over;
+mod patch;
 mod refusals;
+pub mod releases;
 mod remedy;
 
 pub use deploy::{Deploy, Obstacle};
 pub use findings::StoredFinding;
+pub use patch::patch_that_keeps;
 pub use refusals::{Proof, Refusal};
 pub use remedy::{Loss, Remedy, Way};
 

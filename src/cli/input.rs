@@ -8,6 +8,8 @@ use std::{
 use super::Error;
 use crate::{
     fields::PathPattern,
+    glob::Pattern,
+    kubernetes::managers::MAX_NAME_LENGTH,
     manifests::{self, Manifest},
     policy::{Policy, decode_text},
     redact,
@@ -68,6 +70,18 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         }
     }
     Ok(files)
+}
+
+pub fn check_manager(flag: &str, name: &str) -> Result<(), Error> {
+    if !(1..=MAX_NAME_LENGTH).contains(&name.len()) || name.contains(char::is_control) {
+        return Err(format!("{flag} takes 1 to {MAX_NAME_LENGTH} printable characters").into());
+    }
+    Ok(())
+}
+
+/// For clap.
+pub fn parse_pattern(text: &str) -> Result<Pattern, &'static str> {
+    Pattern::try_from(text.to_owned())
 }
 
 /// For clap. A 409 lists several fields each after a dash.

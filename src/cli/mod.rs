@@ -6,6 +6,7 @@ mod connection;
 mod explain;
 mod holds;
 mod input;
+mod moves;
 mod offline;
 mod open_reports;
 mod output;
@@ -34,6 +35,8 @@ use crate::{
   fieldwarden audit -A                         What is wrong in this cluster today?
   fieldwarden explain deploy/web -n shop       Who owns what, and what will the next deploy do?
   fieldwarden plan -f web.yaml --manager helm  What would this deploy conflict with, or leave behind?
+  fieldwarden plan --helm-release '*' -A --server-side
+                                               Which releases will break under Helm 4?
   fieldwarden holds -A                         Which hotfixes are live, whose are they, and until when?
   fieldwarden watch -A --for 5m                Who is fighting over a field right now?
   fieldwarden check policy.yaml                Is this policy valid?
@@ -57,6 +60,7 @@ enum Command {
     Audit(audit::Arguments),
     Repair(repair::Arguments),
     Holds(holds::Arguments),
+    Move(moves::Arguments),
     Watch(watch::Arguments),
     Suggest(suggest::Arguments),
     /// Print the policy's JSON Schema, for editors
@@ -105,6 +109,7 @@ fn dispatch() -> Result<ExitCode, Error> {
         Command::Audit(arguments) => runtime()?.block_on(audit::run(&arguments)),
         Command::Repair(arguments) => runtime()?.block_on(repair::run(&arguments)),
         Command::Holds(arguments) => runtime()?.block_on(holds::run(&arguments)),
+        Command::Move(arguments) => runtime()?.block_on(moves::run(&arguments)),
         Command::Watch(arguments) => runtime()?.block_on(watch::run(&arguments)),
         Command::Suggest(arguments) => runtime()?.block_on(suggest::run(&arguments)),
         Command::Schema => {

@@ -6,7 +6,7 @@ use super::{
     COULD_NOT_RUN, Error,
     connection::Connection,
     exit_code_after,
-    input::{parse_path, type_and_name},
+    input::{parse_path, parse_pattern, type_and_name},
     output::{BAD, BOLD, GOOD, NOTABLE, Output, PLAIN, Text},
 };
 use crate::{
@@ -58,10 +58,6 @@ pub struct Arguments {
     release: bool,
     #[command(flatten)]
     output: Output,
-}
-
-fn parse_pattern(text: &str) -> Result<Pattern, &'static str> {
-    Pattern::try_from(text.to_owned())
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {

@@ -1,12 +1,14 @@
 //! Everything that talks to the API server.
 
 pub mod access;
+pub mod apis;
 pub mod applications;
 pub mod autoscalers;
 pub mod catalog;
 pub mod connection;
 pub mod discovery;
 pub mod dry_run;
+pub mod edits;
 pub mod events;
 pub mod installation;
 pub mod listing;

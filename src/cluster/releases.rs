@@ -1,14 +1,21 @@
-//! Reads a release from the Secrets or ConfigMaps in which Helm keeps its revisions.
+//! The Secrets or ConfigMaps in which Helm keeps the revisions of its releases.
 
-use std::io::Read;
+use std::{
+    collections::BTreeMap,
+    io::{BufReader, Read},
+    sync::Arc,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::read::GzDecoder;
+use kube::api::DeleteParams;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
     listing::{Listing, Selection},
-    lookups::{LookupError, Lookups},
+    lookups::{LookupError, Lookups, collection},
+    status_of,
 };
 use crate::{
     facts::{Release, ReleaseKey, Revision},
@@ -16,11 +23,58 @@ use crate::{
     guards::Depth,
     kubernetes::{Catalog, Kind, Resource},
     manifests,
-    object::Object,
+    object::{Object, Subject},
+    redact,
+    tools::helm::{self, ReleaseName},
 };
 
-/// A megabyte of gzip can hold a gigabyte.
+/// A megabyte of gzip can hold a gigabyte. Most of a release is its chart, which is passed over as it is unpacked.
 const MAX_BYTES: u64 = 64 << 20;
+/// The manifests are parsed, and then take many times their size.
+const MAX_MANIFEST_BYTES: usize = 16 << 20;
+
+/// What the labels say of one release.
+pub struct Revisions {
+    pub release: ReleaseName,
+    storage: Kind,
+    /// The oldest first. There is at least one.
+    all: Vec<StoredRevision>,
+}
+
+pub struct StoredRevision {
+    pub number: u64,
+    /// Helm's word, such as `deployed` or `pending-upgrade`.
+    pub status: String,
+    /// Of its Secret or ConfigMap.
+    name: String,
+    /// The manager under which its objects were deployed.
+    pub manager: &'static str,
+}
+
+/// A release with the two revisions that decide its next upgrade. They are one, unless an upgrade has failed or is pending.
+pub struct StoredRelease {
+    pub revisions: Revisions,
+    pub newest: Arc<Release>,
+    pub compared: Arc<Release>,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub releases: Vec<Revisions>,
+    /// Set if Secrets may not be listed, so that there may be more.
+    pub refusal: Option<LookupError>,
+}
+
+/// Why a revision cannot be opened. It never quotes the release.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it unpacks to more than 64 MiB, or its manifests to more than 16 MiB")]
+    TooLarge,
+    #[error("it is damaged, or not in Helm's format")]
+    Damaged,
+    #[error(transparent)]
+    Lookup(#[from] LookupError),
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -28,6 +82,9 @@ struct Record {
     manifest: String,
     apply_method: String,
     info: Info,
+    chart: Chart,
+    /// The values that the user has given.
+    config: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,50 +93,159 @@ struct Info {
     status: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chart {
+    values: Value,
+}
+
 /// Nothing if it is not stored in this cluster, may not be read or is damaged.
 pub async fn read(lookups: &Lookups, catalog: &Catalog, key: &ReleaseKey) -> Result<Option<Release>, LookupError> {
-    // Both come from annotations, and go into a URL.
-    let is_a_name =
-        |text: &&String| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    if ![&key.name, &key.namespace].iter().all(is_a_name) {
+    let Some(revisions) = list(lookups, catalog, Some(&key.namespace), Some(&key.name)).await?.releases.pop() else {
         return Ok(None);
+    };
+    let revision = if key.revision == Revision::Newest { revisions.newest() } else { revisions.compared() };
+    match revisions.unpack(lookups, revision).await {
+        Ok(release) => Ok(Some(release)),
+        Err(Unreadable::Lookup(error)) if !matches!(error, LookupError::Forbidden { .. }) => Err(error),
+        Err(_) => Ok(None),
     }
+}
+
+/// Those of one namespace or of all, and with one name or with any. It reads only their labels.
+pub async fn list(
+    lookups: &Lookups,
+    catalog: &Catalog,
+    namespace: Option<&str>,
+    name: Option<&str>,
+) -> Result<Found, LookupError> {
+    let mut found = Found::default();
+    // Both can come from annotations, and go into a URL.
+    if !namespace.iter().chain(&name).all(|text| helm::can_be_a_name(text)) {
+        return Ok(found);
+    }
+    let labels = name.map_or("owner=helm".into(), |name| format!("owner=helm,name={name}"));
     for kind in ["secrets", "configmaps"].into_iter().filter_map(|name| catalog.get(&Resource::named(name))) {
-        match stored_in(lookups, kind, key).await {
-            Ok(Some(text)) => return Ok(unpack(kind, &key.namespace, &text)),
-            Ok(None) | Err(LookupError::Forbidden { .. }) => {}
+        match stored_in(lookups, Selection { kind, namespace, labels: Some(&labels), depth: Depth::Metadata }).await {
+            Ok(releases) => found.releases.extend(releases),
+            Err(refusal @ LookupError::Forbidden { .. }) if kind.resource.is("secrets") => found.refusal = Some(refusal),
+            Err(LookupError::Forbidden { .. }) => {}
             Err(error) => return Err(error),
         }
-    }
-    Ok(None)
-}
-
-async fn stored_in(lookups: &Lookups, kind: &Kind, key: &ReleaseKey) -> Result<Option<String>, LookupError> {
-    let labels = format!("owner=helm,name={}", key.name);
-    let selection = Selection { kind, namespace: Some(&key.namespace), labels: Some(&labels), depth: Depth::Metadata };
-    let (mut listing, mut best) = (Listing::new(lookups, selection), None);
-    while let Some(batch) = listing.next().await? {
-        for revision in batch.objects()? {
-            let labels = revision.labels();
-            let is_preferred =
-                key.revision == Revision::Deployed && labels.get("status").is_some_and(|it| it == "deployed");
-            let number = labels.get("version").and_then(|it| it.parse::<u64>().ok());
-            best = best.max(Some((is_preferred, number, revision.meta_text("name").into_owned())));
+        if namespace.is_some() && name.is_some() && !found.releases.is_empty() {
+            return Ok(Found { refusal: None, ..found });
         }
     }
-    let Some((_, _, name)) = best else { return Ok(None) };
-    lookups.object(kind, &key.namespace, &name, Depth::Whole).await
+    Ok(found)
 }
 
-/// Helm compresses and encodes a release, and a Secret's data is encoded once more.
-fn unpack(kind: &Kind, namespace: &str, stored: &str) -> Option<Release> {
-    let mut bytes =
-        STANDARD.decode(&*Object::parse(stored).ok()?.get(&Path::of(&["data", "release"]))?.text()?).ok()?;
-    if kind.resource.is("secrets") {
-        bytes = STANDARD.decode(bytes).ok()?;
+async fn stored_in(lookups: &Lookups, selection: Selection<'_>) -> Result<Vec<Revisions>, LookupError> {
+    let (mut listing, mut releases) = (Listing::new(lookups, selection), BTreeMap::<_, Vec<_>>::new());
+    while let Some(batch) = listing.next().await? {
+        for object in batch.objects()? {
+            let mut labels = object.labels();
+            let (Some(name), Some(Ok(number))) = (labels.remove("name"), labels.get("version").map(|it| it.parse()))
+            else {
+                continue;
+            };
+            let is_of_flux = object.entries().iter().any(|entry| entry.manager.name == helm::FLUX_MANAGER);
+            let release = ReleaseName { namespace: object.meta_text("namespace").into(), name };
+            releases.entry(release).or_default().push(StoredRevision {
+                number,
+                status: labels.remove("status").unwrap_or_default(),
+                name: object.meta_text("name").into(),
+                manager: if is_of_flux { helm::FLUX_MANAGER } else { helm::MANAGER },
+            });
+        }
     }
-    let mut json = Vec::new();
-    GzDecoder::new(bytes.as_slice()).take(MAX_BYTES).read_to_end(&mut json).ok()?;
-    let Record { manifest, apply_method, info } = serde_json::from_slice(&json).ok()?;
-    Some(Release::new(namespace, &manifests::parse(&manifest).ok()?, &apply_method, &info.status))
+    let sorted = |(release, mut all): (ReleaseName, Vec<StoredRevision>)| {
+        all.sort_by_key(|revision| revision.number);
+        Revisions { release, storage: selection.kind.clone(), all }
+    };
+    Ok(releases.into_iter().map(sorted).collect())
+}
+
+impl Revisions {
+    pub fn newest(&self) -> &StoredRevision {
+        &self.all[self.all.len() - 1]
+    }
+
+    /// The one that an upgrade compares the chart with.
+    pub fn compared(&self) -> &StoredRevision {
+        self.all.iter().rfind(|revision| revision.status == "deployed").unwrap_or(self.newest())
+    }
+
+    /// Whether Helm is at work on it, or was stopped in the middle.
+    pub fn is_pending(&self) -> bool {
+        let status = &self.newest().status;
+        status.starts_with("pending") || status == "uninstalling"
+    }
+
+    /// Whether only its history is left.
+    pub fn is_uninstalled(&self) -> bool {
+        self.newest().status == "uninstalled"
+    }
+
+    pub async fn open(self, lookups: &Lookups) -> Result<StoredRelease, Unreadable> {
+        let newest = Arc::new(self.unpack(lookups, self.newest()).await?);
+        let compared = if self.compared().number == self.newest().number {
+            newest.clone()
+        } else {
+            Arc::new(self.unpack(lookups, self.compared()).await?)
+        };
+        Ok(StoredRelease { revisions: self, newest, compared })
+    }
+
+    async fn unpack(&self, lookups: &Lookups, revision: &StoredRevision) -> Result<Release, Unreadable> {
+        let stored = lookups.object(&self.storage, &self.release.namespace, &revision.name, Depth::Whole).await?;
+        let stored = stored.ok_or_else(|| LookupError::Failed("it has just been deleted".into()))?;
+        let packed = decode(&self.storage, &stored).ok_or(Unreadable::Damaged)?;
+        let mut unpacked = GzDecoder::new(packed.as_slice()).take(MAX_BYTES);
+        let Record { manifest, apply_method, info, chart, config } =
+            match serde_json::from_reader(BufReader::new(&mut unpacked)) {
+                Ok(record) => record,
+                Err(_) if unpacked.limit() == 0 => return Err(Unreadable::TooLarge),
+                Err(_) => return Err(Unreadable::Damaged),
+            };
+        if manifest.len() > MAX_MANIFEST_BYTES {
+            return Err(Unreadable::TooLarge);
+        }
+        let manifests = manifests::parse(&manifest).map_err(|_| Unreadable::Damaged)?;
+        let mut release = Release::new(&self.release.namespace, &manifests, &apply_method, &info.status);
+        release.values = chart.values;
+        if config.is_object() {
+            json_patch::merge(&mut release.values, &config);
+        }
+        manifests.iter().for_each(|manifest| redact::remember(&manifest.0));
+        redact::remember_values(&release.values);
+        Ok(release)
+    }
+
+    /// Deletes Helm's record, and no object. The revision that lists the objects goes last, so that this can be interrupted.
+    pub async fn delete(&self, lookups: &Lookups) -> Result<(), LookupError> {
+        let last = self.compared();
+        for revision in self.all.iter().filter(|it| it.number != last.number).chain([last]) {
+            let request = collection(&self.storage, Some(&self.release.namespace))
+                .delete(&revision.name, &DeleteParams::default())
+                .map_err(kube::Error::BuildRequest)?;
+            match lookups.client.request_text(request).await {
+                Err(error) if status_of(&error) != Some(404) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl StoredRelease {
+    /// An upgrade that has failed can have made objects of its own.
+    pub fn manifest_of(&self, subject: &Subject<'_>) -> Option<&str> {
+        self.compared.manifest_of(subject).or_else(|| self.newest.manifest_of(subject))
+    }
+}
+
+/// Helm encodes a release, and a Secret's data is encoded once more.
+fn decode(storage: &Kind, stored: &str) -> Option<Vec<u8>> {
+    let bytes = STANDARD.decode(&*Object::parse(stored).ok()?.get(&Path::of(&["data", "release"]))?.text()?).ok()?;
+    if storage.resource.is("secrets") { STANDARD.decode(bytes).ok() } else { Some(bytes) }
 }

@@ -1,6 +1,8 @@
 //! What Helm last deployed, as its stored release has it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+
+use serde_json::Value;
 
 use super::{Answer, Facts, Query};
 use crate::{
@@ -34,14 +36,16 @@ pub struct Release {
     pub is_server_side: bool,
     /// False for one that has failed or is pending.
     pub is_deployed: bool,
+    /// The chart's, with the user's over them.
+    pub values: Value,
     namespace: String,
-    objects: HashMap<[String; 4], String>,
+    objects: BTreeMap<[String; 4], String>,
 }
 
 impl ReleaseKey {
     pub fn of(object: &Object<'_>, revision: Revision) -> Option<Self> {
-        let [name, namespace] = [helm::RELEASE_NAME, helm::RELEASE_NAMESPACE].map(|key| object.annotation(key));
-        Some(Self { namespace: namespace?.into(), name: name?.into(), revision })
+        let helm::ReleaseName { namespace, name } = helm::ReleaseName::of(object)?;
+        Some(Self { namespace, name, revision })
     }
 }
 
@@ -56,9 +60,18 @@ impl Release {
         Self {
             is_server_side: method == "ssa",
             is_deployed: status == "deployed",
+            values: Value::Null,
             namespace: namespace.into(),
             objects: manifests.iter().map(entry).collect(),
         }
+    }
+
+    pub fn manifests(&self) -> Vec<Manifest> {
+        self.objects.values().filter_map(|text| serde_json::from_str(text).ok()).map(Manifest).collect()
+    }
+
+    pub fn names_namespace(&self, namespace: &str) -> bool {
+        self.objects.keys().any(|[_, _, own, _]| own == namespace)
     }
 
     pub fn kinds_and_names(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -71,7 +84,14 @@ impl Release {
         };
         let is_at_home = subject.home().is_empty() || subject.home() == self.namespace;
         let unnamed = if is_at_home { in_namespace("").or(in_namespace(&self.namespace)) } else { None };
-        in_namespace(subject.home()).or(unnamed).map(String::as_str)
+        // A chart can give any namespace to an object that has none.
+        let anywhere = || {
+            let is_it = |[group, kind, _, name]: &[String; 4]| {
+                subject.home().is_empty() && (&**group, &**kind, &**name) == (&*subject.resource.group, &*subject.kind, &*subject.name)
+            };
+            self.objects.iter().find(|(key, _)| is_it(key)).map(|(_, text)| text)
+        };
+        in_namespace(subject.home()).or(unnamed).or_else(anywhere).map(String::as_str)
     }
 }
 

@@ -68,6 +68,22 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    pub fn remove_entry(&mut self, manager: &Manager<'_>) {
+        for &index in self.positions.get(&key(manager)).into_iter().flatten() {
+            let draft = &mut self.drafts[index];
+            (draft.fields, draft.cut, draft.lost_fields) = (FieldSet::default(), None, true);
+            self.changed = true;
+        }
+    }
+
+    /// For an applier, whose one entry is the same in any version.
+    pub fn set_version(&mut self, applier: &Manager<'_>, api_version: &str) {
+        for &index in self.positions.get(&key(applier)).into_iter().flatten() {
+            self.drafts[index].manager.api_version = api_version.to_owned().into();
+            self.changed = true;
+        }
+    }
+
     /// The edited list as JSON, or nothing if it is as it came.
     ///
     /// The API server recognises a no-op by comparing entries position by position, so a list that

@@ -14,6 +14,7 @@ mod outline;
 mod owner;
 mod path;
 mod pattern;
+mod put;
 mod schema;
 mod set;
 mod set_text;

@@ -6,10 +6,12 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{
     Over, Party, ROUNDS, WINDOW,
+    churn::Churn,
+    releases::Releases,
     snapshot::{Seen, Snapshot, paths_of},
 };
 use crate::{
-    fields::{Fingerprint, fingerprint},
+    fields::{Fingerprint, Path, fingerprint},
     object::Object,
 };
 
@@ -26,11 +28,17 @@ const BUSY_WINDOW: SignedDuration = SignedDuration::from_secs(30);
 enum Key {
     Field(Fingerprint),
     Controller,
+    Releases,
     Writes,
+    Churn,
 }
 
 #[derive(Default)]
-pub(super) struct History(BTreeMap<Key, Box<Moves>>);
+pub(super) struct History {
+    moves: BTreeMap<Key, Box<Moves>>,
+    releases: Releases,
+    churn: Option<Box<Churn>>,
+}
 
 /// Those of one field, with no pause as long as the window between them.
 pub(super) struct Moves {
@@ -59,8 +67,10 @@ impl History {
         let fields = self.note_fields([old, new], &writers, now);
         let mut started = self.name_fights(object, &fields);
         started.extend(self.note_controller(object, [old, new], &writers, now));
+        started.extend(self.note_releases(object, [old, new], &writers, now));
         started.extend(self.note_writes(&writers, now));
-        started.iter().filter_map(|key| self.0.get(key).map(AsRef::as_ref)).collect()
+        started.extend(self.note_churn([old, new], &writers, now));
+        started.iter().filter_map(|key| self.moves.get(key).map(AsRef::as_ref)).collect()
     }
 
     /// Returns those that have now gone back and forth often enough, sorted.
@@ -68,7 +78,7 @@ impl History {
         let mut fought_over = Vec::new();
         for (field, shift) in new.shifts(old) {
             let (key, mut losers) = (Key::Field(field), shift.losers.iter().map(|&at| &old.entries[at]));
-            let was_removed = self.0.get(&key).is_some_and(|moves| moves.is_removed);
+            let was_removed = self.moves.get(&key).is_some_and(|moves| moves.is_removed);
             if let Some(gainer) = shift.gainers.first().map(|&at| &new.entries[at]) {
                 let Some(moves) = (!shift.losers.is_empty() || was_removed).then(|| self.moved(key, now)).flatten()
                 else {
@@ -95,7 +105,7 @@ impl History {
             let is_named =
                 self.fights().any(|moves| matches!(&moves.over, Some(Over::Field(around)) if path.is_within(around)));
             let has_room = self.fights().count() < MAX_FIGHTS;
-            if let Some(moves) = self.0.get_mut(&Key::Field(field)).filter(|_| has_room && !is_named) {
+            if let Some(moves) = self.moves.get_mut(&Key::Field(field)).filter(|_| has_room && !is_named) {
                 moves.over = Some(Over::Field(path));
                 started.push(Key::Field(field));
             }
@@ -112,15 +122,13 @@ impl History {
     ) -> Option<Key> {
         // The first controller of a new object is no move.
         let has_moved =
-            old.controller != new.controller && (old.controller.is_some() || self.0.contains_key(&Key::Controller));
+            old.controller != new.controller && (old.controller.is_some() || self.moves.contains_key(&Key::Controller));
         let moves = has_moved.then(|| self.moved(Key::Controller, now))??;
         let Some(controller) = object.references().into_iter().find(|it| it.controller) else {
             moves.blame(writers);
             return None;
         };
-        let path = controller.path();
-        let owners = object.entries().iter().zip(&new.entries).filter(|(entry, _)| entry.set().reaches(&path));
-        owners.for_each(|(_, seen)| moves.involve(seen, true));
+        moves.involve_owners(object, new, &controller.path());
         if !moves.controllers.contains(&controller.to_string()) && moves.controllers.len() < MAX_PARTIES {
             moves.controllers.push(controller.to_string());
             moves.controllers.sort();
@@ -129,10 +137,40 @@ impl History {
         is_fight.then(|| moves.over = Some(Over::Controller(moves.controllers.clone()))).map(|()| Key::Controller)
     }
 
+    fn note_releases(&mut self, object: &Object<'_>, [old, new]: [&Snapshot; 2], writers: &[&Seen], now: Timestamp) -> Option<Key> {
+        let rivals = self.releases.note([old, new], writers)?;
+        let moves = self.moved(Key::Releases, now)?;
+        // It has gone there and come back, and two releases can deploy within the one second that a date shows.
+        moves.count = moves.count.max(2);
+        moves.involve_owners(object, new, &rivals.last()?.path());
+        moves.parties.iter_mut().for_each(|party| party.moves = moves.count);
+        moves.over.replace(Over::Releases(rivals)).is_none().then_some(Key::Releases)
+    }
+
+    fn note_churn(&mut self, [old, new]: [&Snapshot; 2], writers: &[&Seen], now: Timestamp) -> Option<Key> {
+        let is_explained = self.moves.iter().any(|(key, moves)| *key != Key::Churn && moves.over.is_some());
+        if is_explained || self.has_a_moving_field() {
+            self.churn = None;
+            self.moves.remove(&Key::Churn);
+            return None;
+        }
+        let (writer, since) = Churn::note(&mut self.churn, [old, new], writers, now)?;
+        let moves = self.moved(Key::Churn, now)?;
+        if moves.over.is_none() {
+            (moves.since, moves.count) = (since, writer.moves);
+        }
+        moves.parties = vec![writer];
+        moves.over.replace(Over::Churn).is_none().then_some(Key::Churn)
+    }
+
+    /// That explains the writes, or soon will.
+    fn has_a_moving_field(&self) -> bool {
+        self.moves.iter().any(|(key, moves)| *key < Key::Writes && (moves.count > 1 || moves.over.is_some()))
+    }
+
     fn note_writes(&mut self, writers: &[&Seen], now: Timestamp) -> Option<Key> {
-        // A field that moves explains the writes, or soon will.
-        if self.0.iter().any(|(key, moves)| *key != Key::Writes && (moves.count > 1 || moves.over.is_some())) {
-            self.0.remove(&Key::Writes);
+        if self.has_a_moving_field() {
+            self.moves.remove(&Key::Writes);
             return None;
         }
         let writer = writers.iter().find(|seen| seen.is_of_the_object())?;
@@ -153,10 +191,10 @@ impl History {
 
     /// Nothing if there is no room for another field.
     fn moved(&mut self, key: Key, now: Timestamp) -> Option<&mut Moves> {
-        if self.0.len() >= MAX_FIELDS && matches!(key, Key::Field(_)) && !self.0.contains_key(&key) {
+        if self.moves.len() >= MAX_FIELDS && matches!(key, Key::Field(_)) && !self.moves.contains_key(&key) {
             return None;
         }
-        let moves = self.0.entry(key).or_insert_with(|| {
+        let moves = self.moves.entry(key).or_insert_with(|| {
             Box::new(Moves {
                 since: now,
                 last: now,
@@ -174,18 +212,19 @@ impl History {
     }
 
     pub fn expire(&mut self, now: Timestamp) {
-        self.0.retain(|key, moves| {
+        self.churn.take_if(|churn| churn.is_over(now));
+        self.moves.retain(|key, moves| {
             now.duration_since(moves.last) < if *key == Key::Writes { BUSY_WINDOW } else { WINDOW }
         });
     }
 
     pub fn fights(&self) -> impl Iterator<Item = &Moves> {
-        self.0.values().map(AsRef::as_ref).filter(|moves| moves.over.is_some())
+        self.moves.values().map(AsRef::as_ref).filter(|moves| moves.over.is_some())
     }
 
     /// Whether anything has moved. A write alone is no move.
     pub fn has_moves(&self) -> bool {
-        self.0.iter().any(|(key, moves)| *key != Key::Writes || moves.over.is_some())
+        self.moves.iter().any(|(key, moves)| *key != Key::Writes || moves.over.is_some()) || self.releases.has_changed()
     }
 
     /// Roughly, in bytes.
@@ -195,7 +234,8 @@ impl History {
                 + 160 * (1 + moves.parties.len() + moves.controllers.len())
                 + size_of_val(&*moves.arrivals)
         };
-        self.0.values().map(|moves| of(moves)).sum::<usize>()
+        let churn = self.churn.as_ref().map_or(0, |churn| churn.size());
+        self.moves.values().map(|moves| of(moves)).sum::<usize>() + self.releases.size() + churn
     }
 }
 
@@ -216,6 +256,11 @@ impl Moves {
             Err(at) if self.parties.len() < MAX_PARTIES => self.parties.insert(at, Party { moves: 1, ..party }),
             Err(_) => {}
         }
+    }
+
+    fn involve_owners(&mut self, object: &Object<'_>, snapshot: &Snapshot, path: &Path) {
+        let owners = object.entries().iter().zip(&snapshot.entries).filter(|(entry, _)| entry.set().reaches(path));
+        owners.for_each(|(_, seen)| self.involve(seen, true));
     }
 
     /// A write that only removes leaves no trace of its writer.

@@ -4,7 +4,9 @@
 //! not own it, and when it is put back after that. A manager that gets it by three moves within ten
 //! minutes is in a fight.
 
+mod churn;
 mod history;
+mod releases;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -13,7 +15,7 @@ mod tracker;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 pub use tracker::Tracker;
 
-use crate::{fields::Path, object::Subject, text::summarize};
+use crate::{fields::Path, object::Subject, text::summarize, tools::Claim};
 
 const WINDOW: SignedDuration = SignedDuration::from_mins(10);
 pub const ROUNDS: usize = 3;
@@ -40,8 +42,12 @@ pub enum Over {
     Field(Path),
     /// The controller reference, with the controllers that it has named.
     Controller(Vec<String>),
+    /// Which release of one tool has the object, with those that have had it. The last one has it now.
+    Releases(Vec<Claim>),
     /// Two managers keep rewriting the object, and no field is seen to move. That is less certain.
     Unknown,
+    /// One manager keeps changing the spec. It may have a reason.
+    Churn,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,8 +81,20 @@ impl Fight {
         match &self.over {
             Over::Field(path) => Some(path.without_values().to_string()),
             Over::Controller(_) => Some(".metadata.ownerReferences".into()),
-            Over::Unknown => None,
+            Over::Releases(claims) => claims.first().map(|claim| claim.path().to_string()),
+            Over::Unknown | Over::Churn => None,
         }
+    }
+
+    pub fn is_certain(&self) -> bool {
+        !matches!(self.over, Over::Unknown | Over::Churn)
+    }
+
+    pub fn release_names(&self) -> Vec<&str> {
+        let Over::Releases(claims) = &self.over else { return Vec::new() };
+        let mut names: Vec<&str> = claims.iter().map(|claim| claim.name.as_str()).collect();
+        names.sort_unstable();
+        names
     }
 
     pub fn party_names(&self) -> Vec<String> {
@@ -102,6 +120,12 @@ impl Fight {
                     controllers.join(", ")
                 )
             }
+            Over::Releases(claims) => format!(
+                "{subject} is deployed by the {}s {} in turn. Either deletes it when it drops it or is removed.",
+                claims.first().map_or("release", |claim| claim.noun),
+                summarize(self.release_names())
+            ),
+            Over::Churn => format!("{parties} changes the spec of {subject} without pause."),
             Over::Unknown => format!(
                 "{parties} rewrite {subject} without pause. No field is seen to change hands, so this is less certain."
             ),

@@ -5,18 +5,30 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::Party;
 use crate::{
     fields::{Entry, Fingerprint, Path, Spelling, fingerprint},
-    kubernetes::managers::{BOOKKEEPING, HELD_FIELDS},
-    object::{Object, OwnerRef},
+    json::Json,
+    kubernetes::managers::{BOOKKEEPING, HELD_FIELDS, REVISION},
+    object::{Object, OwnerRef, Stored},
+    tools::{self, Claim},
 };
 
 /// The API server allows any number of appliers.
 const MAX_ENTRIES: usize = 64;
+/// That of a namespace and an object. Anyone can put more into an annotation.
+const MAX_RELEASE_NAME_BYTES: usize = 320;
 
 pub(super) struct Snapshot {
     pub entries: Vec<Seen>,
     /// Of the controller's UID.
     pub controller: Option<Fingerprint>,
     pub record: Fingerprint,
+    /// None for an object that only has a copy of its controller's keys.
+    pub claims: Box<[Claim]>,
+    pub generation: Option<i64>,
+    /// Whether a changed annotation raises the generation too, as it does for a Deployment.
+    pub counts_annotations: bool,
+    pub annotations: Fingerprint,
+    /// Of the annotation in which the Deployment controller counts the pod templates.
+    pub rollout: Fingerprint,
 }
 
 /// One managedFields entry.
@@ -25,6 +37,8 @@ pub(super) struct Seen {
     subresource: Box<str>,
     applies: bool,
     controls: bool,
+    pub has_spec: bool,
+    pub has_template: bool,
     identity: Fingerprint,
     time: Fingerprint,
     /// Of the field set's text, so that one which has not changed is not read again.
@@ -41,24 +55,35 @@ pub(super) struct Shift {
 }
 
 impl Snapshot {
-    pub fn of(object: &Object<'_>, previous: Option<&Self>) -> Self {
+    pub fn of(Stored { subject, object }: &Stored<'_>, previous: Option<&Self>) -> Self {
         let controller = object.references().into_iter().find(|it| it.controller);
         let reference = controller.as_ref().map(OwnerRef::path);
         let seen = |entry: &Entry<'_>| {
-            let (manager, text) = (&entry.manager, fingerprint(entry.fields.map(super::super::json::Json::raw)));
+            let (manager, text) = (&entry.manager, fingerprint(entry.fields.map(Json::raw)));
             let same = previous.and_then(|it| it.entries.iter().find(|seen| seen.text == text));
             Seen {
                 manager: (*manager.name).into(),
                 subresource: (*manager.subresource).into(),
                 applies: manager.is_apply(),
                 controls: reference.as_ref().is_some_and(|path| entry.set().reaches(path)),
+                has_spec: entry.set().reaches(&Path::of(&["spec"])),
+                has_template: entry.set().reaches(&Path::of(&["spec", "template"])),
                 identity: fingerprint(manager.identity()),
                 time: fingerprint(&manager.time),
                 text,
                 fields: same.map_or_else(|| fields_of(entry), |seen| seen.fields.clone()),
             }
         };
+        let mut annotations = object.meta("annotations").map(Json::members).unwrap_or_default();
+        annotations.retain(|(key, _)| !BOOKKEEPING.contains(&&**key));
+        let mut claims = if controller.is_some() { Vec::new() } else { tools::claims_on(object) };
+        claims.retain(|claim| claim.name.len() <= MAX_RELEASE_NAME_BYTES);
         Self {
+            claims: claims.into(),
+            counts_annotations: subject.resource.is("deployments.apps"),
+            generation: object.meta("generation").and_then(Json::read),
+            annotations: fingerprint(annotations.iter().map(|(key, value)| (key, value.raw())).collect::<Vec<_>>()),
+            rollout: fingerprint(object.annotation(REVISION)),
             entries: object.entries().iter().take(MAX_ENTRIES).map(seen).collect(),
             controller: controller.map(|it| fingerprint(&it.uid)),
             record: fingerprint(object.annotation(HELD_FIELDS)),
@@ -68,7 +93,7 @@ impl Snapshot {
     pub fn size(&self) -> usize {
         const ALLOCATIONS: usize = 64;
         let of = |seen: &Seen| size_of::<Seen>() + ALLOCATIONS + seen.manager.len() + size_of_val(&*seen.fields);
-        self.entries.iter().map(of).sum()
+        self.entries.iter().map(of).sum::<usize>() + size_of_claims(&self.claims)
     }
 
     pub fn owns(&self, field: Fingerprint) -> bool {
@@ -110,6 +135,10 @@ impl Snapshot {
 impl Seen {
     fn has(&self, field: Fingerprint) -> bool {
         self.fields.binary_search(&field).is_ok()
+    }
+
+    pub fn is_by(&self, manager: &str) -> bool {
+        *self.manager == *manager
     }
 
     pub fn is_party_of(&self, other: &Self) -> bool {
@@ -155,4 +184,8 @@ pub(super) fn paths_of(object: &Object<'_>, wanted: &[Fingerprint]) -> BTreeMap<
         });
     }
     paths
+}
+
+pub(super) fn size_of_claims(claims: &[Claim]) -> usize {
+    claims.iter().map(|claim| size_of::<Claim>() + claim.name.len()).sum()
 }

@@ -49,10 +49,10 @@ impl Tracker {
     }
 
     /// The first write of an object only shows how things stand.
-    pub fn observe(&mut self, Stored { subject, object }: &Stored<'_>, now: Timestamp) -> Vec<Fight> {
+    pub fn observe(&mut self, stored @ Stored { subject, object }: &Stored<'_>, now: Timestamp) -> Vec<Fight> {
         let (uid, mut started) = (object.meta_text("uid"), Vec::new());
         if let Some(tracked) = self.objects.get_mut(&*uid) {
-            let next = Snapshot::of(object, Some(&tracked.snapshot));
+            let next = Snapshot::of(stored, Some(&tracked.snapshot));
             let old = std::mem::replace(&mut tracked.snapshot, next);
             let Tracked { subject, snapshot, history, .. } = &mut **tracked;
             started.extend(
@@ -64,7 +64,7 @@ impl Tracker {
             tracked.written = now;
             tracked.weigh(&mut self.size);
         } else {
-            let (subject, snapshot) = (subject.to_static(), Snapshot::of(object, None));
+            let (subject, snapshot) = (subject.to_static(), Snapshot::of(stored, None));
             let mut tracked =
                 Box::new(Tracked { subject, snapshot, history: History::default(), written: now, size: 0 });
             tracked.weigh(&mut self.size);

@@ -1,15 +1,14 @@
 //! What is held now, and the requests that end or extend it.
 
 mod change;
-mod commit;
 
 use std::collections::BTreeSet;
 
 pub use change::{Changed, Outcome, change};
-pub use commit::to_commit;
 use serde::Serialize;
 
 use crate::{
+    advice::patch_that_keeps,
     change::Located,
     clock::Time,
     cluster::{listing::Listing, lookups::LookupError},
@@ -201,6 +200,11 @@ impl Hold {
         }
         words
     }
+}
+
+/// The held values as a patch. An autoscaler's count does not belong in Git.
+pub fn to_commit(kind: &Kind, stored: &Stored<'_>, holds: &[Hold]) -> Option<serde_json::Value> {
+    patch_that_keeps(kind, stored, holds.iter().filter(|hold| hold.is_under_a_rule()).map(|hold| &hold.path))
 }
 
 /// Shows `found` each object in the scope that has holds. What cannot be read is noted in the session.

@@ -5,11 +5,14 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// The annotation that `kubectl rollout restart` puts on a pod template. Removing it rolls the pods again.
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
+/// The annotation in which the Deployment controller counts the rollouts.
+pub const REVISION: &str = "deployment.kubernetes.io/revision";
+
 /// Annotations that change hands in the normal course of deploys and of leader election.
 pub const BOOKKEEPING: [&str; 4] = [
     LAST_APPLIED,
     "control-plane.alpha.kubernetes.io/leader",
-    "deployment.kubernetes.io/revision",
+    REVISION,
     "deprecated.daemonset.template.generation",
 ];
 /// The annotation in which a `hold` rule keeps its record.
@@ -17,6 +20,8 @@ pub const HELD_FIELDS: &str = "fieldwarden.io/held-fields";
 
 /// The manager of `fieldwarden repair`.
 pub const REPAIR: &str = "fieldwarden-repair";
+/// The manager of `fieldwarden move`.
+pub const MOVE: &str = "fieldwarden-move";
 /// The manager of every built-in controller.
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const KEDA: &str = "keda";

@@ -1,51 +1,84 @@
 //! The dry runs for one object.
 
-use std::collections::BTreeMap;
-
-use tokio::sync::OnceCell;
+use futures::StreamExt;
 
 use super::{
     applied::{Applied, parse, with_protocols},
-    helm,
+    effects, helm,
     releases::{History, Releases},
     report::{Action, Plan},
-    way::{Request, Way},
+    way::{Request, Way, WayFrom},
 };
 use crate::{
-    cluster::{dry_run::DryRun, lookups::LookupError},
-    fields::Schemas,
+    cluster::{apis::Apis, dry_run::DryRun, lookups::LookupError, releases::StoredRelease},
     guards::Depth,
-    kubernetes::{Kind, split_api_version},
+    kubernetes::split_api_version,
     manifests::Manifest,
     object::Stored,
-    session::Session,
-    tools::helm::keeps_releases,
+    session::{AT_ONCE, Session},
+    tools::helm::{keeps_releases, other_deployer},
 };
 
 const ATTEMPTS: usize = 3;
 
 pub struct Planner<'p> {
     pub session: &'p Session,
+    pub apis: &'p Apis,
     pub request: Request<'p>,
     pub input: &'p [Manifest],
-    /// By API version. Each is read when a client-side apply first needs it.
-    pub schemas: BTreeMap<&'p str, OnceCell<Option<Schemas>>>,
+    /// For a manifest that names none.
+    pub namespace: Option<&'p str>,
+    /// The one that is upgraded, if it is named and stored.
+    pub release: Option<&'p StoredRelease>,
+    /// Whether the input is that release's own manifests.
+    pub repeats_release: bool,
+    /// Those that the objects' annotations name, for when there is no `release`.
     pub releases: Releases,
-    /// For objects that the tool has not deployed yet, which do not show how their release is deployed. Nothing for the tool's default.
-    pub way_of_release: Option<Way>,
 }
 
-impl Planner<'_> {
-    /// `served` has the kinds of the manifest's API version.
-    pub async fn plan(&self, manifest: &Manifest, served: Result<&[Kind], &String>) -> Plan {
+impl<'p> Planner<'p> {
+    pub fn new(session: &'p Session, apis: &'p Apis, request: Request<'p>, input: &'p [Manifest]) -> Self {
+        let (namespace, releases) = (session.namespace.as_deref(), Releases::default());
+        Self { session, apis, request, input, namespace, release: None, repeats_release: false, releases }
+    }
+
+    /// Any other tool only deploys the same manifests.
+    pub fn of(self, release: &'p StoredRelease) -> Self {
+        let namespace = Some(release.revisions.release.namespace.as_str());
+        let release = if keeps_releases(self.request.manager) { Some(release) } else { None };
+        Self { namespace, release, ..self }
+    }
+
+    /// Also gives the input's Helm release, if that is only a guess. `progress` is told how many are done.
+    pub async fn plan_all(&self, chosen: &[&Manifest], progress: impl Fn(usize)) -> (Vec<Plan>, Option<String>) {
+        let mut plans = futures::stream::iter(chosen).map(|manifest| self.plan(manifest, None)).buffered(AT_ONCE);
+        let mut objects = Vec::new();
+        while let Some(plan) = plans.next().await {
+            objects.push(plan);
+            progress(objects.len());
+        }
+        let ways: Vec<_> =
+            objects.iter().filter(|plan| plan.way_from == WayFrom::LastDeploy).map(|plan| plan.method).collect();
+        if let (Some(way), None) = (self.request.way_of_release(&ways), self.release) {
+            for (plan, manifest) in objects.iter_mut().zip(chosen).filter(|(plan, _)| plan.way_from == WayFrom::Others) {
+                *plan = self.plan(manifest, Some(way)).await;
+            }
+        }
+        let guessed_release = helm::refuse_strangers(&mut objects, chosen, self.request, &self.releases.read().await);
+        (objects, guessed_release)
+    }
+
+    /// `way_of_release` is for an object that the tool has not deployed yet. Nothing for the tool's default.
+    async fn plan(&self, manifest: &Manifest, way_of_release: Option<Way>) -> Plan {
         let (kind_name, name) = (manifest.text("/kind"), manifest.text("/metadata/name"));
-        let kind = served.ok().and_then(|kinds| kinds.iter().find(|kind| kind.name == kind_name));
+        let served = self.apis.kind(&self.session.lookups, manifest.text("/apiVersion"), kind_name).await;
+        let kind = served.as_ref().ok().and_then(Option::as_ref);
         let given = Some(manifest.text("/metadata/namespace")).filter(|it| !it.is_empty());
-        let namespace = given.or(self.session.namespace.as_deref()).filter(|_| kind.is_some_and(|it| it.namespaced));
+        let namespace = if kind.is_some_and(|it| it.namespaced) { given.or(self.namespace) } else { None };
         let place = namespace.map(|it| format!("{it}/")).unwrap_or_default();
         let mut plan = Plan { object: format!("{kind_name} {place}{name}"), ..Plan::default() };
 
-        let (action, note) = match (kind, served) {
+        let (action, note) = match (kind, &served) {
             _ if helm::is_hook(manifest, self.request.manager) => {
                 (Action::Skip, "It is a Helm hook, which is created anew.".into())
             }
@@ -69,7 +102,7 @@ impl Planner<'_> {
                     name,
                     is_strict: !keeps_releases(self.request.manager),
                 };
-                match self.ask(target, manifest, &mut plan).await {
+                match self.ask(target, manifest, way_of_release, &mut plan).await {
                     Ok(()) => return plan,
                     Err(error) => (Action::Unknown, format!("It could not be planned: {error}")),
                 }
@@ -79,22 +112,26 @@ impl Planner<'_> {
         Plan { action, ..plan }
     }
 
-    async fn ask(&self, target: DryRun<'_>, manifest: &Manifest, plan: &mut Plan) -> Result<(), LookupError> {
+    async fn ask(&self, target: DryRun<'_>, manifest: &Manifest, way_of_release: Option<Way>, plan: &mut Plan) -> Result<(), LookupError> {
         for attempt in 1..=ATTEMPTS {
             let text = self.session.lookups.object(target.kind, target.namespace, target.name, Depth::Whole).await?;
             let live = &Stored::new(target.kind, parse(text.as_deref().unwrap_or("{}"))?);
-            let deployed = self.request.as_deployed(manifest, &live.object);
+            let mut deployed = self.request.as_deployed(manifest, &live.object);
+            if let Some(release) = self.release {
+                release.revisions.release.add_keys_to(&mut deployed);
+            }
             let declared = with_protocols(deployed.clone(), target.kind).to_string();
             let declared = &parse(&declared)?;
             if let Some(reason) = self.request.why_it_is_not_updated(declared, &live.object) {
                 plan.skip(reason);
                 break;
             }
-            let history = match text {
-                Some(_) => self.releases.history(self.session, live, self.request.manager).await?,
-                None => History { is_client_side: self.way_of_release == Some(Way::ClientSide), ..History::default() },
+            let history = match (self.release, &text) {
+                (Some(it), _) => History::of([Some(&it.newest), Some(&it.compared)], live, self.request.manager),
+                (None, Some(_)) => self.releases.history(self.session, live, self.request.manager).await?,
+                (None, None) => History { is_client_side: way_of_release == Some(Way::ClientSide), ..History::default() },
             };
-            let way_of_release = if history.is_client_side { Some(Way::ClientSide) } else { self.way_of_release };
+            let way_of_release = if history.is_client_side { Some(Way::ClientSide) } else { way_of_release };
             let way = self.request.way(declared, &live.object, way_of_release);
             let before = Applied {
                 live,
@@ -103,7 +140,7 @@ impl Planner<'_> {
                 manager: self.request.manager_for(way),
                 way,
                 is_of_an_apply: way == Way::ServerSide,
-                updates: history.is_client_side || history.was_client_side,
+                updates: history.was_client_side || (history.is_client_side && way != Way::ServerSide),
                 target,
             };
             let answer = self.deploy(&before, deployed, &history).await?;
@@ -120,11 +157,33 @@ impl Planner<'_> {
             let applied = Applied { result, is_of_an_apply: answer.is_of_an_apply, ..before };
             (plan.method, plan.is_new) = (way, text.is_none());
             plan.way_from = self.request.way_from(declared, &live.object);
-            if !plan.is_new {
-                plan.release = helm::Membership::of(&live.object, manifest, applied.manager);
-            }
             plan.not_known.extend(history.doubt_about_version(&applied));
-            return self.note_answer(plan, &applied, &answer).await;
+            self.note_answer(plan, &applied, &answer).await?;
+            return self.note_release(plan, &applied, manifest, history);
+        }
+        Ok(())
+    }
+
+    fn note_release(&self, plan: &mut Plan, applied: &Applied<'_>, manifest: &Manifest, history: History) -> Result<(), LookupError> {
+        let live = &applied.live.object;
+        match (self.release, history.manifest) {
+            (Some(_), _) if plan.is_new && self.repeats_release => {
+                plan.notes.push("It has been deleted, and is created again.".into());
+                plan.is_news_to_its_release = true;
+            }
+            _ if plan.is_new => {}
+            (Some(release), Some(last)) => {
+                let last = with_protocols(last, applied.target.kind).to_string();
+                plan.undoes = effects::undone(applied, &parse(&last)?, &plan.takes, self.repeats_release);
+                if let Some(other) = other_deployer(live, &release.revisions.release) {
+                    plan.notes.push(format!("It is deployed by {other} too. Helm does not check that."));
+                    plan.is_news_to_its_release = true;
+                }
+            }
+            (Some(release), None) => {
+                plan.release = helm::Membership::of_newcomer(live, manifest, applied.manager, &release.revisions.release);
+            }
+            (None, _) => plan.release = helm::Membership::of(live, manifest, applied.manager),
         }
         Ok(())
     }

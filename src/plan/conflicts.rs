@@ -17,8 +17,8 @@ use crate::{
 
 /// One field and one manager, as the API server spells them.
 pub struct Cause {
-    field: String,
-    manager: String,
+    pub field: String,
+    pub manager: String,
 }
 
 pub struct Conflict {

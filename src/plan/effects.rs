@@ -1,16 +1,17 @@
 //! What follows from a deploy's changes: pods that restart, holds that end and a count that falls.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{
     applied::Applied,
-    report::{EndedHold, Pruned},
+    report::{Contested, EndedHold, Pruned, Undone},
 };
 use crate::{
     change::Located,
     fields::{Literal, Path},
     guards::hold::{self, HeldField},
     json::Json,
+    kubernetes::{removal, server_set},
     object::{Object, Stored},
     redact::Shown,
     session::Session,
@@ -28,6 +29,43 @@ pub fn restarts_pods(Applied { live, result, .. }: &Applied<'_>, also_pruned: &[
     let [before, after] = [&live.object, result].map(|object| object.spec("template").map(Literal::of));
     let is_changed = before != after || also_pruned.iter().any(|it| it.field.starts_with(".spec.template."));
     ROLLING.iter().any(|name| live.subject.resource.is(name)) && is_changed && !is_idle
+}
+
+/// What the `last` manifest declares and the deploy changes back, but for what it `takes` from an owner. A deploy that `repeats`
+/// that manifest has no change of its own.
+pub fn undone(Applied { live, result, manager, .. }: &Applied<'_>, last: &Object<'_>, takes: &[Contested], repeats: bool) -> Vec<Undone> {
+    let taken: HashSet<&str> = takes.iter().map(|it| it.field.as_str()).collect();
+    let is_own = |path: &Path| live.object.owners_of(path).any(|entry| entry.manager.name == *manager);
+    let mut fields = BTreeSet::new();
+    for entry in result.entries().iter().filter(|entry| entry.manager.name == *manager) {
+        for leaf in entry.set().leaves() {
+            let place = live.subject.place_of_value(&leaf);
+            let was_declared = Located::value_at(last, &leaf).is_some() || last.has_string_data_for(&leaf);
+            let is_as_deployed = (is_own(&leaf) || is_own(&place)) && Located::value_at(&live.object, &place).is_some();
+            let is_taken = [&leaf, &place].iter().any(|path| taken.contains(&*path.to_string()));
+            if was_declared && (repeats || !is_as_deployed) && !is_taken {
+                fields.extend(changed_part(&place, [&live.object, result]));
+            }
+        }
+    }
+    let undone = |path: Path| Undone {
+        field: path.to_string(),
+        live: Shown::of(&live.subject.resource, &path, Located::value_at(&live.object, &path)),
+    };
+    fields.into_iter().map(undone).collect()
+}
+
+/// The field, if a deploy stores another value in it. Where it comes back with what is around it, that part.
+pub fn changed_part(leaf: &Path, [live, result]: [&Object<'_>; 2]) -> Option<Path> {
+    let [before, after] = [live, result].map(|object| Located::value_at(object, leaf));
+    // A claim on an empty map or on an item is none on what is in it.
+    let is_a_holder = leaf.is_item() || result.entries().iter().any(|entry| entry.set().reaches_under(leaf));
+    let is_bookkeeping = server_set::is_never_deployed(leaf);
+    if before.map(Literal::of) == after.map(Literal::of) || (before.is_some() && is_a_holder) || is_bookkeeping {
+        return None;
+    }
+    let missing = leaf.and_above().take_while(|path| Located::value_at(live, path).is_none());
+    Some(missing.filter(|path| !removal::needs_no_member(path)).last().unwrap_or_else(|| leaf.clone()))
 }
 
 pub fn ended_holds(Applied { live, result, target, .. }: &Applied<'_>, session: &Session) -> Vec<EndedHold> {

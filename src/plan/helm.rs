@@ -12,11 +12,13 @@ use super::{
 use crate::{
     advice::{Remedy, Way},
     facts::Release,
+    fields::Path,
+    json::Json,
     manifests::Manifest,
     object::Object,
     tools::{
         self,
-        helm::{self, MANAGER as HELM, RELEASE_NAME, RELEASE_NAMESPACE},
+        helm::{self, MANAGER as HELM, RELEASE_NAME, RELEASE_NAMESPACE, ReleaseName},
     },
 };
 
@@ -41,9 +43,7 @@ impl Membership {
     /// Nothing where Helm would not look. It marks no CRD in a chart's `crds`, and checks no object that it has deployed before.
     pub fn of(live: &Object<'_>, manifest: &Manifest, manager: &str) -> Option<Self> {
         let [name, namespace] = [RELEASE_NAME, RELEASE_NAMESPACE].map(|key| live.annotation(key));
-        let is_from_a_template = manifest.0["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm";
-        let is_unchecked = (manifest.text("/kind") == "CustomResourceDefinition" && !is_from_a_template)
-            || live.entries().iter().any(|entry| entry.manager.name == HELM);
+        let is_unchecked = is_from_crds_folder(manifest) || live.entries().iter().any(|entry| entry.manager.name == HELM);
         if manager != HELM || (name.is_none() && is_unchecked) {
             return None;
         }
@@ -53,6 +53,16 @@ impl Membership {
         })
     }
 
+    /// For an object that the stored release `home` does not list. Nothing if Helm adopts it.
+    pub fn of_newcomer(live: &Object<'_>, manifest: &Manifest, manager: &str, home: &ReleaseName) -> Option<Self> {
+        let has_key = |(path, value): &(Path, &str)| live.get(path).and_then(Json::text).is_some_and(|it| it == *value);
+        let other = ReleaseName::of(live).filter(|release| release != home);
+        if manager != HELM || home.keys().iter().all(has_key) || (other.is_none() && is_from_crds_folder(manifest)) {
+            return None;
+        }
+        Some(Self { release: other.map(|it| (it.name, it.namespace)), labels: [None, None] })
+    }
+
     /// The release that `manifest` was rendered for, if this object shows that its chart puts that into a label.
     fn rendered_for<'m>(&self, manifest: &'m Manifest) -> Option<&'m str> {
         let (name, _) = self.release.as_ref()?;
@@ -60,6 +70,11 @@ impl Membership {
             RELEASE_LABELS.iter().zip(&self.labels).filter_map(|(key, live)| Some((label(manifest, key)?, live)));
         labels.find(|(next, live)| next == name || live.as_ref() == Some(name)).map(|(next, _)| next)
     }
+}
+
+/// As far as the input shows that.
+fn is_from_crds_folder(manifest: &Manifest) -> bool {
+    manifest.text("/kind") == "CustomResourceDefinition" && label(manifest, helm::MANAGED_BY) != Some("Helm")
 }
 
 fn label<'m>(manifest: &'m Manifest, key: &str) -> Option<&'m str> {
@@ -145,7 +160,7 @@ pub fn refuse_strangers(
             .get_or_insert(format!("It exists and belongs to {home}, so Helm refuses it: invalid ownership metadata."));
         plan.advise([
             Remedy::new(Way::Edit, "To leave the stored object alone, give this one another name in the chart."),
-            Remedy::new(Way::TakeOwnership, format!("To deploy over it, pass --take-ownership to Helm. {price}")),
+            Remedy::new(Way::TakeOwnership, format!("To deploy over it, pass --take-ownership to Helm, or bring it into the release with `fieldwarden move --to-release`. {price}")),
         ]);
     }
     // An input that is all in one release already is hardly for another.

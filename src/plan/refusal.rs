@@ -52,7 +52,8 @@ impl Planner<'_> {
             plan.notes.push("It has a field that the cluster's CRD lacks, and its CRD is in this input.".into());
             return Ok(());
         }
-        let denial = redact::refusal(&target.kind.resource, status);
+        let describe = if self.repeats_release { redact::refusal_without_values } else { redact::refusal };
+        let denial = describe(&target.kind.resource, status);
         if redact::is_for_lack_of_permission(status) || matches!(status.code, 401 | 429 | 504) {
             return Err(LookupError::Failed(denial));
         }

@@ -42,13 +42,7 @@ impl Releases {
             Some(release) if !release.is_deployed => self.revision(session, live, Revision::Deployed).await?,
             _ => newest.clone(),
         };
-        let [is_client_side, was_client_side] = [&newest, &deployed].map(|revision| match revision {
-            Some(release) => !release.is_server_side,
-            None => helm::deploys_by_update(&live.object, manager),
-        });
-        let is_read = deployed.is_some();
-        let manifest = deployed.and_then(|release| serde_json::from_str(release.manifest_of(&live.subject)?).ok());
-        Ok(History { is_client_side, was_client_side, manifest, is_read })
+        Ok(History::of([newest.as_deref(), deployed.as_deref()], live, manager))
     }
 
     async fn revision(
@@ -67,12 +61,22 @@ impl Releases {
     }
 
     /// Those that were read, by name.
-    pub fn into_read(self) -> BTreeMap<String, Arc<Release>> {
-        self.0.into_inner().into_iter().filter_map(|(key, release)| Some((key.name, release?))).collect()
+    pub async fn read(&self) -> BTreeMap<String, Arc<Release>> {
+        self.0.lock().await.iter().filter_map(|(key, release)| Some((key.name.clone(), release.clone()?))).collect()
     }
 }
 
 impl History {
+    /// `revisions` are the newest and the deployed one, as far as they can be read.
+    pub fn of(revisions @ [_, deployed]: [Option<&Release>; 2], live: &Stored<'_>, manager: &str) -> Self {
+        let [is_client_side, was_client_side] = revisions.map(|revision| match revision {
+            Some(release) => !release.is_server_side,
+            None => helm::deploys_by_update(&live.object, manager),
+        });
+        let manifest = deployed.and_then(|release| serde_json::from_str(release.manifest_of(&live.subject)?).ok());
+        Self { is_client_side, was_client_side, manifest, is_read: deployed.is_some() }
+    }
+
     /// What a client-side deploy compares the `next` manifest with.
     pub fn last_manifest(&self, live: &Stored<'_>, next: &Value, manager: &str) -> Last {
         if !self.is_client_side {
@@ -96,8 +100,7 @@ impl History {
     /// Some versions of Helm take an object in another API version for a new one, and then delete the old one.
     pub fn doubt_about_version(&self, Applied { live, manager, .. }: &Applied<'_>) -> Option<String> {
         let before = self.manifest.as_ref()?["apiVersion"].as_str()?;
-        let is_kept = live.object.annotation(helm::RESOURCE_POLICY).is_some_and(|policy| policy == "keep");
-        if *manager != helm::MANAGER || is_kept || before == live.subject.api_version() {
+        if *manager != helm::MANAGER || helm::is_kept(&live.object) || before == live.subject.api_version() {
             return None;
         }
         Some(format!(

@@ -15,7 +15,52 @@ pub struct Report<'r> {
     pub force: bool,
     /// The Helm release that the input is taken for, where neither a label nor a flag names one.
     pub guessed_release: Option<String>,
+    /// Only for a release that Helm has stored.
+    pub release: Option<Upgrade>,
     pub objects: Vec<Plan>,
+}
+
+/// For one Helm release as a whole.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upgrade {
+    pub namespace: String,
+    pub name: String,
+    /// The one that Helm compares the chart with.
+    pub revision: u64,
+    pub newest_revision: u64,
+    /// Helm's word for the newest.
+    pub status: String,
+    pub verdict: Verdict,
+    pub conflicts: usize,
+    /// From here on, all is as after an upgrade that passes.
+    pub lost_edits: usize,
+    /// In workloads.
+    pub restarts: usize,
+    pub deletes: Vec<Deleted>,
+    /// Why Helm stops before it gets to any object.
+    pub refusal: Option<String>,
+    pub notes: Vec<String>,
+    pub advice: Vec<Remedy>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ready,
+    /// It passes, and something that is live is lost.
+    Overwrites,
+    Fails,
+    #[default]
+    Unknown,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deleted {
+    pub object: String,
+    /// Another release that has the object now, in words.
+    pub deployed_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -48,6 +93,8 @@ pub struct Plan {
     pub wipes: Vec<String>,
     /// Items that the manifest declares and a client-side deploy does not store, since they share their key.
     pub lost_items: Vec<String>,
+    /// Changes to a stored release's fields that no other manager owns, such as a removal by hand.
+    pub undoes: Vec<Undone>,
     pub prunes: Vec<Pruned>,
     /// The count, if it is among those and falls.
     pub resets: Option<Pruned>,
@@ -65,6 +112,9 @@ pub struct Plan {
     pub advice: Vec<Remedy>,
     /// The same as lines of text.
     pub remedies: Vec<String>,
+    /// Whether it has been deleted or taken since the stored release deployed it. A note says which.
+    #[serde(skip)]
+    pub is_news_to_its_release: bool,
     #[serde(skip)]
     pub(super) release: Option<Membership>,
     #[serde(skip)]
@@ -87,6 +137,12 @@ pub struct Pruned {
     pub live: Shown,
     /// Absent, unless it has a default.
     pub becomes: Shown,
+}
+
+#[derive(Serialize)]
+pub struct Undone {
+    pub field: String,
+    pub live: Shown,
 }
 
 #[derive(Serialize)]

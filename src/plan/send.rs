@@ -12,12 +12,8 @@ use super::{
     way::Way,
 };
 use crate::{
-    cluster::{
-        dry_run::{DryRun, Reply},
-        lookups::LookupError,
-        schemas,
-    },
-    fields::{Patching, Path},
+    cluster::{dry_run::Reply, lookups::LookupError},
+    fields::Path,
     json::Json,
 };
 
@@ -94,7 +90,8 @@ impl Planner<'_> {
     async fn patch(&self, before: &Applied<'_>, deployed: &Value, last: &Last) -> Result<Answer, LookupError> {
         let Applied { live, manager, target, .. } = *before;
         let stored: Value = live.object.get(&Path::default()).and_then(Json::read).unwrap_or_default();
-        let patching = self.patching(target).await?;
+        let schemas = self.apis.schemas(&self.session.lookups, target.kind).await?;
+        let patching = schemas.as_ref().map(|it| it.patching(&target.kind.name)).unwrap_or_default();
         let mut reply = target.merge(&client_side::patch(deployed, last, &stored, patching), true, manager).await?;
         if reply.result.as_ref().is_err_and(|status| status.code == UNSUPPORTED_MEDIA_TYPE) {
             reply = target.merge(&client_side::merge_patch(deployed, last, &stored), false, manager).await?;
@@ -103,11 +100,5 @@ impl Planner<'_> {
         let lost_items =
             result.map(|result| shared_keys::lost(patching, deployed, &stored, &result)).unwrap_or_default();
         Ok(Answer { lost_items, is_guessed: matches!(last, Last::Guessed(_)), ..Answer::of(reply) })
-    }
-
-    async fn patching(&self, DryRun { client, kind, .. }: DryRun<'_>) -> Result<Patching<'_>, LookupError> {
-        let Some(document) = self.schemas.get(kind.api_version().as_str()) else { return Ok(Patching::default()) };
-        let document = document.get_or_try_init(|| schemas::read(client, kind)).await?;
-        Ok(document.as_ref().map(|it| it.patching(&kind.name)).unwrap_or_default())
     }
 }

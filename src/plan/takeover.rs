@@ -100,21 +100,42 @@ pub async fn prunes(
     }
     let api_version = live.subject.api_version().into();
     let heir = Manager { name: (*manager).into(), operation: "Apply".into(), api_version, ..Manager::default() };
-    let mut folding = Vec::new();
-    for entry in &taken {
-        for path in entry.set().paths() {
-            folding.extend([Edit::revoke(&entry.manager, &path), Edit::grant(&heir, &path)]);
+    let is_left = |entry: &&Entry<'_>| !entry.manager.is(&heir) && !is_taken(applied, &entry.manager);
+    let others: Vec<_> = live.object.entries().iter().filter(is_left).collect();
+    let mut going = going_from(applied, session, &taken, &heir, &others);
+    // The webhook can shelter a field from the takeover, or refuse that. It leaves Helm's own entry to Helm.
+    if session.installation.is_registered != Some(false) && !(applied.updates && going.is_empty()) {
+        let mut folding = Vec::new();
+        for entry in &taken {
+            for path in entry.set().paths() {
+                folding.extend([Edit::revoke(&entry.manager, &path), Edit::grant(&heir, &path)]);
+            }
         }
+        let folded = match target.patch(&json_patch(&folding, &live.object, &live.object), manager).await?.result {
+            Ok(text) => text,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let folded = parse(&folded)?;
+        let others: Vec<_> = folded.entries().iter().filter(|entry| !entry.manager.is(&heir)).collect();
+        going = going_from(applied, session, &taken, &heir, &others);
     }
-    let folded = match target.patch(&json_patch(&folding, &live.object, &live.object), manager).await?.result {
-        Ok(text) => text,
-        Err(refusal) => return Ok(Err(refusal)),
-    };
-    let folded = parse(&folded)?;
+    let removals: Vec<Edit> = going.paths().iter().filter_map(|it| Located::find(result, it)?.removal(it)).collect();
+    if removals.is_empty() {
+        return Ok(Ok(Default::default()));
+    }
+    let operations = [content_of(result), json_patch(&removals, result, result)].concat();
+    Ok(match target.patch(&operations, manager).await?.result {
+        Ok(text) => Ok((prunes::among(&going, live, &parse(&text)?, |_| false), going)),
+        Err(refusal) => Err(refusal),
+    })
+}
 
-    let others = folded.entries().iter().filter(|entry| !entry.manager.is(&heir));
-    let declared = result.entries().iter().filter(|entry| entry.manager.is(&heir));
-    let staying = others.chain(declared).fold(FieldSet::default(), |all, entry| all.union(&entry.set()));
+/// What the apply would prune of the `taken` entries. `others` are the entries beside the heir's after the takeover.
+fn going_from(applied: &Applied<'_>, session: &Session, taken: &[&Entry<'_>], heir: &Manager<'_>, others: &[&Entry<'_>]) -> FieldSet<'static> {
+    let Applied { live, result, .. } = applied;
+    let declared = result.entries().iter().filter(|entry| entry.manager.is(heir));
+    let sets = others.iter().map(|entry| entry.set()).chain(declared.map(Entry::set));
+    let staying = sets.fold(FieldSet::default(), |all, set| all.union(&set));
     // An item goes even if someone owns a field in it.
     let stays = |path: &Path| if path.is_item() { staying.contains(path) } else { staying.reaches(path) };
     let kept_count = kept_count(live, session);
@@ -126,15 +147,7 @@ pub async fn prunes(
             going.insert(&path);
         }
     }
-    let removals: Vec<Edit> = going.paths().iter().filter_map(|it| Located::find(result, it)?.removal(it)).collect();
-    if removals.is_empty() {
-        return Ok(Ok(Default::default()));
-    }
-    let operations = [content_of(result), json_patch(&removals, result, result)].concat();
-    Ok(match target.patch(&operations, manager).await?.result {
-        Ok(text) => Ok((prunes::among(&going, live, &parse(&text)?, |_| false), going)),
-        Err(refusal) => Err(refusal),
-    })
+    going
 }
 
 /// The operations of a JSON patch that gives an object all that a manifest can decide of this one.

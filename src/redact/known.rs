@@ -32,10 +32,30 @@ pub fn remember(object: &Value) {
     let decoded = values("data").filter_map(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());
     let encoded = values("stringData").map(|text| STANDARD.encode(text));
     let all = values("data").chain(values("stringData")).map(String::from).chain(decoded).chain(encoded);
-    let passwords = all.map(|text| text.trim().to_owned()).filter(|text| may_be_a_password(text));
+    learn(all);
+}
+
+/// Notes what a chart's values have under a name such as `adminPassword`.
+pub fn remember_values(values: &Value) {
+    const ENDINGS: [&str; 7] = ["password", "pass", "secret", "token", "key", "credentials", "dsn"];
+    values.as_array().into_iter().flatten().for_each(remember_values);
+    for (name, value) in values.as_object().into_iter().flatten() {
+        // A variable is an item with a name and a value.
+        let name = if name == "value" { values["name"].as_str().unwrap_or_default() } else { name }.to_lowercase();
+        match value.as_str() {
+            Some(text) if ENDINGS.iter().any(|ending| name.ends_with(ending)) => learn([text.to_owned()]),
+            _ => remember_values(value),
+        }
+    }
+}
+
+fn learn(texts: impl IntoIterator<Item = String>) {
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    known.passwords.extend(passwords);
-    known.finder = None;
+    for text in texts {
+        if may_be_a_password(text.trim()) && known.passwords.insert(text.trim().into()) {
+            known.finder = None;
+        }
+    }
 }
 
 /// Secrets also hold names, such as `postgres`. Hiding one would break each command that names an object like that, and

@@ -7,7 +7,7 @@ mod known;
 mod shown;
 mod source;
 
-pub use known::{remember, scrub};
+pub use known::{remember, remember_values, scrub};
 use kube::core::Status;
 use serde_json::Value;
 pub use shown::Shown;
@@ -83,6 +83,24 @@ pub fn refusal(resource: &Resource, status: &Status) -> String {
         "It is refused with {}{place}. The message may quote the Secret; kubectl shows it with --dry-run=server.",
         format!("{} {}", status.code, status.reason).trim_end()
     )
+}
+
+/// The same for a manifest of which no value may be shown. A cause reads `Invalid value: "x": the reason`.
+pub fn refusal_without_values(resource: &Resource, status: &Status) -> String {
+    let causes: Vec<_> = status.details.iter().flat_map(|details| &details.causes).collect();
+    if resource.is("secrets") || status.code != 422 || causes.is_empty() {
+        return refusal(resource, status);
+    }
+    let describe = |cause: &&kube::core::response::StatusCause| {
+        let parts: Vec<&str> = cause.message.split(": ").collect();
+        match parts.as_slice() {
+            [fault @ ("Forbidden" | "Required value"), .., reason] | [fault, _, .., reason] => {
+                format!("{}: {fault}: {reason}", cause.field)
+            }
+            _ => format!("{}: {}", cause.field, parts.first().unwrap_or(&"")),
+        }
+    };
+    format!("It is invalid: {}", causes.iter().map(describe).collect::<Vec<_>>().join("; "))
 }
 
 pub fn is_our_denial(status: &Status) -> bool {

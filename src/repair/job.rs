@@ -1,17 +1,13 @@
 //! What one run of `repair` is to mend, and the patching of one object.
 
-use kube::api::{Patch, PatchParams};
-
 use crate::{
     advice::Advisor,
     change::json_patch,
-    cluster::{describe, lookups::collection, status_of},
+    cluster::edits,
     guards::{self, Depth, Finding, Inspection, StoredCase, migration},
-    json::quote,
     kubernetes::{Kind, managers},
     object::{Object, Stored},
     policy::MigrateRule,
-    redact,
     session::{Error, Session},
 };
 
@@ -54,36 +50,18 @@ impl Job {
         for _ in 0..=MAX_CONFLICTS {
             let Some(text) = session.lookups.object(kind, namespace, name, depth).await? else { return Ok(()) };
             let stored = Stored::new(kind, Object::parse(&text)?);
-            let Some(patch) = patch_for(&self.findings(session, &stored).await?, &stored) else { return Ok(()) };
+            let findings = self.findings(session, &stored).await?;
+            let operations = json_patch(findings.iter().flat_map(Finding::edits), &stored.object, &Object::default());
+            if operations.is_empty() {
+                return Ok(());
+            }
             if was_accepted {
                 return Err(
                     "the patch was accepted, but the stored object still needs it; a webhook may have undone it".into(),
                 );
             }
-            let params = PatchParams { field_manager: Some(managers::REPAIR.into()), ..PatchParams::default() };
-            let mut request = collection(kind, Some(namespace)).patch_metadata(
-                name,
-                &params,
-                &Patch::Json::<()>(json_patch::Patch::default()),
-            )?;
-            // Sent as text, because field sets can nest deeper than a `Value` may.
-            *request.body_mut() = patch.into_bytes();
-            match session.lookups.client.request_text(request).await {
-                Ok(_) => was_accepted = true,
-                Err(error) if matches!(status_of(&error), Some(404 | 409)) => {}
-                Err(kube::Error::Api(status)) => return Err(redact::refusal(&kind.resource, &status).into()),
-                Err(error) => return Err(describe(&error).into()),
-            }
+            was_accepted = edits::patch_metadata(&session.lookups, (kind, &stored), &operations, managers::REPAIR).await?;
         }
         Err("the object kept changing".into())
     }
-}
-
-fn patch_for(findings: &[Finding], stored: &Stored<'_>) -> Option<String> {
-    let operations = json_patch(findings.iter().flat_map(Finding::edits), &stored.object, &Object::default());
-    // Writing these is how a JSON patch makes them preconditions that fail with a 409.
-    let preconditions = ["uid", "resourceVersion"].map(|field| {
-        format!(r#"{{"op":"replace","path":"/metadata/{field}","value":{}}}"#, quote(&stored.object.meta_text(field)))
-    });
-    (!operations.is_empty()).then(|| format!("[{},{}]", preconditions.join(","), operations.join(",")))
 }

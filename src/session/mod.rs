@@ -1,6 +1,7 @@
 //! What the cluster commands share: a client, the policy in force and filled caches.
 
 mod label_selector;
+mod releases;
 pub mod unreadable_owners;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -9,6 +10,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 pub use label_selector::LabelSelector;
+pub use releases::EVERY_RELEASE;
 
 use crate::{
     NAME,
@@ -24,6 +26,7 @@ use crate::{
     fields::Path,
     guards::{Depth, Finding, Inspection, StoredCase},
     kubernetes::{Kind, Resource},
+    manifests::Manifest,
     object::{Object, Stored},
     policy::{Policy, Problem},
 };
@@ -63,7 +66,7 @@ pub struct Session {
     /// All of them, if none.
     pub namespace: Option<String>,
     pub selector: Option<LabelSelector>,
-    flags: Flags,
+    pub flags: Flags,
     pub progress: fn(&str),
     /// What could not be read.
     pub summary: Summary,
@@ -294,6 +297,15 @@ impl Session {
     pub fn selection<'s>(&'s self, kind: &'s Kind, depth: Depth) -> Selection<'s> {
         let labels = self.selector.as_ref().map(|selector| &*selector.text);
         Selection { kind, namespace: self.namespace.as_deref(), labels, depth }
+    }
+
+    /// Those that have the labels which the flags ask for.
+    pub fn chosen_among<'m>(&self, manifests: &'m [Manifest]) -> Vec<&'m Manifest> {
+        let is_chosen = |manifest: &&Manifest| {
+            let labels = || serde_json::from_value(manifest.0["metadata"]["labels"].clone()).unwrap_or_default();
+            self.selector.as_ref().is_none_or(|selector| selector.matches(&labels()))
+        };
+        manifests.iter().filter(is_chosen).collect()
     }
 
     /// One object of the session's namespace, as JSON.

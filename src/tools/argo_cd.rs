@@ -1,6 +1,6 @@
 //! Argo CD syncs with kubectl's client-side apply by default, and forces when it applies server-side.
 
-use super::{Drift, Role, Tool, Update};
+use super::{Claim, Drift, Role, Tool, Update};
 use crate::{
     fields::Manager,
     kubernetes::KeyKind,
@@ -34,6 +34,7 @@ pub const TOOL: Tool = Tool {
     obeys: &[SYNC_OPTIONS, COMPARE_OPTIONS],
     keeps_data_in,
     release: |object| Some(format!("the Application {}", application(object)?.replace('_', "/"))),
+    claim,
     takes_over: &[("argocd-controller", "kubectl-client-side-apply")],
     drift: Some(Drift {
         tool: "Argo CD",
@@ -46,6 +47,12 @@ pub const TOOL: Tool = Tool {
     copies_live_values: true,
     runs_charts: &["argocd"],
 };
+
+/// The instance label is also what any chart puts its release into.
+fn claim(object: &Object<'_>) -> Option<Claim> {
+    object.annotation(TRACKING_ID)?;
+    Some(Claim::new("Application", application(object)?.replace('_', "/"), (KeyKind::Annotation, TRACKING_ID)))
+}
 
 /// Its server writes its signing key, passwords, repositories and accounts into Secrets and ConfigMaps that a chart ships.
 fn keeps_data_in(manager: &str, Stored { subject, object }: &Stored<'_>) -> bool {

@@ -1,10 +1,11 @@
 //! Both of Flux's controllers force, and find drift by a dry run, so a held value shows none.
 
-use super::{Role, Tool, Update};
+use super::{Claim, Role, Tool, Update};
 use crate::{kubernetes::KeyKind, object::Object};
 
 pub const KUSTOMIZE: &str = "kustomize-controller";
 const KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
+const KUSTOMIZATION_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
 const HELM_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
 
 pub(super) const TOOL: Tool = Tool {
@@ -14,7 +15,7 @@ pub(super) const TOOL: Tool = Tool {
     ],
     adds: &[
         (KeyKind::Label, KUSTOMIZATION),
-        (KeyKind::Label, "kustomize.toolkit.fluxcd.io/namespace"),
+        (KeyKind::Label, KUSTOMIZATION_NAMESPACE),
         (KeyKind::Label, HELM_RELEASE),
         (KeyKind::Label, "helm.toolkit.fluxcd.io/namespace"),
     ],
@@ -25,6 +26,7 @@ pub(super) const TOOL: Tool = Tool {
         "kustomize.toolkit.fluxcd.io/ssa",
     ],
     release,
+    claim,
     takes_over: &[(KUSTOMIZE, "kubectl"), (KUSTOMIZE, "before-first-apply"), (KUSTOMIZE, KUSTOMIZE)],
     runs_charts: &["helm-controller"],
     ..Tool::PLAIN
@@ -56,4 +58,10 @@ fn release(object: &Object<'_>) -> Option<String> {
     let labels = object.labels();
     let named = |(label, kind): (&str, &str)| Some(format!("the {kind} {}", labels.get(label)?));
     [(KUSTOMIZATION, "Kustomization"), (HELM_RELEASE, "HelmRelease")].into_iter().find_map(named)
+}
+
+/// A HelmRelease has Helm's own keys.
+fn claim(object: &Object<'_>) -> Option<Claim> {
+    let [namespace, name] = [KUSTOMIZATION_NAMESPACE, KUSTOMIZATION].map(|key| object.meta("labels")?.get(key)?.text());
+    Some(Claim::new("Kustomization", format!("{}/{}", namespace?, name?), (KeyKind::Label, KUSTOMIZATION)))
 }

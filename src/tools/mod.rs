@@ -9,7 +9,7 @@ mod other;
 mod pulumi;
 mod terraform;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use crate::{
     fields::{Entry, Manager, Path},
@@ -41,6 +41,8 @@ pub struct Tool {
     keeps_data_in: fn(&str, &Stored<'_>) -> bool,
     /// The release that deploys an object, in words, as those keys name it.
     release: fn(&Object<'_>) -> Option<String>,
+    /// The same where the keys leave no doubt, and tell it from any other release.
+    claim: fn(&Object<'_>) -> Option<Claim>,
     /// Which of its managers folds whose entries into its own before it applies, each by the start of its name.
     takes_over: &'static [(&'static str, &'static str)],
     /// Nothing if it does not look for drift, or asks the API server, whose answer has the held value.
@@ -51,6 +53,43 @@ pub struct Tool {
     pub copies_live_values: bool,
     /// The managers that run Helm charts, by the start of their names.
     runs_charts: &'static [&'static str],
+}
+
+/// A release that deploys an object. All releases of one tool write as one manager, so only a key tells them apart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claim {
+    /// What the tool calls a release.
+    pub noun: &'static str,
+    pub name: String,
+    /// The label or annotation that has the name.
+    pub key: (KeyKind, &'static str),
+}
+
+impl Claim {
+    fn new(noun: &'static str, name: String, key: (KeyKind, &'static str)) -> Self {
+        Self { noun, name, key }
+    }
+
+    pub fn path(&self) -> Path {
+        self.key.0.container().field(self.key.1)
+    }
+
+    pub fn paths_of_name_and_namespace(&self) -> Vec<Path> {
+        let (kind, key) = self.key;
+        let of_namespace = key.strip_suffix("name").map(|stem| kind.container().field(&format!("{stem}namespace")));
+        [self.path()].into_iter().chain(of_namespace).collect()
+    }
+}
+
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} {}", self.noun, self.name)
+    }
+}
+
+/// One for each tool at most.
+pub fn claims_on(object: &Object<'_>) -> Vec<Claim> {
+    ALL.iter().filter_map(|tool| (tool.claim)(object)).collect()
 }
 
 /// How a tool shows a held value that differs from the manifest's.
@@ -107,6 +146,7 @@ impl Tool {
         obeys: &[],
         keeps_data_in: |_, _| false,
         release: |_| None,
+        claim: |_| None,
         takes_over: &[],
         drift: None,
         compares_only_its_own: false,

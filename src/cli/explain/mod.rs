@@ -30,6 +30,7 @@ use crate::{
     kubernetes::Kind,
     object::{Object, Stored},
     session::Session,
+    tools,
 };
 
 /// Show who owns what on one object, and what its next deploy would do
@@ -61,6 +62,8 @@ pub struct Arguments {
 #[serde(rename_all = "camelCase")]
 struct Report<'s> {
     object: String,
+    /// The Helm releases, Applications and Kustomizations that its keys name.
+    releases: Vec<Release>,
     managers: Vec<managers::Summary>,
     fields: Vec<blame::Leaf>,
     replicas: Option<count::Summary>,
@@ -70,6 +73,12 @@ struct Report<'s> {
     next_deploy: Vec<String>,
     findings: Vec<StoredFinding>,
     unread: &'s BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+struct Release {
+    kind: &'static str,
+    name: String,
 }
 
 pub async fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
@@ -129,6 +138,7 @@ async fn explain_one(
         let findings = if unknown.policy { Vec::new() } else { guards::inspect(case) };
         Report {
             object: stored.subject.to_string(),
+            releases: tools::claims_on(&stored.object).into_iter().map(|it| Release { kind: it.noun, name: it.name }).collect(),
             managers: managers::summarize(&stored.object),
             fields: if arguments.wants_fields() {
                 blame::fields(stored, (&Rules::of(case), &holds::of_object(case)), schemas, arguments.field.as_ref())
@@ -209,6 +219,7 @@ fn or_nobody(managers: &[String]) -> String {
 
 fn describe_report(report: &Report<'_>, text: &mut Text) {
     text.line(BOLD, &report.object);
+    text.list("Deployed by", PLAIN, report.releases.iter().map(|Release { kind, name }| format!("{kind} {name}")));
     text.heading("Managers");
     text.table(
         report

@@ -1,25 +1,36 @@
 //! A plan as a comment on a pull request. All that comes from the cluster or the input is in code spans, and so stays text.
 
-use super::text;
-use crate::{
-    plan::{Plan, Report},
-    text::printable,
-};
+use anstyle::Style;
+
+use super::{releases::{self, Overview}, text};
+use crate::{plan::Report, text::printable};
 
 pub fn render(report: &Report<'_>) -> String {
     let mut lines = vec![format!("**{}**", text::summary(report, code))];
     for plan in report.objects.iter().filter(|plan| text::is_notable(plan)) {
         lines.extend([String::new(), format!("### {}", code(&plan.object)), String::new()]);
-        lines.extend(rows(plan));
+        lines.extend(text::rows(plan).into_iter().map(row));
+    }
+    if let Some(upgrade) = &report.release {
+        lines.extend([String::new(), format!("### {}", code(&releases::title(upgrade))), String::new()]);
+        lines.extend(releases::rows(upgrade).into_iter().map(row));
     }
     lines.join("\n") + "\n"
 }
 
-fn rows(plan: &Plan) -> Vec<String> {
-    let row = |(_, label, text): (_, &str, String)| {
-        if label.is_empty() { format!("  - {}", code(&text)) } else { format!("- **{label}** {}", code(&text)) }
-    };
-    text::rows(plan).into_iter().map(row).collect()
+/// A release's name and namespace are those of a label and of a namespace, so neither has a `|`.
+pub fn overview(overview: &Overview<'_>) -> String {
+    let line = |cells: &[String]| format!("| {} |", cells.join(" | "));
+    let header = releases::HEADER.map(String::from);
+    let mut lines = vec![format!("**{}**", overview.summary()), String::new(), line(&header)];
+    lines.push(line(&header.map(|_| "---".into())));
+    lines.extend(overview.upgrades().map(|upgrade| line(&releases::cells(upgrade).map(|cell| code(&cell)))));
+    lines.extend(overview.unread.iter().map(|gap| format!("\nNot read: {}", code(gap))));
+    lines.join("\n") + "\n"
+}
+
+fn row((_, label, text): (Style, &str, String)) -> String {
+    if label.is_empty() { format!("  - {}", code(&text)) } else { format!("- **{label}** {}", code(&text)) }
 }
 
 /// Between more backticks than it has in a row, and on one line.

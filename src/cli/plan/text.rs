@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use anstyle::Style;
 
+use super::releases;
 use crate::{
     cli::output::{BAD, BOLD, GOOD, NOTABLE, PLAIN, Text},
-    plan::{Action, Contested, EndedHold, Finding, Leftover, Plan, Pruned, Report},
+    plan::{Action, Contested, EndedHold, Finding, Leftover, Plan, Pruned, Report, Undone},
     redact::Shown,
     text::{counted, summarize},
 };
@@ -18,14 +19,20 @@ pub fn describe(report: &Report<'_>, text: &mut Text) {
             text.line(style, format!("  {label:10}{line}"));
         }
     }
+    if let Some(upgrade) = &report.release {
+        text.heading(&releases::title(upgrade));
+        for (style, label, line) in releases::rows(upgrade) {
+            text.line(style, format!("  {label:10}{line}"));
+        }
+    }
     text.gap();
     text.line(BOLD, summary(report, str::to_owned));
 }
 
 pub fn is_notable(plan: &Plan) -> bool {
     let lists =
-        [plan.takes.len(), plan.prunes.len(), plan.findings.len(), plan.ended_holds.len(), plan.not_known.len()];
-    plan.has_problem() || plan.action == Action::Unknown || lists.iter().any(|&length| length > 0)
+        [plan.takes.len(), plan.undoes.len(), plan.prunes.len(), plan.findings.len(), plan.ended_holds.len(), plan.not_known.len()];
+    plan.has_problem() || plan.is_news_to_its_release || plan.action == Action::Unknown || lists.iter().any(|&length| length > 0)
 }
 
 /// One without a label adds to the one before.
@@ -44,6 +51,10 @@ pub fn rows(plan: &Plan) -> Vec<(Style, &'static str, String)> {
     }
     for item in &plan.lost_items {
         row(BAD, "loses", format!("{item}, since a client-side deploy cannot tell items with one key apart"));
+    }
+    for Undone { field, live } in &plan.undoes {
+        let state = if *live == Shown::Absent { "has been removed".into() } else { format!("is {}", live.short()) };
+        row(NOTABLE, "restores", format!("{field}, which {state}"));
     }
     for Leftover { field, owners, live, .. } in &plan.leftovers {
         row(BAD, "leftover", field.clone());
@@ -107,7 +118,10 @@ pub fn summary(report: &Report<'_>, quoted: fn(&str) -> String) -> String {
         problems.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)).collect();
     let verdict = if problems.is_empty() { "No conflict, leftover or denial".into() } else { summarize(problems) };
     let (objects, actions) = (counted(report.objects.len(), "object"), actions.join(", "));
-    let mut sentences = vec![format!("{verdict} for {manager} in {objects}: {actions}.")];
+    let mut sentences = Vec::new();
+    if !report.objects.is_empty() {
+        sentences.push(format!("{verdict} for {manager} in {objects}: {actions}."));
+    }
     let (restarts, doubts) = (total(|it| it.restarts_pods.into()), total(|it| it.not_known.len()));
     if restarts > 0 {
         sentences.push(format!("The pods of {} will restart.", counted(restarts, "workload")));
@@ -115,6 +129,7 @@ pub fn summary(report: &Report<'_>, quoted: fn(&str) -> String) -> String {
     if doubts > 0 {
         sentences.push(format!("{} could not be checked.", counted(doubts, "thing")));
     }
+    sentences.extend(report.release.as_ref().map(releases::conclusion));
     if let Some(release) = &report.guessed_release {
         sentences.push(format!("This is for the Helm release {}; --helm-release names another.", quoted(release)));
     }

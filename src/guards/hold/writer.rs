@@ -2,6 +2,7 @@
 
 use super::{judgement, memory};
 use crate::{
+    kubernetes::managers,
     change::{Write, owned_as},
     fields::{Entry, Path},
     policy::HoldRule,
@@ -32,6 +33,8 @@ impl<'c> Writer<'c> {
 
     pub fn role(&self, rule: &HoldRule) -> Role {
         match self.name {
+            // The keys that a move sets are no hotfix, and must not be undone.
+            Some(managers::MOVE) => Role::Other,
             name if rule.is_setter(name, &self.write.user) => Role::Setter,
             Some(tools::kubectl::SERVER_SIDE_APPLY) if self.write.field_manager.is_none() => self.role_of_an_undo(rule),
             Some(name) if rule.is_deployer(name) => Role::Deployer,

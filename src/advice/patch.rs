@@ -1,8 +1,7 @@
-//! The held values of one object as a patch, such as kustomize and `kubectl patch` take.
+//! Live values of one object as a patch, such as kustomize and `kubectl patch` take.
 
 use serde_json::{Value, json};
 
-use super::Hold;
 use crate::{
     change::{Located, owned_as},
     fields::{Path, Step},
@@ -11,12 +10,12 @@ use crate::{
     redact::Shown,
 };
 
-/// A strategic merge patch for a built-in kind, and a merge patch for any other. Nothing if no value belongs in Git: an
-/// autoscaler's count does not, and neither does a Secret's data.
-pub fn to_commit(kind: &Kind, Stored { subject, object }: &Stored<'_>, holds: &[Hold]) -> Option<Value> {
+/// A strategic merge patch for a built-in kind, and a merge patch for any other. It leaves out a Secret's data, and is
+/// nothing if no value is left.
+pub fn patch_that_keeps<'p>(kind: &Kind, Stored { subject, object }: &Stored<'_>, fields: impl IntoIterator<Item = &'p Path>) -> Option<Value> {
     let mut patch = Value::Null;
-    for hold in holds.iter().filter(|hold| hold.is_under_a_rule()) {
-        let part = smallest_part(kind, object, &hold.path);
+    for field in fields {
+        let part = smallest_part(kind, object, field);
         let value = Shown::of(&subject.resource, &part, Located::value_at(object, &part));
         if value != Shown::Hidden {
             let mut value = json!(value);
@@ -26,7 +25,7 @@ pub fn to_commit(kind: &Kind, Stored { subject, object }: &Stored<'_>, holds: &[
             {
                 items.push(json!({"$patch": "replace"}));
             }
-            put(&mut patch, part.steps(), value);
+            part.put_into(&mut patch, value);
         }
     }
     patch.as_object()?;
@@ -48,26 +47,4 @@ fn smallest_part(kind: &Kind, object: &Object<'_>, path: &Path) -> Path {
         Step::Value(_) | Step::Index(_) => false,
     };
     path.steps().iter().enumerate().take_while(can_be_named).map(|(_, step)| step.clone()).collect()
-}
-
-/// Null removes what is there.
-fn put(at: &mut Value, steps: &[Step], value: Value) {
-    match steps {
-        [Step::Field(name), rest @ ..] if at.is_null() || at.is_object() => put(&mut at[name.as_str()], rest, value),
-        [Step::Key(fields), rest @ ..] => {
-            let mut items = at.as_array().cloned().unwrap_or_default();
-            let has_the_key = |item: &Value| fields.iter().all(|(name, value)| item[name] == json!(value));
-            let position = items.iter().position(has_the_key).unwrap_or_else(|| {
-                items.push(fields.iter().map(|(name, value)| (name.clone(), json!(value))).collect());
-                items.len() - 1
-            });
-            if rest.is_empty() && value.is_null() {
-                items[position]["$patch"] = "delete".into();
-            } else {
-                put(&mut items[position], rest, value);
-            }
-            *at = items.into();
-        }
-        _ => *at = value,
-    }
 }

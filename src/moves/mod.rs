@@ -1,0 +1,136 @@
+//! Changes who deploys objects. It edits managedFields and the keys by which Helm knows an object, and nothing else.
+//!
+//! Each step is worked out from what is stored, so a run can be interrupted anywhere and repeated.
+
+mod cautions;
+mod comparison;
+mod handover;
+mod last_applied;
+mod membership;
+mod object;
+mod parties;
+mod report;
+mod sources;
+mod values;
+mod versions;
+
+use futures::StreamExt;
+use membership::KnownReleases;
+pub use report::{Difference, Fate, Moved, Report, Status};
+use sources::Candidate;
+pub use sources::Source;
+
+use crate::{
+    cluster::{apis::Apis, releases::Revisions},
+    glob::Pattern,
+    session::{AT_ONCE, EVERY_RELEASE, Error, Session},
+    tools::helm::{self, ReleaseName},
+};
+
+/// What the command line asks for.
+pub struct Order {
+    pub to: String,
+    /// If none, each tool that has deployed the object.
+    pub from: Vec<Pattern>,
+    pub to_release: Option<ReleaseName>,
+    pub overwrite: bool,
+    pub forget: bool,
+    pub dry_run: bool,
+}
+
+/// One pass over some objects.
+#[derive(Clone, Copy)]
+struct Mover<'m> {
+    session: &'m Session,
+    order: &'m Order,
+    apis: &'m Apis,
+    releases: &'m KnownReleases,
+    /// The release whose objects these are, if it moves whole.
+    source: Option<&'m ReleaseName>,
+    /// Whether nobody has looked at this release, so that it is taken from no tool but Helm and kubectl.
+    is_one_of_many: bool,
+    /// Whether its record is about to go, so that nothing need be kept from its next upgrade.
+    is_forgetting: bool,
+}
+
+pub async fn run(session: &mut Session, order: &Order, source: Source<'_>) -> Result<Report, Error> {
+    session.summary.gaps.clear();
+    let (apis, releases, mut report) = (Apis::default(), KnownReleases::default(), Report::default());
+    let (candidates, stored) = match source {
+        Source::Releases(name) => (Vec::new(), session.releases(name).await?),
+        Source::Named(names) => (sources::named(session, names).await?, Vec::new()),
+        Source::Labelled => (sources::labelled(session, &mut report.notes).await?, Vec::new()),
+    };
+    let is_one_of_many = matches!(source, Source::Releases(EVERY_RELEASE));
+    let mover =
+        Mover { session, order, apis: &apis, releases: &releases, source: None, is_one_of_many, is_forgetting: false };
+    report.objects = mover.move_all(&candidates).await;
+    if matches!(source, Source::Labelled) && report.objects.is_empty() {
+        return Err("no object that a deploy tool has made has those labels; --from names another manager".into());
+    }
+    for revisions in stored {
+        mover.move_release(revisions, &mut report).await;
+        releases.clear().await;
+    }
+    (session.progress)("");
+    report.notes.extend(cautions::of_objects(order, &report.objects, &report.forgotten));
+    report.unread = session.summary.gaps.clone();
+    Ok(report)
+}
+
+impl Mover<'_> {
+    async fn move_all(self, candidates: &[Candidate]) -> Vec<Moved> {
+        let mut moves = futures::stream::iter(candidates).map(|it| self.move_object(it)).buffered(AT_ONCE);
+        let (mut moved, mut done) = (Vec::new(), 0);
+        while let Some(outcome) = moves.next().await {
+            moved.extend(outcome);
+            done += 1;
+            let of_release = self.source.map(|release| format!(" of {release}")).unwrap_or_default();
+            (self.session.progress)(&format!("{done} of {} objects{of_release}", candidates.len()));
+        }
+        moved
+    }
+
+    async fn move_release(self, revisions: Revisions, report: &mut Report) {
+        let name = revisions.release.clone();
+        let whole = |status, problem| Moved { status, problem: Some(problem), ..Moved::of(format!("Helm release {name}")) };
+        if revisions.is_pending() {
+            let problem = format!("Its newest revision is {}, so Helm may be at work on it.", revisions.newest().status);
+            return report.objects.push(whole(Status::Left, problem));
+        }
+        let release = match revisions.open(&self.session.lookups).await {
+            Ok(release) => self.releases.insert(release).await,
+            Err(cause) => return report.objects.push(whole(Status::Failed, format!("It cannot be read: {cause}."))),
+        };
+        let (candidates, mut moved) = sources::in_release(self.session, self.apis, &release).await;
+        let mover = Mover { source: Some(&name), ..self };
+        moved.extend(mover.move_all(&candidates).await);
+        let is_whole = moved.iter().all(Moved::is_complete);
+        let stays = helm::keeps_releases(&self.order.to) && self.order.to_release.as_ref().is_none_or(|to| *to == name);
+        if self.order.forget && is_whole {
+            if !self.order.dry_run {
+                let last_pass = Mover { is_forgetting: true, ..mover }.move_all(&candidates).await;
+                moved.extend(last_pass.into_iter().filter(|it| !it.is_complete()));
+            }
+            if !moved.iter().all(Moved::is_complete) {
+                report.notes.push(cautions::not_forgotten(&name));
+            } else if self.order.dry_run {
+                report.forgotten.push(name.to_string());
+            } else {
+                match release.revisions.delete(&self.session.lookups).await {
+                    Ok(()) => report.forgotten.push(name.to_string()),
+                    Err(cause) => moved.push(whole(Status::Failed, format!("Its record could not be removed: {cause}."))),
+                }
+            }
+        } else if self.order.forget {
+            report.notes.push(cautions::not_forgotten(&name));
+        } else if !stays {
+            report.notes.push(cautions::of_uninstall(&name));
+        }
+        // What is said of the release goes for each of its objects.
+        for object in &mut moved {
+            object.still_listed_by.retain(|release| *release != name.to_string());
+        }
+        report.objects.append(&mut moved);
+    }
+}
