@@ -21,6 +21,7 @@ mod memory;
 mod plan;
 mod reaction;
 mod recorder;
+mod releases;
 mod sizes;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -31,7 +32,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("throughput", throughput::run),
     ("sizes", sizes::run),
     ("limits", limits::run),
@@ -41,6 +42,7 @@ const PARTS: [(&str, fn()); 10] = [
     ("reaction", reaction::run),
     ("memory", memory::run),
     ("plan", plan::run),
+    ("releases", releases::run),
     ("holds", holds::run),
 ];
 

@@ -12,7 +12,11 @@ use crate::{
 
 /// A strategic merge patch for a built-in kind, and a merge patch for any other. It leaves out a Secret's data, and is
 /// nothing if no value is left.
-pub fn patch_that_keeps<'p>(kind: &Kind, Stored { subject, object }: &Stored<'_>, fields: impl IntoIterator<Item = &'p Path>) -> Option<Value> {
+pub fn patch_that_keeps<'p>(
+    kind: &Kind,
+    Stored { subject, object }: &Stored<'_>,
+    fields: impl IntoIterator<Item = &'p Path>,
+) -> Option<Value> {
     let mut patch = Value::Null;
     for field in fields {
         let part = smallest_part(kind, object, field);

@@ -136,11 +136,12 @@ pub(super) fn find<'a>(object: &Object<'a>, list: Json<'a>, step: &Step) -> Opti
     Some(Child { index, value, is_repeated: named.next().is_some() })
 }
 
-/// An absent field counts as empty.
+/// An absent field counts as empty. A manifest can leave out the protocol of a port, which managedFields have.
 fn key_field(item: Json<'_>, name: &str) -> Literal {
     let value = if name == "name" { item.get(name).or_else(|| item.at(&["metadata", name])) } else { item.get(name) };
     match value {
         Some(value) => value.text().map_or_else(|| Literal::of(value), |text| Literal::Text(text.into())),
+        None if name == "protocol" => Literal::Text("TCP".into()),
         None => Literal::Text(String::new()),
     }
 }

@@ -98,7 +98,8 @@ impl Arguments {
         if to_release.is_some() && self.helm_release.as_deref() == Some(EVERY_RELEASE) {
             return Err("--to-release takes the objects of one release, so name that".into());
         }
-        let stays = self.to_release.as_ref().is_none_or(|to| Some(in_full(to)) == self.helm_release.as_ref().map(in_full));
+        let stays =
+            self.to_release.as_ref().is_none_or(|to| Some(in_full(to)) == self.helm_release.as_ref().map(in_full));
         if self.forget && helm::keeps_releases(&to) && stays {
             return Err(format!("--forget would remove the release that {to} is to upgrade").into());
         }
@@ -112,7 +113,9 @@ fn describe(text: &mut Text, report: &Report, order: &Order) {
     for (status, title) in [(Status::Planned, "Would move"), (Status::Moved, "Moved")] {
         if having(status).next().is_some() {
             text.heading(&format!("{title} to {}", order.to));
-            let from = |object: &Moved| if object.from.is_empty() { String::new() } else { format!("from {}", summarize(&object.from)) };
+            let from = |object: &Moved| {
+                if object.from.is_empty() { String::new() } else { format!("from {}", summarize(&object.from)) }
+            };
             text.table(having(status).map(|object| (GOOD, [object.object.clone(), from(object)])));
         }
     }
@@ -132,17 +135,22 @@ fn describe(text: &mut Text, report: &Report, order: &Order) {
         (Status::Failed, "failed"),
     ];
     let counts = words.map(|(status, word)| (having(status).count(), word));
-    let counts: Vec<String> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
+    let counts: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
     text.line(BOLD, format!("{}: {}.", counted(report.objects.len(), "object"), counts.join(", ")));
     let left = report.objects.iter().flat_map(|object| &object.differences).filter(|it| it.fate == Fate::Left).count();
     if left > 0 {
         let next = "Keep each live value as shown, or pass --overwrite to let the next deploy replace them.";
-        text.line(NOTABLE, format!("Not moved, since the manifest has another value: {}. {next}", counted(left, "field")));
+        text.line(
+            NOTABLE,
+            format!("Not moved, since the manifest has another value: {}. {next}", counted(left, "field")),
+        );
     }
 }
 
 fn describe_object(text: &mut Text, object: &Moved) {
-    if object.differences.is_empty() && object.prunes.is_empty() && object.notes.is_empty() && object.problem.is_none() {
+    if object.differences.is_empty() && object.prunes.is_empty() && object.notes.is_empty() && object.problem.is_none()
+    {
         return;
     }
     text.heading(&object.object);
@@ -164,7 +172,11 @@ fn describe_object(text: &mut Text, object: &Moved) {
         if *is_a_controllers {
             row(GOOD, "to keep it", "Take the field out of the chart or Git, since its owner will set it again.");
         } else if *live == Shown::Hidden {
-            row(GOOD, "to keep it", "Put the live value into the chart's values or Git. `kubectl get -o yaml` shows it.");
+            row(
+                GOOD,
+                "to keep it",
+                "Put the live value into the chart's values or Git. `kubectl get -o yaml` shows it.",
+            );
         } else if let (Some(place), Shown::Value(_)) = (in_values, live) {
             row(GOOD, "to keep it", &format!("The release's values have the manifest's at {place}. Put {now} there."));
         } else if *live == Shown::Absent && *fate == Fate::Left {

@@ -192,7 +192,7 @@ impl Watch<'_> {
                 parties: fight.parties.iter().map(Party::name).collect(),
                 has_unknown_party: fight.has_unknown_party,
                 releases: fight.release_names(),
- certain: fight.is_certain(),
+                certain: fight.is_certain(),
                 per_minute: fight.rate(),
                 since,
                 message: format!("{} {}", fight.sentence(), advice.words),

@@ -128,7 +128,9 @@ pub async fn list(
     for kind in ["secrets", "configmaps"].into_iter().filter_map(|name| catalog.get(&Resource::named(name))) {
         match stored_in(lookups, Selection { kind, namespace, labels: Some(&labels), depth: Depth::Metadata }).await {
             Ok(releases) => found.releases.extend(releases),
-            Err(refusal @ LookupError::Forbidden { .. }) if kind.resource.is("secrets") => found.refusal = Some(refusal),
+            Err(refusal @ LookupError::Forbidden { .. }) if kind.resource.is("secrets") => {
+                found.refusal = Some(refusal)
+            }
             Err(LookupError::Forbidden { .. }) => {}
             Err(error) => return Err(error),
         }

@@ -87,7 +87,8 @@ impl Release {
         // A chart can give any namespace to an object that has none.
         let anywhere = || {
             let is_it = |[group, kind, _, name]: &[String; 4]| {
-                subject.home().is_empty() && (&**group, &**kind, &**name) == (&*subject.resource.group, &*subject.kind, &*subject.name)
+                subject.home().is_empty()
+                    && (&**group, &**kind, &**name) == (&*subject.resource.group, &*subject.kind, &*subject.name)
             };
             self.objects.iter().find(|(key, _)| is_it(key)).map(|(_, text)| text)
         };

@@ -15,6 +15,8 @@ pub const SEAL_MANAGER: &str = "fieldwarden-seal";
 pub const HANDED_BACK: &str = "fieldwarden.io/handed-back";
 /// In an applier's entry: a `migrate` rule has acted since it last applied. Under it is what the rule has handed it.
 pub const MIGRATED: &str = "fieldwarden.io/migrated";
+/// In an applier's entry: `fieldwarden move` has made it, and the applier has not applied since.
+pub const MOVED: &str = "fieldwarden.io/moved";
 /// In an `Update` entry. Under it is what a `migrate` rule has taken from that entry, for the next apply to decide on.
 pub const PARKED: &str = "fieldwarden.io/parked";
 

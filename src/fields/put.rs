@@ -19,7 +19,8 @@ fn put(at: &mut Value, steps: &[Step], value: Value) {
             let mut items = at.as_array_mut().map(std::mem::take).unwrap_or_default();
             // A manifest can leave a part of the key to its default.
             let has_the_key = |item: &Value| {
-                item.is_object() && fields.iter().all(|(name, value)| item.get(name).is_none_or(|own| *own == json!(value)))
+                item.is_object()
+                    && fields.iter().all(|(name, value)| item.get(name).is_none_or(|own| *own == json!(value)))
             };
             let position = items.iter().position(has_the_key).unwrap_or_else(|| {
                 items.push(fields.iter().map(|(name, value)| (name.clone(), json!(value))).collect());

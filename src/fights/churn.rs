@@ -29,7 +29,12 @@ pub(super) struct Churn {
 
 impl Churn {
     /// Gives the writer and since when, if this write is one of such a series.
-    pub fn note(known: &mut Option<Box<Self>>, [old, new]: [&Snapshot; 2], writers: &[&Seen], now: Timestamp) -> Option<(Party, Timestamp)> {
+    pub fn note(
+        known: &mut Option<Box<Self>>,
+        [old, new]: [&Snapshot; 2],
+        writers: &[&Seen],
+        now: Timestamp,
+    ) -> Option<(Party, Timestamp)> {
         // A new rollout shows that the write in doubt has changed the pod template.
         let is_confirmed = old.rollout != new.rollout && known.as_ref().is_some_and(|churn| churn.is_in_doubt);
         if !is_confirmed {
@@ -55,7 +60,13 @@ impl Churn {
     }
 
     fn of(writer: &Seen, now: Timestamp) -> Self {
-        Self { writer: writer.party(), has_template: writer.has_template, changes: Vec::new(), is_in_doubt: false, last: now }
+        Self {
+            writer: writer.party(),
+            has_template: writer.has_template,
+            changes: Vec::new(),
+            is_in_doubt: false,
+            last: now,
+        }
     }
 
     fn add(&mut self, now: Timestamp) {

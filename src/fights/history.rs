@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     fields::{Fingerprint, Path, fingerprint},
+    kubernetes::managers,
     object::Object,
 };
 
@@ -78,6 +79,11 @@ impl History {
         let mut fought_over = Vec::new();
         for (field, shift) in new.shifts(old) {
             let (key, mut losers) = (Key::Field(field), shift.losers.iter().map(|&at| &old.entries[at]));
+            // A move sets Helm's keys, and then hands them over.
+            let gainers = shift.gainers.iter().map(|&at| &new.entries[at]);
+            if losers.clone().chain(gainers).any(|seen| seen.is_by(managers::MOVE)) {
+                continue;
+            }
             let was_removed = self.moves.get(&key).is_some_and(|moves| moves.is_removed);
             if let Some(gainer) = shift.gainers.first().map(|&at| &new.entries[at]) {
                 let Some(moves) = (!shift.losers.is_empty() || was_removed).then(|| self.moved(key, now)).flatten()
@@ -137,7 +143,13 @@ impl History {
         is_fight.then(|| moves.over = Some(Over::Controller(moves.controllers.clone()))).map(|()| Key::Controller)
     }
 
-    fn note_releases(&mut self, object: &Object<'_>, [old, new]: [&Snapshot; 2], writers: &[&Seen], now: Timestamp) -> Option<Key> {
+    fn note_releases(
+        &mut self,
+        object: &Object<'_>,
+        [old, new]: [&Snapshot; 2],
+        writers: &[&Seen],
+        now: Timestamp,
+    ) -> Option<Key> {
         let rivals = self.releases.note([old, new], writers)?;
         let moves = self.moved(Key::Releases, now)?;
         // It has gone there and come back, and two releases can deploy within the one second that a date shows.

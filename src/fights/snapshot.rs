@@ -32,6 +32,7 @@ pub(super) struct Snapshot {
 }
 
 /// One managedFields entry.
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own about the entry")]
 pub(super) struct Seen {
     manager: Arc<str>,
     subresource: Box<str>,

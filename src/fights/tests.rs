@@ -214,3 +214,45 @@ fn no_rule_is_advised_where_none_is_called_or_the_policy_is_not_known() {
         assert!(advice.rule.is_none() && advice.words.contains(cause), "{}", advice.words);
     }
 }
+
+#[test]
+fn a_release_that_gets_an_object_back_is_in_a_fight_however_long_that_takes() {
+    let cases: [(&[&str], usize); 5] = [
+        (&["a", "b"], 0),
+        (&["a", "b", "c"], 0),
+        (&["a", "a", "a"], 0),
+        (&["a", "b", "a"], 1),
+        (&["a", "b", "c", "a", "b"], 2),
+    ];
+    for (releases, reports) in cases {
+        let mut tracker = Tracker::default();
+        let write = |(day, name): (usize, &&str)| {
+            let keys =
+                json!({"annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": "shop"}});
+            observe(&mut tracker, &object("web", "helm: spec.a", &keys), day * 86_400)
+        };
+        assert_eq!(releases.iter().enumerate().flat_map(write).count(), reports, "{releases:?}");
+    }
+}
+
+#[test]
+fn one_writer_is_reported_if_it_changes_the_spec_fast_or_a_pod_template_steadily() {
+    let cases = [
+        ("each second", "op@#: spec.a", 10, 1, true),
+        ("a burst of deploys", "helm@#: spec.template.a", 9, 1, false),
+        ("a burst within one second", "helm@#: spec.template.a", 50, 0, false),
+        ("a rollout at each resync", "op@#: spec.template.a", 20, 30, true),
+        ("a deploy each minute", "helm@#: spec.template.a", 50, 60, false),
+        ("a slow heartbeat in a spec", "op@#: spec.a", 50, 10, false),
+        ("an autoscaler", "helm: spec.template.a; hpa/scale@#: spec.replicas", 50, 1, false),
+    ];
+    for (name, entries, changes, pause, is_reported) in cases {
+        let mut tracker = Tracker::default();
+        let write = |number: usize| {
+            let text = object("web", &entries.replace('#', &number.to_string()), &json!({"generation": number}));
+            observe(&mut tracker, &text, number * pause)
+        };
+        let found: Vec<Over> = (0..=changes).flat_map(write).map(|fight| fight.over).collect();
+        assert_eq!(found, Vec::from_iter(is_reported.then_some(Over::Churn)), "{name}");
+    }
+}

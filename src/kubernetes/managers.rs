@@ -9,12 +9,8 @@ pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 
 /// Annotations that change hands in the normal course of deploys and of leader election.
-pub const BOOKKEEPING: [&str; 4] = [
-    LAST_APPLIED,
-    "control-plane.alpha.kubernetes.io/leader",
-    REVISION,
-    "deprecated.daemonset.template.generation",
-];
+pub const BOOKKEEPING: [&str; 4] =
+    [LAST_APPLIED, "control-plane.alpha.kubernetes.io/leader", REVISION, "deprecated.daemonset.template.generation"];
 /// The annotation in which a `hold` rule keeps its record.
 pub const HELD_FIELDS: &str = "fieldwarden.io/held-fields";
 

@@ -7,7 +7,7 @@ use kube::core::Status;
 
 use super::{
     Difference, Fate, Mover,
-    parties::{LastManifest, Parties, is_a_tools_key, is_declared},
+    parties::{LastManifest, Parties, is_a_tools_key, is_declared, last_sent},
 };
 use crate::{
     change::Located,
@@ -15,6 +15,7 @@ use crate::{
     facts::Facts,
     fields::{Entry, Manager, Owner, Path},
     guards::{Depth, hold, replicas::Count},
+    json::Json,
     kubernetes::{Kind, managers, server_set::Moment},
     object::{Object, Stored},
     plan::{self, changed_part, parse},
@@ -30,6 +31,8 @@ pub struct Comparison {
     pub differences: BTreeMap<Path, Difference>,
     /// Claims in another API version that give the apply a 409. Their paths mean nothing in this one.
     pub foreign_claims: Vec<(Manager<'static>, Path)>,
+    /// Maps that another tool claims and the manifest lacks, such as `strategy: {}`. What is in one may be only defaults, or may not.
+    pub doubtful: Vec<Path>,
     /// Why the manifest cannot be applied, if no difference explains that.
     pub refusal: Option<String>,
 }
@@ -60,12 +63,18 @@ impl Mover<'_> {
         let (converted, in_its_version);
         let mut live = live;
         if kind.version != subject.version {
-            converted = lookups.object(&kind, subject.home(), &subject.name, Depth::Whole).await?.unwrap_or("{}".into());
+            converted =
+                lookups.object(&kind, subject.home(), &subject.name, Depth::Whole).await?.unwrap_or("{}".into());
             in_its_version = Stored::new(&kind, parse(&converted)?);
             live = &in_its_version;
         }
-        let target =
-            DryRun { client: &lookups.client, kind: &kind, namespace: subject.home(), name: &subject.name, is_strict: false };
+        let target = DryRun {
+            client: &lookups.client,
+            kind: &kind,
+            namespace: subject.home(),
+            name: &subject.name,
+            is_strict: false,
+        };
         let mut reply = target.apply(&last.value, &self.order.to, false).await?.result;
         let causes = reply.as_ref().err().map(|status| plan::causes(status)).unwrap_or_default();
         if !causes.is_empty() {
@@ -92,7 +101,9 @@ impl Mover<'_> {
         let (policy, installation) = (&self.session.policy, &self.session.installation);
         let mut held: Vec<Path> = hold::recorded_fields(live).into_iter().map(|held| held.path).collect();
         if installation.why_nothing_is_guarded(policy, &live.subject).is_none() {
-            held.extend(hold::held_fields(policy, live).into_iter().filter(|it| it.rule.is_enforced()).map(|it| it.path));
+            held.extend(
+                hold::held_fields(policy, live).into_iter().filter(|it| it.rule.is_enforced()).map(|it| it.path),
+            );
         }
         if installation.why_counts_are_unguarded(policy, &live.subject).is_none() {
             held.extend(self.autoscaled_count(live));
@@ -109,9 +120,8 @@ impl Mover<'_> {
     /// Whether a person has made this entry, and no rule gives it a claim on that field.
     pub fn is_a_hand_edit(self, live: &Stored<'_>, entry: &Entry<'_>, path: &Path) -> bool {
         let policy = &self.session.policy;
-        let is_protected = || {
-            !Coverage::new(policy, &live.subject, [&live.object; 2], Moment::STORED).protecting(path).is_empty()
-        };
+        let is_protected =
+            || !Coverage::new(policy, &live.subject, [&live.object; 2], Moment::STORED).protecting(path).is_empty();
         policy.stray_on(live, entry, &self.order.to, |_| true) == Some(Stray::HandEdit)
             && !entry.manager.is_shelter
             && (policy.protection.rules.is_empty() || !is_protected())
@@ -160,12 +170,14 @@ impl Compared<'_> {
     fn note_refusal(&self, comparison: &mut Comparison, status: &Status) {
         let Self { mover, live, manifest, parties, .. } = self;
         let causes = status.details.iter().flat_map(|details| &details.causes);
-        let mut holders: Vec<String> = causes.filter_map(|it| Some(format!(".{}.", it.field.rsplit_once('.')?.0))).collect();
+        let mut holders: Vec<String> =
+            causes.filter_map(|it| Some(format!(".{}.", it.field.rsplit_once('.')?.0))).collect();
         // Too much is in these to be one alternative of another.
         holders.retain(|holder| status.code == 422 && !holder.ends_with(".spec.") && !holder.ends_with(".metadata."));
         let is_in_the_way = |path: &Path| {
             let pointer = Located::find(&live.object, path).map(|at| at.own_pointer(path).to_string());
-            !is_declared(manifest, path) && pointer.is_some_and(|it| holders.iter().any(|holder| it.starts_with(holder)))
+            !is_declared(manifest, path)
+                && pointer.is_some_and(|it| holders.iter().any(|holder| it.starts_with(holder)))
         };
         let mut is_explained = false;
         for entry in live.object.entries() {
@@ -189,14 +201,22 @@ impl Compared<'_> {
     fn note_additions(&self, comparison: &mut Comparison, last: &LastManifest) {
         let Self { live, manifest, parties, .. } = self;
         for entry in parties.former.iter().filter(|entry| !last.is_of(&entry.manager)) {
-            let sent = tools::last_manifest(&live.object, &entry.manager.name);
+            let sent = last_sent(&live.object, &entry.manager);
             let sent = sent.as_deref().and_then(|text| Object::parse(text).ok());
-            let has_sent = |leaf: &Path| entry.manager.is_apply() || sent.as_ref().is_some_and(|it| is_declared(it, leaf));
-            for leaf in entry.set().leaves().into_iter().map(|leaf| live.subject.place_of_value(&leaf)).filter(has_sent) {
-                let counts = Stray::counts(&live.subject.resource, &leaf) && Located::value_at(&live.object, &leaf).is_some();
+            let has_sent =
+                |leaf: &Path| entry.manager.is_apply() || sent.as_ref().is_some_and(|it| is_declared(it, leaf));
+            for leaf in entry.set().leaves().into_iter().map(|leaf| live.subject.place_of_value(&leaf)).filter(has_sent)
+            {
+                let counts =
+                    Stray::counts(&live.subject.resource, &leaf) && Located::value_at(&live.object, &leaf).is_some();
                 if counts && !is_declared(manifest, &leaf) {
-                    let item = leaf.and_above().take_while(|it| !is_declared(manifest, it)).filter(Path::is_item).last();
-                    self.add(comparison, item.unwrap_or(leaf), manifest, Fate::Left);
+                    let item =
+                        leaf.and_above().take_while(|it| !is_declared(manifest, it)).filter(Path::is_item).last();
+                    if item.is_none() && Located::value_at(&live.object, &leaf).is_some_and(Json::is_object) {
+                        comparison.doubtful.push(leaf);
+                    } else {
+                        self.add(comparison, item.unwrap_or(leaf), manifest, Fate::Left);
+                    }
                 }
             }
         }
@@ -213,7 +233,9 @@ impl Compared<'_> {
             fate = Fate::Moved;
         }
         let is_a_controller = |Entry { manager, .. }: &&Entry<'_>| {
-            !tools::is_person(&manager.name, manager.is_apply()) && !parties.is_former(manager) && !manager.is(&parties.heir)
+            !tools::is_person(&manager.name, manager.is_apply())
+                && !parties.is_former(manager)
+                && !manager.is(&parties.heir)
         };
         let as_text = Path::of(&["stringData"]).field(path.steps().last().and_then(|it| it.name()).unwrap_or_default());
         let wanted = Located::value_at(wanted, &path).or_else(|| wanted.get(&as_text));
@@ -225,7 +247,8 @@ impl Compared<'_> {
             manifest,
             owners: owners.iter().map(|entry| Owner::of(&entry.manager)).collect(),
             fate,
-            is_a_controllers: owners.iter().any(is_a_controller) || mover.autoscaled_count(live).as_ref() == Some(&path),
+            is_a_controllers: owners.iter().any(is_a_controller)
+                || mover.autoscaled_count(live).as_ref() == Some(&path),
             in_values: None,
         };
         comparison.differences.insert(path, difference);

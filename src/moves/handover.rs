@@ -6,7 +6,7 @@ use super::{
     Fate, Mover,
     comparison::Comparison,
     membership::{Membership, guarding_keys},
-    parties::{LastManifest, Parties, is_a_tools_key, is_declared},
+    parties::{LastManifest, Parties, is_a_tools_key, is_declared, last_sent},
 };
 use crate::{
     change::Located,
@@ -55,6 +55,9 @@ impl<'a> Handover<'_, 'a> {
         for path in &given {
             ledger.grant(heir, path);
         }
+        if heir.is_apply() && !given.is_empty() && self.parties.heirs_entry(&live.object).is_none() {
+            ledger.grant(heir, &marks::path(marks::MOVED));
+        }
         // With an owner of their own, no deploy prunes them.
         let own = Manager { name: managers::MOVE.into(), operation: "Update".into(), ..heir.clone() };
         for path in self.membership.guarding_keys().iter().filter(|path| live.object.get(path).is_some()) {
@@ -71,7 +74,11 @@ impl<'a> Handover<'_, 'a> {
             self.comparison.fate_of(&live.subject.place_of_value(path)) == Some(Fate::Left)
                 || (is_ours && guarding.contains(path))
         };
-        let staying: HashSet<Path> = paths.iter().filter(is_left).flat_map(Path::and_above).collect();
+        let mut staying: HashSet<Path> = paths.iter().filter(is_left).flat_map(Path::and_above).collect();
+        // Only that annotation shows that a field which is left is no default.
+        if !staying.is_empty() && last_sent(&live.object, &entry.manager).is_some() {
+            staying.extend(KeyKind::Annotation.container().field(managers::LAST_APPLIED).and_above());
+        }
         let mut going: Vec<Path> = paths.into_iter().filter(|path| !staying.contains(path)).collect();
         for path in &going {
             ledger.revoke(&entry.manager, path);
@@ -80,8 +87,12 @@ impl<'a> Handover<'_, 'a> {
         for (name, listed) in entry.marks() {
             let (mark, listed) = (marks::path(&name), FieldSet::read(Some(listed)).paths());
             ledger.revoke(&entry.manager, &mark);
-            if entry.manager.is_apply() && self.parties.heir.is_apply() {
-                let marked = if listed.is_empty() { vec![mark] } else { listed.iter().map(|it| marks::under(&name, it)).collect() };
+            if entry.manager.is_apply() && self.parties.heir.is_apply() && name != marks::MOVED {
+                let marked = if listed.is_empty() {
+                    vec![mark]
+                } else {
+                    listed.iter().map(|it| marks::under(&name, it)).collect()
+                };
                 marked.iter().for_each(|path| ledger.grant(&self.parties.heir, path));
             }
         }
@@ -91,9 +102,13 @@ impl<'a> Handover<'_, 'a> {
         if is_ours {
             going.retain(|path| KeyKind::of(path).is_some() && !guarding_keys().contains(path));
         } else {
-            let sent = tools::last_manifest(&live.object, &entry.manager.name);
+            let sent = last_sent(&live.object, &entry.manager);
             let sent = sent.as_deref().and_then(|text| Object::parse(text).ok());
-            going.retain(|path| is_convertible(path) && self.was_declared(&entry.manager, sent.as_ref(), path));
+            going.retain(|path| {
+                is_convertible(path)
+                    && !self.comparison.doubtful.contains(path)
+                    && self.was_declared(&entry.manager, sent.as_ref(), path)
+            });
         }
         going
     }

@@ -43,7 +43,8 @@ impl Handover<'_, '_> {
         if missing.is_empty() {
             return Ok(None);
         }
-        let header = json!({"apiVersion": subject.api_version(), "kind": subject.kind, "metadata": {"name": subject.name}});
+        let header =
+            json!({"apiVersion": subject.api_version(), "kind": subject.kind, "metadata": {"name": subject.name}});
         let mut manifest = serde_json::from_str(&stored).ok().filter(Value::is_object).unwrap_or(header);
         for (path, value) in missing {
             subject.place_of_value(path).put_into(&mut manifest, value);

@@ -80,46 +80,50 @@ pub async fn run(session: &mut Session, order: &Order, source: Source<'_>) -> Re
 
 impl Mover<'_> {
     async fn move_all(self, candidates: &[Candidate]) -> Vec<Moved> {
-        let mut moves = futures::stream::iter(candidates).map(|it| self.move_object(it)).buffered(AT_ONCE);
-        let (mut moved, mut done) = (Vec::new(), 0);
-        while let Some(outcome) = moves.next().await {
-            moved.extend(outcome);
+        let mut pending = futures::stream::iter(candidates).map(|it| self.move_object(it)).buffered(AT_ONCE);
+        let (mut objects, mut done) = (Vec::new(), 0);
+        while let Some(outcome) = pending.next().await {
+            objects.extend(outcome);
             done += 1;
             let of_release = self.source.map(|release| format!(" of {release}")).unwrap_or_default();
             (self.session.progress)(&format!("{done} of {} objects{of_release}", candidates.len()));
         }
-        moved
+        objects
     }
 
     async fn move_release(self, revisions: Revisions, report: &mut Report) {
         let name = revisions.release.clone();
-        let whole = |status, problem| Moved { status, problem: Some(problem), ..Moved::of(format!("Helm release {name}")) };
+        let whole =
+            |status, problem| Moved { status, problem: Some(problem), ..Moved::of(format!("Helm release {name}")) };
         if revisions.is_pending() {
-            let problem = format!("Its newest revision is {}, so Helm may be at work on it.", revisions.newest().status);
+            let problem =
+                format!("Its newest revision is {}, so Helm may be at work on it.", revisions.newest().status);
             return report.objects.push(whole(Status::Left, problem));
         }
         let release = match revisions.open(&self.session.lookups).await {
             Ok(release) => self.releases.insert(release).await,
             Err(cause) => return report.objects.push(whole(Status::Failed, format!("It cannot be read: {cause}."))),
         };
-        let (candidates, mut moved) = sources::in_release(self.session, self.apis, &release).await;
+        let (candidates, mut objects) = sources::in_release(self.session, self.apis, &release).await;
         let mover = Mover { source: Some(&name), ..self };
-        moved.extend(mover.move_all(&candidates).await);
-        let is_whole = moved.iter().all(Moved::is_complete);
+        objects.extend(mover.move_all(&candidates).await);
+        let is_whole = objects.iter().all(Moved::is_complete);
         let stays = helm::keeps_releases(&self.order.to) && self.order.to_release.as_ref().is_none_or(|to| *to == name);
         if self.order.forget && is_whole {
             if !self.order.dry_run {
                 let last_pass = Mover { is_forgetting: true, ..mover }.move_all(&candidates).await;
-                moved.extend(last_pass.into_iter().filter(|it| !it.is_complete()));
+                objects.extend(last_pass.into_iter().filter(|it| !it.is_complete()));
             }
-            if !moved.iter().all(Moved::is_complete) {
+            if !objects.iter().all(Moved::is_complete) {
                 report.notes.push(cautions::not_forgotten(&name));
             } else if self.order.dry_run {
                 report.forgotten.push(name.to_string());
             } else {
                 match release.revisions.delete(&self.session.lookups).await {
                     Ok(()) => report.forgotten.push(name.to_string()),
-                    Err(cause) => moved.push(whole(Status::Failed, format!("Its record could not be removed: {cause}."))),
+                    Err(cause) => {
+                        objects.push(whole(Status::Failed, format!("Its record could not be removed: {cause}.")))
+                    }
                 }
             }
         } else if self.order.forget {
@@ -128,9 +132,9 @@ impl Mover<'_> {
             report.notes.push(cautions::of_uninstall(&name));
         }
         // What is said of the release goes for each of its objects.
-        for object in &mut moved {
+        for object in &mut objects {
             object.still_listed_by.retain(|release| *release != name.to_string());
         }
-        report.objects.append(&mut moved);
+        report.objects.append(&mut objects);
     }
 }

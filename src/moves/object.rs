@@ -8,7 +8,7 @@ use super::{
     Fate, Moved, Mover, Status,
     comparison::Comparison,
     handover::Handover,
-    parties::{LastManifest, is_a_tools_key, is_declared},
+    parties::{LastManifest, is_a_tools_key, is_declared, last_sent},
     sources::Candidate,
     values,
 };
@@ -45,7 +45,10 @@ impl Mover<'_> {
         })
     }
 
-    async fn try_to_move(self, candidate @ Candidate { kind, namespace, name, .. }: &Candidate) -> Result<Option<Moved>, Error> {
+    async fn try_to_move(
+        self,
+        candidate @ Candidate { kind, namespace, name, .. }: &Candidate,
+    ) -> Result<Option<Moved>, Error> {
         let (mut so_far, mut is_repaired) = (None::<Moved>, false);
         for _ in 0..MAX_ROUNDS {
             let Some(text) = self.session.lookups.object(kind, namespace, name, Depth::Whole).await? else {
@@ -94,12 +97,12 @@ impl Mover<'_> {
         }
         let membership = self.membership(live).await;
         let released = LastManifest::released(&membership, live, kind);
-        let released_text = released.as_ref().map(|manifest| manifest.value.to_string());
-        let parties = match self.parties(live, released_text.as_deref().map(Object::parse).transpose()?.as_ref()) {
+        let parties = match self.parties(live, released.is_some()) {
             Ok(parties) => parties,
             Err(problem) => return nothing_to_do(Some(found.left(problem))),
         };
-        let is_deployed = !parties.former.is_empty() || parties.heirs_entry(&live.object).is_some() || released.is_some();
+        let is_deployed =
+            !parties.former.is_empty() || parties.heirs_entry(&live.object).is_some() || released.is_some();
         if *is_by_label && !is_deployed {
             return nothing_to_do(None);
         }
@@ -111,7 +114,11 @@ impl Mover<'_> {
         let mut ledger = Ledger::new(&live.object.managed_fields());
         let outdated = self.update_versions(live, &mut ledger).await?;
         if !outdated.is_empty() {
-            found.notes.push(format!("Its entries in {} go over to {}.", summarize(outdated), live.subject.api_version()));
+            found.notes.push(format!(
+                "Its entries in {} go over to {}.",
+                summarize(outdated),
+                live.subject.api_version()
+            ));
             return Ok(Round { operations: operations(live, &[], ledger), found: Some(found) });
         }
         if !is_deployed && membership.joins.is_none() {
@@ -127,7 +134,9 @@ impl Mover<'_> {
         let is_heirs = last.as_ref().is_some_and(|last| last.released_by == Some(&self.order.to));
         // Once the new tool has deployed, the old manifest is out of date.
         let comparison = match &last {
-            Some(last) if is_heirs || !parties.has_heir_deployed(&live.object) => self.compare((kind, live), last, &parties).await?,
+            Some(last) if is_heirs || !parties.has_heir_deployed(&live.object) => {
+                self.compare((kind, live), last, &parties).await?
+            }
             _ => Comparison::default(),
         };
         if let (Some(release), None) = (&membership.unread, &membership.listed_in) {
@@ -144,10 +153,14 @@ impl Mover<'_> {
         let (given, mut keys) = (handover.edit(&mut ledger), membership.edits(&live.object));
         match handover.add_to_last_applied(&given) {
             Ok(edit) => keys.extend(edit),
-            Err(_) => found.notes.push("It is too large for a client-side apply, so only a server-side one prunes it.".into()),
+            Err(_) => {
+                found.notes.push("It is too large for a client-side apply, so only a server-side one prunes it.".into())
+            }
         }
         match &comparison.refusal {
-            Some(refusal) if is_heirs => found.problem = Some(format!("A server-side apply of its manifest fails. {refusal}")),
+            Some(refusal) if is_heirs => {
+                found.problem = Some(format!("A server-side apply of its manifest fails. {refusal}"))
+            }
             Some(refusal) => found.notes.push(format!("Not all of it could be compared with its manifest. {refusal}")),
             None => {}
         }
@@ -164,9 +177,11 @@ impl Mover<'_> {
 }
 
 fn operations<'a>(live: &Stored<'a>, keys: &[Edit], ledger: Ledger<'a>) -> Vec<String> {
-    let entries = ledger.finish(&[]).map(|value| Edit::Set { pointer: Path::of(&["metadata", "managedFields"]), value });
+    let entries =
+        ledger.finish(&[]).map(|value| Edit::Set { pointer: Path::of(&["metadata", "managedFields"]), value });
     // Removing the last key of a map would edit the stored entries once more, so ours come last.
-    [json_patch(keys, &live.object, &Object::default()), json_patch(&entries, &live.object, &Object::default())].concat()
+    [json_patch(keys, &live.object, &Object::default()), json_patch(&entries, &live.object, &Object::default())]
+        .concat()
 }
 
 impl Handover<'_, '_> {
@@ -176,7 +191,11 @@ impl Handover<'_, '_> {
         found.from = names.filter(|name| name != managers::MOVE).collect();
         found.still_listed_by = membership.leaves.iter().map(ToString::to_string).collect();
         for claim in tools::claims_on(&live.object).into_iter().filter(|claim| claim.key.1 != helm::RELEASE_NAME) {
-            if live.object.owners_of(&claim.path()).any(|entry| parties.is_former(&entry.manager) && entry.manager.name != parties.heir.name) {
+            if live
+                .object
+                .owners_of(&claim.path())
+                .any(|entry| parties.is_former(&entry.manager) && entry.manager.name != parties.heir.name)
+            {
                 found.still_deployed_by.push(claim.to_string());
             }
         }
@@ -188,7 +207,8 @@ impl Handover<'_, '_> {
             let in_values = values.and_then(|values| values::place_of(values, path, &json!(difference.manifest)));
             found.differences.push(super::Difference { in_values, ..difference.clone() });
         }
-        let worth_keeping = comparison.differences.iter().filter(|(_, it)| it.fate != Fate::Held && !it.is_a_controllers);
+        let worth_keeping =
+            comparison.differences.iter().filter(|(_, it)| it.fate != Fate::Held && !it.is_a_controllers);
         found.patch = patch_that_keeps(kind, live, worth_keeping.map(|(path, _)| path));
         found.prunes = self.pruned_next(given).iter().map(Path::to_string).collect();
     }
@@ -197,10 +217,12 @@ impl Handover<'_, '_> {
     fn pruned_next(&self, given: &BTreeSet<Path>) -> Vec<Path> {
         let object = &self.live.object;
         let Some(entry) = self.parties.heirs_entry(object) else { return Vec::new() };
-        if !self.parties.has_heir_deployed(object) || self.manifest.is_some_and(|(last, _)| last.released_by == Some(&entry.manager.name)) {
+        if !self.parties.has_heir_deployed(object)
+            || self.manifest.is_some_and(|(last, _)| last.released_by == Some(&entry.manager.name))
+        {
             return Vec::new();
         }
-        let sent = tools::last_manifest(object, &entry.manager.name);
+        let sent = last_sent(object, &entry.manager);
         let sent = sent.as_deref().and_then(|text| Object::parse(text).ok());
         let is_lacking = |path: &&Path| {
             !entry.set().reaches(path)
@@ -220,7 +242,9 @@ impl Moved {
     /// With what the `earlier` rounds have done, of which the object no longer shows anything.
     fn after(mut self, earlier: Option<Self>) -> Self {
         let Some(mut earlier) = earlier else { return self };
-        earlier.differences.retain(|it| it.fate == Fate::Moved && self.differences.iter().all(|own| own.field != it.field));
+        earlier
+            .differences
+            .retain(|it| it.fate == Fate::Moved && self.differences.iter().all(|own| own.field != it.field));
         earlier.notes.retain(|note| !self.notes.contains(note));
         self.differences.append(&mut earlier.differences);
         self.notes.append(&mut earlier.notes);

@@ -1,19 +1,18 @@
 //! Who gets an object's fields, who gives them up, and which manifest says what they should be.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::Value;
 
 use super::{Mover, membership::Membership};
 use crate::{
     change::Located,
-    fields::{Entry, Manager, Path},
+    fields::{Entry, Manager, Path, marks},
     kubernetes::{KeyKind, Kind, managers},
     object::{Object, Stored},
     plan::with_protocols,
-    policy::Stray,
     text::summarize,
-    tools::{self, Role, argo_cd, helm, kubectl},
+    tools::{self, Role, Update, argo_cd, flux, helm, kubectl},
 };
 
 pub struct Parties<'o, 'a> {
@@ -32,7 +31,7 @@ pub struct LastManifest {
 
 impl Mover<'_> {
     /// The error is a sentence on why the object stays as it is.
-    pub fn parties<'o, 'a>(self, live: &'o Stored<'a>, released: Option<&Object<'_>>) -> Result<Parties<'o, 'a>, String> {
+    pub fn parties<'o, 'a>(self, live: &'o Stored<'a>, is_in_a_release: bool) -> Result<Parties<'o, 'a>, String> {
         let (to, heir) = (self.order.to.as_str(), heir(&self.order.to, live));
         let is_former = |entry: &&Entry<'_>| {
             let Entry { manager, .. } = entry;
@@ -41,7 +40,7 @@ impl Mover<'_> {
             } else if manager.name == managers::MOVE || (manager.name == to && to != kubectl::SERVER_SIDE_APPLY) {
                 true
             } else if self.order.from.is_empty() {
-                self.has_deployed(live, entry, released)
+                self.has_deployed(live, entry)
             } else {
                 self.order.from.iter().any(|pattern| pattern.matches(&manager.name))
             }
@@ -60,18 +59,19 @@ impl Mover<'_> {
             }
         }
         let first = others.first().map(|name| tools::of(name));
-        if released.is_none() && others.iter().any(|name| first.is_some_and(|tool| !tool.writes_as(name))) {
+        if !is_in_a_release && others.iter().any(|name| first.is_some_and(|tool| !tool.writes_as(name))) {
             return Err(format!("It has entries of {}. Say with --from whose fields are to move.", summarize(others)));
         }
         Ok(Parties { heir, former })
     }
 
-    /// A tool can also only add something of its own to an object that another deploys.
-    fn has_deployed(self, live: &Stored<'_>, entry: &Entry<'_>, released: Option<&Object<'_>>) -> bool {
-        let policy = &self.session.policy;
-        let declares = |path: &Path| released.is_none_or(|manifest| is_declared(manifest, path));
-        let has_marked_it = policy.replicas.is_of_a_deploy(&entry.manager) && entry.set().leaves().iter().any(is_a_tools_key);
-        has_marked_it || policy.stray_on(live, entry, &self.order.to, declares) == Some(Stray::Legacy)
+    /// Flux can be told to only add something of its own to an object that another tool deploys.
+    fn has_deployed(self, live: &Stored<'_>, entry: &Entry<'_>) -> bool {
+        let (policy, manager) = (&self.session.policy, &entry.manager);
+        let only_adds = manager.name == flux::KUSTOMIZE && flux::leaves_entries(&live.object);
+        let is_a_deploy = policy.replicas.is_of_a_deploy(manager)
+            || matches!(tools::role(&manager.name), Role::Maker | Role::Updates(_));
+        is_a_deploy && !only_adds
     }
 }
 
@@ -95,9 +95,10 @@ impl Parties<'_, '_> {
         live.entries().iter().find(|entry| entry.manager.is(&self.heir))
     }
 
-    /// An entry that only a move has made has no date.
+    /// An entry that only a move has made has a mark, or else no date.
     pub fn has_heir_deployed(&self, live: &Object<'_>) -> bool {
-        self.heirs_entry(live).is_some_and(|entry| !entry.manager.time.is_empty())
+        let Some(entry) = self.heirs_entry(live) else { return false };
+        if self.heir.is_apply() { !entry.has_mark(marks::MOVED) } else { !entry.manager.time.is_empty() }
     }
 
     /// The last-applied annotation, unless another tool has deployed since.
@@ -134,4 +135,10 @@ pub fn is_declared(manifest: &Object<'_>, path: &Path) -> bool {
 /// Whether this is a label or an annotation that a deploy tool adds, and that is in no manifest.
 pub fn is_a_tools_key(path: &Path) -> bool {
     KeyKind::of(path).is_some_and(|kind| tools::adds(kind, kind.key_in(path)))
+}
+
+/// The last manifest of a manager that applies client-side, whoever has come to own the annotation.
+pub fn last_sent<'a>(live: &Object<'a>, manager: &Manager<'_>) -> Option<Cow<'a, str>> {
+    let is_client_side = !manager.is_apply() && tools::way_to_update(&manager.name) == Update::ClientSideApply;
+    if is_client_side { live.annotation(managers::LAST_APPLIED) } else { None }
 }

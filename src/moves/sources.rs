@@ -94,7 +94,8 @@ async fn labelled_of(session: &Session, kind: &Kind) -> Result<Vec<Candidate>, L
     }
     let is_meant = |object: &&Object<'_>| {
         // Releases of one chart have the same labels in each namespace.
-        let is_elsewhere = |release: ReleaseName| session.namespace.as_ref().is_some_and(|own| *own != release.namespace);
+        let is_elsewhere =
+            |release: ReleaseName| session.namespace.as_ref().is_some_and(|own| *own != release.namespace);
         let is_a_neighbours = !kind.namespaced && ReleaseName::of(object).is_some_and(is_elsewhere);
         !is_a_neighbours && !object.references().iter().any(|reference| reference.controller)
     };
@@ -118,7 +119,9 @@ pub async fn in_release(session: &Session, apis: &Apis, release: &StoredRelease)
             continue;
         }
         match served(session, apis, api_version, kind_name).await {
-            Ok(kind) => candidates.extend(kind.map(|kind| Candidate::new(with_catalog(session, kind), namespace, name))),
+            Ok(kind) => {
+                candidates.extend(kind.map(|kind| Candidate::new(with_catalog(session, kind), namespace, name)))
+            }
             Err(error) => failures.push(Moved {
                 status: Status::Failed,
                 problem: Some(format!("Its API could not be read: {error}")),

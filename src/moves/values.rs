@@ -44,7 +44,9 @@ fn collect<'v>(value: &'v Value, place: &mut Vec<&'v str>, found: &mut impl FnMu
 
 /// How many names agree, from the end. `names` are the field's, the last first.
 fn fit(place: &[&str], names: &[String]) -> usize {
-    let agree = |(own, name): &(&&str, &String)| own.to_lowercase() == **name || (**own == "replicaCount" && *name == "replicas");
+    let agree = |(own, name): &(&&str, &String)| {
+        own.to_lowercase() == **name || (**own == "replicaCount" && *name == "replicas")
+    };
     place.iter().rev().zip(names).take_while(agree).count()
 }
 
@@ -60,7 +62,10 @@ mod tests {
         let values = json!({"replicaCount": 2, "retries": 2, "app": {"resources": limits}, "a": {"port": 80}, "b": {"port": 80}});
         let place = |names: &[&'static str], wanted| place_of(&values, &Path::of(names), &wanted);
         assert_eq!(place(&["spec", "replicas"], json!(2)).as_deref(), Some("replicaCount"));
-        assert_eq!(place(&["resources", "limits", "memory"], json!("1Gi")).as_deref(), Some("app.resources.limits.memory"));
+        assert_eq!(
+            place(&["resources", "limits", "memory"], json!("1Gi")).as_deref(),
+            Some("app.resources.limits.memory")
+        );
         assert_eq!(place(&["spec", "replicas"], json!(3)), None);
         assert_eq!(place(&["spec", "port"], json!(80)), None);
     }

@@ -13,7 +13,11 @@ use crate::{
 impl Mover<'_> {
     /// Rewrites, in the version of `live`, the new tool's own `Apply` entry and each entry whose version is not served. An
     /// entry keeps the fields that have the same path in both. Returns the old versions.
-    pub async fn update_versions<'a>(self, live: &Stored<'a>, ledger: &mut Ledger<'a>) -> Result<BTreeSet<String>, LookupError> {
+    pub async fn update_versions<'a>(
+        self,
+        live: &Stored<'a>,
+        ledger: &mut Ledger<'a>,
+    ) -> Result<BTreeSet<String>, LookupError> {
         let (current, mut outdated) = (live.subject.api_version(), BTreeSet::new());
         for entry in live.object.managed_fields().iter().filter(|entry| entry.manager.api_version != current) {
             let Entry { manager, .. } = entry;

@@ -60,7 +60,8 @@ impl<'p> Planner<'p> {
         let ways: Vec<_> =
             objects.iter().filter(|plan| plan.way_from == WayFrom::LastDeploy).map(|plan| plan.method).collect();
         if let (Some(way), None) = (self.request.way_of_release(&ways), self.release) {
-            for (plan, manifest) in objects.iter_mut().zip(chosen).filter(|(plan, _)| plan.way_from == WayFrom::Others) {
+            for (plan, manifest) in objects.iter_mut().zip(chosen).filter(|(plan, _)| plan.way_from == WayFrom::Others)
+            {
                 *plan = self.plan(manifest, Some(way)).await;
             }
         }
@@ -112,7 +113,13 @@ impl<'p> Planner<'p> {
         Plan { action, ..plan }
     }
 
-    async fn ask(&self, target: DryRun<'_>, manifest: &Manifest, way_of_release: Option<Way>, plan: &mut Plan) -> Result<(), LookupError> {
+    async fn ask(
+        &self,
+        target: DryRun<'_>,
+        manifest: &Manifest,
+        way_of_release: Option<Way>,
+        plan: &mut Plan,
+    ) -> Result<(), LookupError> {
         for attempt in 1..=ATTEMPTS {
             let text = self.session.lookups.object(target.kind, target.namespace, target.name, Depth::Whole).await?;
             let live = &Stored::new(target.kind, parse(text.as_deref().unwrap_or("{}"))?);
@@ -129,7 +136,9 @@ impl<'p> Planner<'p> {
             let history = match (self.release, &text) {
                 (Some(it), _) => History::of([Some(&it.newest), Some(&it.compared)], live, self.request.manager),
                 (None, Some(_)) => self.releases.history(self.session, live, self.request.manager).await?,
-                (None, None) => History { is_client_side: way_of_release == Some(Way::ClientSide), ..History::default() },
+                (None, None) => {
+                    History { is_client_side: way_of_release == Some(Way::ClientSide), ..History::default() }
+                }
             };
             let way_of_release = if history.is_client_side { Some(Way::ClientSide) } else { way_of_release };
             let way = self.request.way(declared, &live.object, way_of_release);
@@ -164,7 +173,13 @@ impl<'p> Planner<'p> {
         Ok(())
     }
 
-    fn note_release(&self, plan: &mut Plan, applied: &Applied<'_>, manifest: &Manifest, history: History) -> Result<(), LookupError> {
+    fn note_release(
+        &self,
+        plan: &mut Plan,
+        applied: &Applied<'_>,
+        manifest: &Manifest,
+        history: History,
+    ) -> Result<(), LookupError> {
         let live = &applied.live.object;
         match (self.release, history.manifest) {
             (Some(_), _) if plan.is_new && self.repeats_release => {
@@ -181,7 +196,8 @@ impl<'p> Planner<'p> {
                 }
             }
             (Some(release), None) => {
-                plan.release = helm::Membership::of_newcomer(live, manifest, applied.manager, &release.revisions.release);
+                plan.release =
+                    helm::Membership::of_newcomer(live, manifest, applied.manager, &release.revisions.release);
             }
             (None, _) => plan.release = helm::Membership::of(live, manifest, applied.manager),
         }

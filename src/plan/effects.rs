@@ -33,8 +33,13 @@ pub fn restarts_pods(Applied { live, result, .. }: &Applied<'_>, also_pruned: &[
 
 /// What the `last` manifest declares and the deploy changes back, but for what it `takes` from an owner. A deploy that `repeats`
 /// that manifest has no change of its own.
-pub fn undone(Applied { live, result, manager, .. }: &Applied<'_>, last: &Object<'_>, takes: &[Contested], repeats: bool) -> Vec<Undone> {
-    let taken: HashSet<&str> = takes.iter().map(|it| it.field.as_str()).collect();
+pub fn undone(
+    Applied { live, result, manager, .. }: &Applied<'_>,
+    last: &Object<'_>,
+    takes: &[Contested],
+    repeats: bool,
+) -> Vec<Undone> {
+    let contested: HashSet<&str> = takes.iter().map(|it| it.field.as_str()).collect();
     let is_own = |path: &Path| live.object.owners_of(path).any(|entry| entry.manager.name == *manager);
     let mut fields = BTreeSet::new();
     for entry in result.entries().iter().filter(|entry| entry.manager.name == *manager) {
@@ -42,7 +47,7 @@ pub fn undone(Applied { live, result, manager, .. }: &Applied<'_>, last: &Object
             let place = live.subject.place_of_value(&leaf);
             let was_declared = Located::value_at(last, &leaf).is_some() || last.has_string_data_for(&leaf);
             let is_as_deployed = (is_own(&leaf) || is_own(&place)) && Located::value_at(&live.object, &place).is_some();
-            let is_taken = [&leaf, &place].iter().any(|path| taken.contains(&*path.to_string()));
+            let is_taken = [&leaf, &place].iter().any(|path| contested.contains(&*path.to_string()));
             if was_declared && (repeats || !is_as_deployed) && !is_taken {
                 fields.extend(changed_part(&place, [&live.object, result]));
             }

@@ -43,7 +43,8 @@ impl Membership {
     /// Nothing where Helm would not look. It marks no CRD in a chart's `crds`, and checks no object that it has deployed before.
     pub fn of(live: &Object<'_>, manifest: &Manifest, manager: &str) -> Option<Self> {
         let [name, namespace] = [RELEASE_NAME, RELEASE_NAMESPACE].map(|key| live.annotation(key));
-        let is_unchecked = is_from_crds_folder(manifest) || live.entries().iter().any(|entry| entry.manager.name == HELM);
+        let is_unchecked =
+            is_from_crds_folder(manifest) || live.entries().iter().any(|entry| entry.manager.name == HELM);
         if manager != HELM || (name.is_none() && is_unchecked) {
             return None;
         }

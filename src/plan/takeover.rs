@@ -131,7 +131,13 @@ pub async fn prunes(
 }
 
 /// What the apply would prune of the `taken` entries. `others` are the entries beside the heir's after the takeover.
-fn going_from(applied: &Applied<'_>, session: &Session, taken: &[&Entry<'_>], heir: &Manager<'_>, others: &[&Entry<'_>]) -> FieldSet<'static> {
+fn going_from(
+    applied: &Applied<'_>,
+    session: &Session,
+    taken: &[&Entry<'_>],
+    heir: &Manager<'_>,
+    others: &[&Entry<'_>],
+) -> FieldSet<'static> {
     let Applied { live, result, .. } = applied;
     let declared = result.entries().iter().filter(|entry| entry.manager.is(heir));
     let sets = others.iter().map(|entry| entry.set()).chain(declared.map(Entry::set));

@@ -55,7 +55,8 @@ async fn forecast_one<'r>(session: &Session, apis: &Apis, request: Request<'r>, 
     match revisions.open(&session.lookups).await {
         Ok(release) => {
             let input = release.compared.manifests();
-            let planner = Planner { repeats_release: true, ..Planner::new(session, apis, request, &input).of(&release) };
+            let planner =
+                Planner { repeats_release: true, ..Planner::new(session, apis, request, &input).of(&release) };
             objects = planner.plan_all(&session.chosen_among(&input), |_| ()).await.0;
             objects.iter_mut().for_each(hide_manifest);
             if upgrade.revision != upgrade.newest_revision {
@@ -111,7 +112,11 @@ pub async fn of_input(planner: &Planner<'_>, release: &StoredRelease, objects: &
         let Some(text) = session.lookups.object(&kind, namespace, name, Depth::Metadata).await? else { continue };
         let live = Stored::new(&kind, Object::parse(&text)?);
         if helm::is_kept(&live.object) {
-            upgrade.notes.push(format!("{} leaves the release, and stays for its {}.", live.subject, helm::RESOURCE_POLICY));
+            upgrade.notes.push(format!(
+                "{} leaves the release, and stays for its {}.",
+                live.subject,
+                helm::RESOURCE_POLICY
+            ));
             continue;
         }
         let deployed_by = helm::other_deployer(&live.object, home);
@@ -128,7 +133,8 @@ pub async fn of_input(planner: &Planner<'_>, release: &StoredRelease, objects: &
 async fn identity(planner: &Planner<'_>, manifest: &Manifest, home: &ReleaseName) -> Result<[String; 4], LookupError> {
     let (api_version, kind) = (manifest.text("/apiVersion"), manifest.text("/kind"));
     let served = planner.apis.kind(&planner.session.lookups, api_version, kind).await?;
-    let namespace = if served.is_some_and(|kind| kind.namespaced) { manifest.namespace_or(&home.namespace) } else { "" };
+    let namespace =
+        if served.is_some_and(|kind| kind.namespaced) { manifest.namespace_or(&home.namespace) } else { "" };
     Ok([split_api_version(api_version).0, kind, namespace, manifest.text("/metadata/name")].map(String::from))
 }
 
@@ -153,7 +159,9 @@ impl Upgrade {
         }
         if newest.status != "deployed" {
             let (number, status) = (newest.number, &newest.status);
-            upgrade.notes.push(format!("Revision {number} is {status}. Helm compares with revision {}.", compared.number));
+            upgrade
+                .notes
+                .push(format!("Revision {number} is {status}. Helm compares with revision {}.", compared.number));
         }
         upgrade
     }

@@ -266,7 +266,13 @@ impl Held {
 
     /// As it counts if it comes from somewhere that anyone can write.
     pub fn without_proof(self) -> Self {
-        Self { rule: Some(self.rule.unwrap_or_default()), user: None, was: None, ..self }
+        Self { rule: Some(self.rule.clone().unwrap_or_default()), user: None, was: self.was_without_value(), ..self }
+    }
+
+    /// What keeps the end of a hold from removing a field that someone else had put there. Anyone may claim that much.
+    pub(super) fn was_without_value(&self) -> Option<String> {
+        let was_anothers = self.is_undeclared() && self.was.is_some() && !self.was_absent();
+        was_anothers.then(|| NOT_KEPT.into())
     }
 
     /// What [`Self::was`] gets for a value. Nothing for one that is too long.

@@ -82,7 +82,7 @@ pub fn is_release(write: &Write<'_>) -> bool {
 
 /// The marks for one handed-back field.
 pub fn marks_for(held: &Held, fails_closed: bool) -> Vec<String> {
-    let sealed = Held { user: None, since: None, was: None, handed_back: false, ..held.clone() };
+    let sealed = Held { user: None, since: None, was: held.was_without_value(), handed_back: false, ..held.clone() };
     let mut names = Vec::from_iter(serde_json::to_string(&sealed).map(|text| format!("{SEAL}{text}")));
     if fails_closed {
         names.push(closing_mark(held));

@@ -60,7 +60,8 @@ impl Job {
                     "the patch was accepted, but the stored object still needs it; a webhook may have undone it".into(),
                 );
             }
-            was_accepted = edits::patch_metadata(&session.lookups, (kind, &stored), &operations, managers::REPAIR).await?;
+            was_accepted =
+                edits::patch_metadata(&session.lookups, (kind, &stored), &operations, managers::REPAIR).await?;
         }
         Err("the object kept changing".into())
     }

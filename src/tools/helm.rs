@@ -23,18 +23,17 @@ pub const KEEP: &str = "keep";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const HOOK: &str = "helm.sh/hook";
 /// `helm template` leaves these out.
-pub const ADDS: [(KeyKind, &str); 3] = [
-    (KeyKind::Annotation, RELEASE_NAME),
-    (KeyKind::Annotation, RELEASE_NAMESPACE),
-    (KeyKind::Label, MANAGED_BY),
-];
+pub const ADDS: [(KeyKind, &str); 3] =
+    [(KeyKind::Annotation, RELEASE_NAME), (KeyKind::Annotation, RELEASE_NAMESPACE), (KeyKind::Label, MANAGED_BY)];
 
 pub(super) const TOOL: Tool = Tool {
     managers: &[(MANAGER, Role::AppliesUnforced)],
     adds: &ADDS,
     obeys: &[RESOURCE_POLICY],
     release: |object| Some(format!("the Helm release {}", object.annotation(RELEASE_NAME)?)),
-    claim: |object| Some(Claim::new("Helm release", ReleaseName::of(object)?.to_string(), (KeyKind::Annotation, RELEASE_NAME))),
+    claim: |object| {
+        Some(Claim::new("Helm release", ReleaseName::of(object)?.to_string(), (KeyKind::Annotation, RELEASE_NAME)))
+    },
     runs_charts: &[MANAGER],
     ..Tool::PLAIN
 };

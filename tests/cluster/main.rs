@@ -20,6 +20,7 @@ mod platform;
 mod policy;
 mod protected_keys;
 mod registration;
+mod releases;
 mod replicas;
 #[path = "../support/mod.rs"]
 mod support;

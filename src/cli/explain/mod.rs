@@ -138,7 +138,10 @@ async fn explain_one(
         let findings = if unknown.policy { Vec::new() } else { guards::inspect(case) };
         Report {
             object: stored.subject.to_string(),
-            releases: tools::claims_on(&stored.object).into_iter().map(|it| Release { kind: it.noun, name: it.name }).collect(),
+            releases: tools::claims_on(&stored.object)
+                .into_iter()
+                .map(|it| Release { kind: it.noun, name: it.name })
+                .collect(),
             managers: managers::summarize(&stored.object),
             fields: if arguments.wants_fields() {
                 blame::fields(stored, (&Rules::of(case), &holds::of_object(case)), schemas, arguments.field.as_ref())

@@ -2,7 +2,10 @@
 
 use anstyle::Style;
 
-use super::{releases::{self, Overview}, text};
+use super::{
+    releases::{self, Overview},
+    text,
+};
 use crate::{plan::Report, text::printable};
 
 pub fn render(report: &Report<'_>) -> String {

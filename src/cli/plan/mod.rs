@@ -87,7 +87,9 @@ async fn plan_input(arguments: &Arguments, mut request: Request<'_>) -> Result<E
         return Err("the input has no objects".into());
     }
     let (mut session, mut release) = (arguments.connection.open(false).await?, None);
-    if let Some(name) = request.helm_release && helm::keeps_releases(request.manager) {
+    if let Some(name) = request.helm_release
+        && helm::keeps_releases(request.manager)
+    {
         match session.open_release(name).await {
             Ok(stored) => release = Some(stored),
             Err(cause) => say(&format!("warning: {cause}. So what Helm would delete is not listed.")),

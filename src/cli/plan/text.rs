@@ -30,9 +30,18 @@ pub fn describe(report: &Report<'_>, text: &mut Text) {
 }
 
 pub fn is_notable(plan: &Plan) -> bool {
-    let lists =
-        [plan.takes.len(), plan.undoes.len(), plan.prunes.len(), plan.findings.len(), plan.ended_holds.len(), plan.not_known.len()];
-    plan.has_problem() || plan.is_news_to_its_release || plan.action == Action::Unknown || lists.iter().any(|&length| length > 0)
+    let lists = [
+        plan.takes.len(),
+        plan.undoes.len(),
+        plan.prunes.len(),
+        plan.findings.len(),
+        plan.ended_holds.len(),
+        plan.not_known.len(),
+    ];
+    plan.has_problem()
+        || plan.is_news_to_its_release
+        || plan.action == Action::Unknown
+        || lists.iter().any(|&length| length > 0)
 }
 
 /// One without a label adds to the one before.

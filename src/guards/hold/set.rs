@@ -92,8 +92,12 @@ pub(super) fn judge(judgement: &mut Judgement<'_>, recorded_before: &[Held]) {
         // An applier that has had the field all along, and whose own value is back, has nothing to undo.
         let is_as_deployed = is_back_as_before && change.old.is_some();
         judgement.settled.insert(held.path.clone());
-        let has_left_nothing =
-            held.is_undeclared() && held.is_a_removal() && change.old.is_some() && state != State::Sealed;
+        let has_replaced_a_value = held.was.is_some() && !held.was_absent();
+        let has_left_nothing = held.is_undeclared()
+            && held.is_a_removal()
+            && change.old.is_some()
+            && state != State::Sealed
+            && !has_replaced_a_value;
         if has_left_nothing {
             judgement.record.remove(&held.path);
         } else {

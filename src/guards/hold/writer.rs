@@ -2,9 +2,9 @@
 
 use super::{judgement, memory};
 use crate::{
-    kubernetes::managers,
     change::{Write, owned_as},
     fields::{Entry, Path},
+    kubernetes::managers,
     policy::HoldRule,
     record::{Held, Record},
     tools,

@@ -33,8 +33,8 @@ pub(super) struct Plan<'c, 'a> {
     pub stored: &'c Object<'a>,
     pub catalog: &'c Catalog,
     coverage: Coverage<'c>,
-    /// Nothing for a stored object.
-    pub writer: Option<&'c User<'a>>,
+    /// Its manager and its identity. Nothing for a stored object.
+    pub writer: Option<(&'c str, &'c User<'a>)>,
     /// The fields in the record of the stored object. They are read when a `hold` rule first needs them.
     recorded: OnceCell<Vec<Path>>,
 }
@@ -97,8 +97,13 @@ impl<'c, 'a> Plan<'c, 'a> {
             record.map(|it| it.fields().iter().map(|held| held.path.clone()).collect()).unwrap_or_default()
         });
         let place = self.subject.place_of_value(path);
-        self.writer.is_some_and(|user| rule.is_setter(Some(from), user))
-            || recorded.iter().any(|it| it.overlaps(&place))
+        let is_recorded = recorded.iter().any(|it| it.overlaps(&place));
+        let Some((_, user)) = self.writer.filter(|(manager, _)| *manager == from) else { return is_recorded };
+        // `kubectl rollout undo` names no manager, and gets that of a deploy.
+        let named = if from == tools::kubectl::SERVER_SIDE_APPLY { None } else { Some(from) };
+        // Anyone else's change ends a hold.
+        rule.is_setter(named, user)
+            || (is_recorded && Located::change_between(&place, [self.stored, self.object]).is_none())
     }
 
     pub fn may_own(&self, manager: &str, path: &Path) -> bool {

@@ -73,7 +73,7 @@ impl Guard for Migration {
         let Some(name) = write.manager(None) else { return Vec::new() };
         let moment = Moment { is_create: write.is_create(), is_early: true };
         let mut plan = Plan::new(policy, &write.subject, [&write.new, &write.old], &facts.catalog, moment);
-        plan.writer = Some(&write.user);
+        plan.writer = Some((name, &write.user));
         let (mut findings, mut pruned, mut deploying) = (Vec::new(), Vec::new(), Vec::new());
         for rule in rules {
             let is_from = !rule.fields.is_empty() && rule.from.matches(name);

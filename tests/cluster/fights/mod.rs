@@ -1,5 +1,6 @@
 //! Finding fights, and writing the rules that end them.
 
+mod releases;
 mod server;
 mod suggest;
 mod watch;

@@ -14,20 +14,20 @@ use crate::{
     },
 };
 
-struct Watch(Process);
+pub struct Watch(pub Process);
 
 impl Watch {
-    fn start(plane: &ControlPlane, ns: &Client) -> Self {
+    pub fn start(plane: &ControlPlane, ns: &Client) -> Self {
         let process = Process::start(plane.command(binary()).args(["watch", "-o", "json", "-n", &ns.namespace]));
         wait_until("the watch", || process.log().contains("Watching 10 types"));
         Self(process)
     }
 
-    fn found(&self) -> Vec<Value> {
+    pub fn found(&self) -> Vec<Value> {
         self.0.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    fn wait_for(&self, name: &str) -> Value {
+    pub fn wait_for(&self, name: &str) -> Value {
         eventually("a fight", || self.found().into_iter().find(|fight| fight["name"] == name))
     }
 

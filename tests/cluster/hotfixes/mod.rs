@@ -42,11 +42,13 @@ hold:
   - {name: lasting, resources: [statefulsets.apps], fields: ["*"], for: [{groups: [oncall]}]}
   - {<<: *incidents, name: first, resources: [daemonsets.apps], fields: ["spec.template.spec.containers[0].image"], expiresAfter: 1s}
 selfService: {resources: [deployments.apps, configmaps], namespaces: ["team-*"]}
+migrate:
+  - {name: edits, resources: [configmaps], selector: {matchLabels: {migrated: "yes"}}, from: [kubectl-edit], to: helm, fields: ["*"]}
 protect:
   - {name: locked, resources: [configmaps], namespaces: ["team-*"], fields: [data.locked], owners: [{managers: [helm, argocd-controller], users: [admin]}]}
 "#;
 
-fn installed() -> &'static Shared {
+pub fn installed() -> &'static Shared {
     static SHARED: LazyLock<Shared> = LazyLock::new(|| {
         let plane = ControlPlane::start();
         let install = Install(&plane);

@@ -273,3 +273,58 @@ fn a_path_into_an_added_map_names_its_hold_only_if_it_leads_to_the_one_value() {
     assert_eq!(end("cpu").code, Some(1));
     end("memory").ok();
 }
+
+#[test]
+fn another_setters_value_comes_back_though_the_hotfix_has_removed_it_in_between() {
+    let map = config_map("c").with("/data", json!({"a": "1"}));
+    let ns = deployed("helm 4", &map);
+    ns.by("tuner").merge(&map, &json!({"data": {"x": "tuned"}})).ok();
+    for value in [Value::Null, json!("mine")] {
+        ns.as_user("ada", &["oncall"]).by("kubectl-edit").merge(&map, &json!({"data": {"x": value}})).ok();
+    }
+    holds_command(&ns, "end cm/c").ok();
+    deploy(&ns, "helm 4", &map);
+    assert_eq!(ns.get(&map)["data"]["x"], "tuned");
+}
+
+#[test]
+fn a_hold_that_only_its_seal_remembers_removes_no_other_setters_key() {
+    let map = config_map("c").with("/data", json!({"a": "1"}));
+    let ns = deployed("helm 4", &map);
+    ns.by("tuner").merge(&map, &json!({"data": {"x": "tuned"}})).ok();
+    let saved = ns.by("pager").merge(&map, &json!({"data": {"x": "mine"}})).ok();
+    ns.delete(&map).ok();
+    ns.by("velero").create(&saved.clone().without("/metadata/resourceVersion").without("/metadata/uid")).ok();
+    assert_eq!(listed(&ns, &["value"]), json!([["mine"]]));
+    holds_command(&ns, "end cm/c").ok();
+    deploy(&ns, "helm 4", &map);
+    assert!(ns.get(&map)["data"]["x"].is_string());
+}
+
+#[test]
+fn a_committed_hotfix_in_a_port_without_a_protocol_outlasts_its_end() {
+    let ports = "/spec/template/spec/containers/0/ports";
+    let committed = web().with(ports, json!([{"containerPort": 80, "name": "http"}]));
+    let ns = deployed("apply", &web().with(ports, json!([{"containerPort": 80}])));
+    let named =
+        json!({}).with("/spec/template/spec/containers", json!([{"name": "app", "ports": committed.pointer(ports)}]));
+    ns.as_user("ada", &["oncall"]).by("kubectl-edit").patch("strategic-merge", &web(), &named).ok();
+    holds_command(&ns, "end deploy/web").ok();
+    deploy(&ns, "apply", &committed);
+    assert_eq!(ns.get(&web()).text(&format!("{ports}/0/name")), "http");
+}
+
+#[test]
+fn a_migration_passes_over_a_hotfix_and_takes_anyone_elses_edit() {
+    let map = config_map("c").label("migrated", "yes").with("/data", json!({"a": "1", "b": "1"}));
+    let ns = deployed("helm 4", &map);
+    let edit = |who: &Client, data: Value| who.by("kubectl-edit").merge(&map, &json!({"data": data})).ok();
+    edit(&ns.as_user("ada", &["oncall"]), json!({"a": "ada", "b": "ada", "added": "ada"}));
+    edit(&ns, json!({"b": "bob", "other": "bob"}));
+    let as_oncall = format!(
+        "upgrade web {} --kube-as-user ada --kube-as-group oncall --kube-as-group test:writers",
+        chart(&map.to_string())
+    );
+    installed().plane.run(Tool::Helm4, &format!("{as_oncall} -n {}", ns.namespace), "").ok();
+    assert_eq!(ns.get(&map)["data"], json!({"a": "ada", "b": "1", "added": "ada"}));
+}
