@@ -129,7 +129,7 @@ pub async fn list(
         match stored_in(lookups, Selection { kind, namespace, labels: Some(&labels), depth: Depth::Metadata }).await {
             Ok(releases) => found.releases.extend(releases),
             Err(refusal @ LookupError::Forbidden { .. }) if kind.resource.is("secrets") => {
-                found.refusal = Some(refusal)
+                found.refusal = Some(refusal);
             }
             Err(LookupError::Forbidden { .. }) => {}
             Err(error) => return Err(error),

@@ -122,7 +122,7 @@ impl Mover<'_> {
                 match release.revisions.delete(&self.session.lookups).await {
                     Ok(()) => report.forgotten.push(name.to_string()),
                     Err(cause) => {
-                        objects.push(whole(Status::Failed, format!("Its record could not be removed: {cause}.")))
+                        objects.push(whole(Status::Failed, format!("Its record could not be removed: {cause}.")));
                     }
                 }
             }

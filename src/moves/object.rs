@@ -154,12 +154,14 @@ impl Mover<'_> {
         match handover.add_to_last_applied(&given) {
             Ok(edit) => keys.extend(edit),
             Err(_) => {
-                found.notes.push("It is too large for a client-side apply, so only a server-side one prunes it.".into())
+                found
+                    .notes
+                    .push("It is too large for a client-side apply, so only a server-side one prunes it.".into());
             }
         }
         match &comparison.refusal {
             Some(refusal) if is_heirs => {
-                found.problem = Some(format!("A server-side apply of its manifest fails. {refusal}"))
+                found.problem = Some(format!("A server-side apply of its manifest fails. {refusal}"));
             }
             Some(refusal) => found.notes.push(format!("Not all of it could be compared with its manifest. {refusal}")),
             None => {}

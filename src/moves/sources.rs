@@ -120,7 +120,7 @@ pub async fn in_release(session: &Session, apis: &Apis, release: &StoredRelease)
         }
         match served(session, apis, api_version, kind_name).await {
             Ok(kind) => {
-                candidates.extend(kind.map(|kind| Candidate::new(with_catalog(session, kind), namespace, name)))
+                candidates.extend(kind.map(|kind| Candidate::new(with_catalog(session, kind), namespace, name)));
             }
             Err(error) => failures.push(Moved {
                 status: Status::Failed,
