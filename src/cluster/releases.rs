@@ -218,7 +218,9 @@ impl Revisions {
         if config.is_object() {
             json_patch::merge(&mut release.values, &config);
         }
-        manifests.iter().for_each(|manifest| redact::remember(&manifest.0));
+        for manifest in &manifests {
+            redact::remember(&manifest.0);
+        }
         redact::remember_values(&release.values);
         Ok(release)
     }

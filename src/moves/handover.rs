@@ -93,7 +93,9 @@ impl<'a> Handover<'_, 'a> {
                 } else {
                     listed.iter().map(|it| marks::under(&name, it)).collect()
                 };
-                marked.iter().for_each(|path| ledger.grant(&self.parties.heir, path));
+                for path in &marked {
+                    ledger.grant(&self.parties.heir, path);
+                }
             }
         }
         // A path of another API version counts only if this one has it too.

@@ -31,12 +31,16 @@ impl Mover<'_> {
                 entry.set().paths().into_iter().partition(|path| Located::value_at(&live.object, path).is_some());
             if manager.is_apply() {
                 ledger.set_version(manager, &current);
-                gone.iter().for_each(|path| ledger.revoke(manager, path));
+                for path in &gone {
+                    ledger.revoke(manager, path);
+                }
             } else {
                 // An updater has an entry for each version, and may have one in this version already.
                 let successor = Manager { api_version: current.clone().into(), ..manager.clone() };
                 ledger.remove_entry(manager);
-                kept.iter().for_each(|path| ledger.grant(&successor, path));
+                for path in &kept {
+                    ledger.grant(&successor, path);
+                }
             }
         }
         Ok(outdated)

@@ -76,6 +76,39 @@ fn each_tool_installs_the_manifests_and_sees_no_drift_once_the_server_has_regist
     }
 }
 
+#[test]
+fn after_a_move_from_helm_each_tools_first_pass_prunes_what_git_lacks() {
+    let programs = programs();
+    assert_only_loopback();
+    let plane = ControlPlane::start();
+    let (argo_cd, flux) = (Arc::new(ArgoCd::start(&plane, &programs)), Arc::new(Flux::start(&plane, &programs)));
+    let (chart, variables) = (support::scratch_dir(), "/spec/template/spec/containers/0/env");
+    let released = table::web().with(variables, json!([{"name": "DROPPED", "value": "1"}]));
+    std::fs::create_dir(chart.join("templates")).unwrap();
+    std::fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: test, version: 1.0.0}").unwrap();
+    std::fs::write(chart.join("templates/web.yaml"), released.to_string()).unwrap();
+    for words in [
+        "argocd",
+        "argocd ServerSideApply=true",
+        "argocd ServerSideApply=true ServerSideDiff=true",
+        "kustomize-controller",
+    ] {
+        let (tool, ns) = (Tool::named(words), plane.namespace("moved"));
+        plane.run(support::Tool::Helm3, &format!("install web {} -n {}", chart.display(), ns.namespace), "").ok();
+        let arguments = ["move", "--helm-release", "web", "--forget", "--to", tool.manager(), "-n", &ns.namespace];
+        support::run(plane.command(support::binary()).args(arguments), "").ok();
+        let mut real: Box<dyn GitOps> = if tool.program() == "argocd" {
+            Box::new(Application::new(argo_cd.clone(), &tool, ns.clone()))
+        } else {
+            Box::new(Release::new(flux.clone(), &tool, ns.clone()))
+        };
+        assert_eq!(real.pass(&table::web()), Shown::Deployed, "{words}");
+        let stored = ns.get(&released);
+        assert!(stored.pointer(variables).is_none() && !stored.to_string().contains("helm"), "{words}: {stored}");
+        assert_eq!(real.pass(&table::web()), Shown::Unchanged, "{words}");
+    }
+}
+
 fn programs() -> PathBuf {
     let needed = format!("set {FOLDER} to a folder that has {}", PROGRAMS.join(", "));
     let folder = std::path::absolute(std::env::var_os(FOLDER).unwrap_or_else(|| panic!("{needed}"))).unwrap();
