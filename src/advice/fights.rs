@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::{Flags, releases::keeping};
 use crate::{
     facts::{Installation, Metadata, Unguarded, Unholdable},
     fields::Path,
@@ -20,18 +21,23 @@ pub struct Advice {
 }
 
 impl Fight {
-    pub fn advice(&self, policy: &Policy, catalog: &Catalog, installation: &Installation) -> Advice {
+    pub fn advice(&self, policy: &Policy, catalog: &Catalog, installation: &Installation, flags: &Flags) -> Advice {
         let subject = &self.subject;
         let count = catalog.get(&subject.resource).and_then(|kind| kind.count_path(&subject.version));
         let (words, rule) = match &self.over {
-            Over::Unknown => {
-                (format!("See what each owns with: fieldwarden explain {} --fields", subject.as_arguments()), None)
-            }
+            Over::Unknown => (
+                format!(
+                    "See what each owns with: fieldwarden explain {} --fields{}",
+                    subject.as_arguments(),
+                    flags.cluster
+                ),
+                None,
+            ),
             Over::Churn => {
                 let words = "No rule ends that: it is a fault of that program, such as a time in a pod template. See what changes with";
-                (format!("{words}: kubectl get {} -o yaml --watch", subject.as_arguments()), None)
+                (format!("{words}: kubectl get {} -o yaml --watch{}", subject.as_arguments(), flags.cluster), None)
             }
-            Over::Releases(claims) => self.for_releases(policy, installation, claims),
+            Over::Releases(claims) => self.for_releases(policy, installation, claims, flags),
             _ if let Some(cause @ (Unguarded::Kind | Unguarded::Namespace)) =
                 installation.why_nothing_is_guarded(policy, subject) =>
             {
@@ -50,11 +56,17 @@ impl Fight {
         Advice { words, rule }
     }
 
-    fn for_releases(&self, policy: &Policy, installation: &Installation, claims: &[Claim]) -> (String, Option<Draft>) {
+    fn for_releases(
+        &self,
+        policy: &Policy,
+        installation: &Installation,
+        claims: &[Claim],
+        flags: &Flags,
+    ) -> (String, Option<Draft>) {
         let subject = &self.subject;
         let Some(claim) = claims.last() else { return Default::default() };
         let mut words = if claim.key.1 == helm::RELEASE_NAME {
-            format!("Run `{}`, and then take it out of all charts but one.", super::releases::keeping(subject))
+            format!("Run `{}`, and then take it out of all charts but one.", keeping(subject, flags))
         } else {
             "Turn pruning off for it, and then take it out of all but one.".into()
         };

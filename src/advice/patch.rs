@@ -10,7 +10,7 @@ use crate::{
     redact::Shown,
 };
 
-/// A strategic merge patch for a built-in kind, and a merge patch for any other. It leaves out a Secret's data, and is
+/// A strategic merge patch for a built-in kind, and a merge patch for any other. It leaves out a Secret's data and what has a password in it, and is
 /// nothing if no value is left.
 pub fn patch_that_keeps<'p>(
     kind: &Kind,
@@ -21,7 +21,7 @@ pub fn patch_that_keeps<'p>(
     for field in fields {
         let part = smallest_part(kind, object, field);
         let value = Shown::of(&subject.resource, &part, Located::value_at(object, &part));
-        if value != Shown::Hidden {
+        if value.is_whole() {
             let mut value = json!(value);
             let is_merged_by_key = !kind.custom && object.entries().iter().any(|it| it.set().reaches_under(&part));
             if let Some(items) =

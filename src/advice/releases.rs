@@ -13,7 +13,7 @@ pub fn command(verb: &str, release: &ReleaseName, arguments: &str, flags: &Flags
 }
 
 pub fn compare(release: &ReleaseName, flags: &Flags) -> Remedy {
-    let purpose = "To see the release's value beside each live one, and how to keep or overwrite that";
+    let purpose = "To see the live values beside the release's, and how to keep or overwrite them";
     Remedy::run(purpose, command("move", release, " --to helm --dry-run", flags))
 }
 
@@ -27,10 +27,16 @@ pub fn end_pending(release: &ReleaseName, deployed: Option<u64>) -> Remedy {
 }
 
 pub fn keep(subject: &Subject<'_>, flags: &Flags) -> Remedy {
-    Remedy::run(&format!("To keep {subject}"), format!("{}{}", keeping(subject), flags.cluster))
+    Remedy::run(&format!("To keep {subject}"), keeping(subject, flags))
 }
 
 /// The command after which no upgrade by Helm deletes the object.
-pub(super) fn keeping(subject: &Subject<'_>) -> String {
-    format!("kubectl annotate {} {}={} --overwrite", subject.as_arguments(), helm::RESOURCE_POLICY, helm::KEEP)
+pub fn keeping(subject: &Subject<'_>, flags: &Flags) -> String {
+    format!(
+        "kubectl annotate {} {}={} --overwrite{}",
+        subject.as_arguments(),
+        helm::RESOURCE_POLICY,
+        helm::KEEP,
+        flags.cluster
+    )
 }

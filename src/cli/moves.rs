@@ -169,16 +169,19 @@ fn describe_object(text: &mut Text, object: &Moved) {
         if *fate == Fate::Held {
             continue;
         }
-        if *is_a_controllers {
-            row(GOOD, "to keep it", "Take the field out of the chart or Git, since its owner will set it again.");
-        } else if *live == Shown::Hidden {
+        if *is_a_controllers && *fate == Fate::Moved {
+            let warning = "Do not take the field out of the chart or Git before its owner has set it again. That would remove it.";
+            row(NOTABLE, "take care", warning);
+        } else if *is_a_controllers {
+            row(GOOD, "to keep it", "Take the field out of the chart or Git, and deploy that before any --overwrite.");
+        } else if !live.is_whole() {
             row(
                 GOOD,
                 "to keep it",
                 "Put the live value into the chart's values or Git. `kubectl get -o yaml` shows it.",
             );
         } else if let (Some(place), Shown::Value(_)) = (in_values, live) {
-            row(GOOD, "to keep it", &format!("The release's values have the manifest's at {place}. Put {now} there."));
+            row(GOOD, "to keep it", &format!("The release's values have the manifest's at {place}. Put {live} there."));
         } else if *live == Shown::Absent && *fate == Fate::Left {
             row(PLAIN, "", "No owner can keep a field away, so the next deploy brings it back.");
         }

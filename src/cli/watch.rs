@@ -180,8 +180,12 @@ impl Watch<'_> {
     fn report(&mut self, fight: &Fight) {
         self.found += 1;
         self.erase();
-        let advice =
-            fight.advice(&self.session.policy, &self.session.caches.catalog.load(), &self.session.installation);
+        let advice = fight.advice(
+            &self.session.policy,
+            &self.session.caches.catalog.load(),
+            &self.session.installation,
+            &self.session.flags,
+        );
         let (rule, since) = (advice.rule.map(|rule| rule.to_yaml()), format!("{:.0}", fight.since));
         let shown = if self.output.is_json() {
             let line = Line {

@@ -10,7 +10,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::read::GzDecoder;
 use kube::api::DeleteParams;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     listing::{Listing, Selection},
@@ -32,9 +32,12 @@ use crate::{
 const MAX_BYTES: u64 = 64 << 20;
 /// The manifests are parsed, and then take many times their size.
 const MAX_MANIFEST_BYTES: usize = 16 << 20;
+/// Larger values are passed over. They only improve the advice, and hide more passwords in it.
+const MAX_VALUES_BYTES: usize = 2 << 20;
 
 /// What the labels say of one release.
 pub struct Revisions {
+    /// With the namespace in which it is stored.
     pub release: ReleaseName,
     storage: Kind,
     /// The oldest first. There is at least one.
@@ -54,6 +57,8 @@ pub struct StoredRevision {
 /// A release with the two revisions that decide its next upgrade. They are one, unless an upgrade has failed or is pending.
 pub struct StoredRelease {
     pub revisions: Revisions,
+    /// As its objects name it. Flux can store a release in another namespace than it deploys to.
+    pub name: ReleaseName,
     pub newest: Arc<Release>,
     pub compared: Arc<Release>,
 }
@@ -79,12 +84,13 @@ pub enum Unreadable {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Record {
+    namespace: String,
     manifest: String,
     apply_method: String,
     info: Info,
     chart: Chart,
     /// The values that the user has given.
-    config: Value,
+    config: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -96,7 +102,7 @@ struct Info {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Chart {
-    values: Value,
+    values: Option<Box<RawValue>>,
 }
 
 /// Nothing if it is not stored in this cluster, may not be read or is damaged.
@@ -195,7 +201,8 @@ impl Revisions {
         } else {
             Arc::new(self.unpack(lookups, self.compared()).await?)
         };
-        Ok(StoredRelease { revisions: self, newest, compared })
+        let name = ReleaseName { namespace: compared.namespace.clone(), name: self.release.name.clone() };
+        Ok(StoredRelease { revisions: self, name, newest, compared })
     }
 
     async fn unpack(&self, lookups: &Lookups, revision: &StoredRevision) -> Result<Release, Unreadable> {
@@ -203,7 +210,7 @@ impl Revisions {
         let stored = stored.ok_or_else(|| LookupError::Failed("it has just been deleted".into()))?;
         let packed = decode(&self.storage, &stored).ok_or(Unreadable::Damaged)?;
         let mut unpacked = GzDecoder::new(packed.as_slice()).take(MAX_BYTES);
-        let Record { manifest, apply_method, info, chart, config } =
+        let Record { namespace, manifest, apply_method, info, chart, config } =
             match serde_json::from_reader(BufReader::new(&mut unpacked)) {
                 Ok(record) => record,
                 Err(_) if unpacked.limit() == 0 => return Err(Unreadable::TooLarge),
@@ -213,10 +220,12 @@ impl Revisions {
             return Err(Unreadable::TooLarge);
         }
         let manifests = manifests::parse(&manifest).map_err(|_| Unreadable::Damaged)?;
-        let mut release = Release::new(&self.release.namespace, &manifests, &apply_method, &info.status);
-        release.values = chart.values;
-        if config.is_object() {
-            json_patch::merge(&mut release.values, &config);
+        let namespace = if helm::can_be_a_name(&namespace) { &namespace } else { &self.release.namespace };
+        let mut release = Release::new(namespace, &manifests, &apply_method, &info.status);
+        for text in [chart.values, config].iter().flatten().filter(|text| text.get().len() <= MAX_VALUES_BYTES) {
+            if let Ok(values @ Value::Object(_)) = serde_json::from_str(text.get()) {
+                json_patch::merge(&mut release.values, &values);
+            }
         }
         for manifest in &manifests {
             redact::remember(&manifest.0);

@@ -38,7 +38,8 @@ pub struct Release {
     pub is_deployed: bool,
     /// The chart's, with the user's over them.
     pub values: Value,
-    namespace: String,
+    /// For the manifests that name none.
+    pub namespace: String,
     objects: BTreeMap<[String; 4], String>,
 }
 

@@ -7,6 +7,7 @@ use super::{
     Party, WINDOW,
     snapshot::{Seen, Snapshot},
 };
+use crate::kubernetes::managers;
 
 /// No series of deploys by hand is as fast and as long.
 const FAST_CHANGES: usize = 10;
@@ -24,6 +25,7 @@ pub(super) struct Churn {
     changes: Vec<Timestamp>,
     /// Whether its last write has also changed an annotation, and so may have changed nothing else.
     is_in_doubt: bool,
+    /// Of the last write that showed the writer.
     last: Timestamp,
 }
 
@@ -41,15 +43,19 @@ impl Churn {
             if new.generation <= old.generation {
                 return None;
             }
-            // A second write within one second leaves its entry's date as it is.
+            // A second write within one second leaves its entry's date as it is. A scale can show no writer at any time.
             if !writers.is_empty() {
-                let writer = writers.iter().find(|seen| seen.is_of_the_object() && seen.has_spec)?;
+                let is_built_in = |seen: &Seen| managers::CONTROL_PLANE.iter().any(|name| seen.is_by(name));
+                let writer =
+                    writers.iter().find(|seen| seen.is_of_the_object() && seen.has_spec && !is_built_in(seen))?;
                 known.take_if(|churn| !writer.is_by(&churn.writer.manager));
-                known.get_or_insert_with(|| Box::new(Self::of(writer, now)));
+                known.get_or_insert_with(|| Box::new(Self::of(writer, now))).last = now;
+            } else if known.as_ref().is_none_or(|churn| now.duration_since(churn.last) >= SignedDuration::from_secs(1))
+            {
+                return None;
             }
         }
         let churn = known.as_mut()?;
-        churn.last = now;
         churn.is_in_doubt = !is_confirmed && old.annotations != new.annotations && new.counts_annotations;
         if churn.is_in_doubt {
             return None;

@@ -79,10 +79,13 @@ impl Snapshot {
         annotations.retain(|(key, _)| !BOOKKEEPING.contains(&&**key));
         let mut claims = if controller.is_some() { Vec::new() } else { tools::claims_on(object) };
         claims.retain(|claim| claim.name.len() <= MAX_RELEASE_NAME_BYTES);
+        // A rollout changes the count of a ReplicaSet at each step.
+        let is_stepped = subject.resource.is("replicasets.apps") && controller.is_some();
+        let generation = if is_stepped { None } else { object.meta("generation").and_then(Json::read) };
         Self {
             claims: claims.into(),
             counts_annotations: subject.resource.is("deployments.apps"),
-            generation: object.meta("generation").and_then(Json::read),
+            generation,
             annotations: fingerprint(annotations.iter().map(|(key, value)| (key, value.raw())).collect::<Vec<_>>()),
             rollout: fingerprint(object.annotation(REVISION)),
             entries: object.entries().iter().take(MAX_ENTRIES).map(seen).collect(),

@@ -144,7 +144,8 @@ impl<'a> Handover<'_, 'a> {
         !is_content
             || count == Some(path)
             || tools::is_obeyed(path)
-            || path.steps().last().and_then(Step::name) == Some(managers::RESTARTED_AT)
+            // The default of `imagePullPolicy` goes by the image, which may have changed since.
+            || matches!(path.steps().last().and_then(Step::name), Some(managers::RESTARTED_AT | "imagePullPolicy"))
             || removal::lasting(&subject.resource, is_immutable).iter().any(|root| path.is_within(root))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::handover::Handover;
+use super::{handover::Handover, parties::is_a_tools_key};
 use crate::{
     change::{Edit, Located},
     fields::Path,
@@ -32,12 +32,15 @@ impl Handover<'_, '_> {
         let stored = object.annotation(LAST_APPLIED).unwrap_or_default();
         let known = Object::parse(&stored).unwrap_or_default();
         let (held, mut missing) = (self.mover.held_fields(self.live), Vec::new());
+        let has_labels = given.iter().any(|path| KeyKind::of(path) == Some(KeyKind::Label) && !is_a_tools_key(path));
         let mut paths = given.iter().peekable();
         while let Some(path) = paths.next() {
             let is_a_leaf = paths.peek().is_none_or(|next| !next.is_within(path));
             let is_lacking = Located::value_at(&known, path).is_none() && !known.has_string_data_for(path);
-            if is_a_leaf && is_lacking {
-                missing.extend(self.declared_value(path, &held).map(|value| (path, value)));
+            // Where a manifest lacks a map that the annotation has, the apply removes all of it, also the keys of others.
+            let is_helms_label = is_a_tools_key(path) && KeyKind::of(path) == Some(KeyKind::Label);
+            if is_a_leaf && is_lacking && (!is_helms_label || has_labels) {
+                missing.extend(self.declared_value(path, &held).map(|value| (self.as_declared(path), value)));
             }
         }
         if missing.is_empty() {
@@ -47,7 +50,7 @@ impl Handover<'_, '_> {
             json!({"apiVersion": subject.api_version(), "kind": subject.kind, "metadata": {"name": subject.name}});
         let mut manifest = serde_json::from_str(&stored).ok().filter(Value::is_object).unwrap_or(header);
         for (path, value) in missing {
-            subject.place_of_value(path).put_into(&mut manifest, value);
+            path.put_into(&mut manifest, value);
         }
         let text = format!("{manifest}\n");
         if object.meta("annotations").map_or(0, |all| all.raw().len()) + text.len() > MAX_ANNOTATIONS + stored.len() {
@@ -55,6 +58,16 @@ impl Handover<'_, '_> {
         }
         let pointer = KeyKind::Annotation.container().field(LAST_APPLIED);
         Ok((text != stored).then(|| Edit::Set { pointer, value: quote(&text) }))
+    }
+
+    /// A key of a Secret's `data` goes under `stringData` if the manifest has it there.
+    fn as_declared(&self, path: &Path) -> Path {
+        match (path.steps(), self.manifest) {
+            ([_, key], Some((_, manifest))) if manifest.has_string_data_for(path) => {
+                Path::of(&["stringData"]).then(key.clone())
+            }
+            _ => path.clone(),
+        }
     }
 
     /// Only the key decides what is pruned, so a Secret's values are left out.

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use super::Mover;
 use crate::{
     change::Edit,
-    cluster::releases::{self, StoredRelease},
+    cluster::releases::{self, Revisions, StoredRelease},
     fields::Path,
     json::{Json, quote},
     kubernetes::{KeyKind, managers},
@@ -46,12 +46,14 @@ pub struct Membership {
     pub listed_in: Option<Arc<StoredRelease>>,
     /// One that may list it, and cannot be read.
     pub unread: Option<ReleaseName>,
+    /// The one that it is leaving, if that is not stored in the cluster.
+    pub unstored: Option<ReleaseName>,
 }
 
 impl KnownReleases {
     pub async fn insert(&self, release: StoredRelease) -> Arc<StoredRelease> {
         let release = Arc::new(release);
-        self.0.lock().await.insert(release.revisions.release.clone(), Known::Stored(release.clone()));
+        self.0.lock().await.insert(release.name.clone(), Known::Stored(release.clone()));
         release
     }
 
@@ -69,20 +71,26 @@ impl KnownReleases {
     }
 }
 
-async fn read(session: &Session, ReleaseName { namespace, name }: &ReleaseName) -> Known {
+async fn read(session: &Session, wanted: &ReleaseName) -> Known {
     let catalog = session.caches.catalog.load_full();
-    let Ok(mut found) = releases::list(&session.lookups, &catalog, Some(namespace), Some(name)).await else {
-        return Known::Unreadable;
-    };
-    match found.releases.pop() {
-        None if found.refusal.is_some() => Known::Unreadable,
-        None => Known::Gone,
-        Some(revisions) if revisions.is_uninstalled() => Known::Gone,
-        Some(revisions) => match revisions.open(&session.lookups).await {
-            Ok(release) => Known::Stored(Arc::new(release)),
-            Err(_) => Known::Unreadable,
-        },
+    // Flux can store it in any namespace.
+    for namespace in [Some(wanted.namespace.as_str()), None] {
+        let found = match releases::list(&session.lookups, &catalog, namespace, Some(&wanted.name)).await {
+            Ok(found) if found.refusal.is_none() || namespace.is_none() => found,
+            _ => return Known::Unreadable,
+        };
+        let may_be_it = |it: &Revisions| {
+            !it.is_uninstalled() && (namespace.is_some() || it.compared().manager == helm::FLUX_MANAGER)
+        };
+        for revisions in found.releases.into_iter().filter(may_be_it) {
+            match revisions.open(&session.lookups).await {
+                Ok(release) if release.name == *wanted => return Known::Stored(Arc::new(release)),
+                Err(_) if namespace.is_some() => return Known::Unreadable,
+                _ => {}
+            }
+        }
     }
+    Known::Gone
 }
 
 impl Mover<'_> {
@@ -92,11 +100,17 @@ impl Mover<'_> {
         if helm::keeps_releases(&self.order.to) {
             joins = self.order.to_release.as_ref().or(self.source).or(present.as_ref()).cloned();
         }
-        let mut membership = Membership { joins, leaves: BTreeSet::new(), listed_in: None, unread: None };
+        let mut membership =
+            Membership { joins, leaves: BTreeSet::new(), listed_in: None, unread: None, unstored: None };
         let joined = membership.joins.clone();
         for name in joined.iter().chain(self.source).chain(&present).chain(&former) {
             match self.releases.get(self.session, name).await {
-                Known::Gone => continue,
+                Known::Gone => {
+                    if present.as_ref() == Some(name) && joined.as_ref() != Some(name) {
+                        membership.unstored = present.clone();
+                    }
+                    continue;
+                }
                 Known::Unreadable => drop(membership.unread.get_or_insert(name.clone())),
                 Known::Stored(release) if release.manifest_of(&live.subject).is_none() => continue,
                 Known::Stored(release) => drop(membership.listed_in.get_or_insert(release)),
@@ -141,7 +155,7 @@ pub fn guarding_keys() -> [Path; 2] {
     [helm::RESOURCE_POLICY, MOVED_FROM].map(|key| KeyKind::Annotation.container().field(key))
 }
 
-fn moved_from(object: &Object<'_>) -> Vec<ReleaseName> {
+pub fn moved_from(object: &Object<'_>) -> Vec<ReleaseName> {
     object.annotation(MOVED_FROM).unwrap_or_default().split(',').filter_map(ReleaseName::parse).collect()
 }
 

@@ -4,6 +4,7 @@
 
 mod cautions;
 mod comparison;
+mod describe;
 mod handover;
 mod last_applied;
 mod membership;
@@ -92,9 +93,12 @@ impl Mover<'_> {
     }
 
     async fn move_release(self, revisions: Revisions, report: &mut Report) {
-        let name = revisions.release.clone();
-        let whole =
-            |status, problem| Moved { status, problem: Some(problem), ..Moved::of(format!("Helm release {name}")) };
+        let stored_as = revisions.release.clone();
+        let whole = |status, problem| Moved {
+            status,
+            problem: Some(problem),
+            ..Moved::of(format!("Helm release {stored_as}"))
+        };
         if revisions.is_pending() {
             let problem =
                 format!("Its newest revision is {}, so Helm may be at work on it.", revisions.newest().status);
@@ -104,6 +108,7 @@ impl Mover<'_> {
             Ok(release) => self.releases.insert(release).await,
             Err(cause) => return report.objects.push(whole(Status::Failed, format!("It cannot be read: {cause}."))),
         };
+        let name = release.name.clone();
         let (candidates, mut objects) = sources::in_release(self.session, self.apis, &release).await;
         let mover = Mover { source: Some(&name), ..self };
         objects.extend(mover.move_all(&candidates).await);

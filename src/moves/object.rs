@@ -1,26 +1,20 @@
 //! Moves one object: reads it, works out one patch and sends that, until a fresh read leaves nothing to do.
 
-use std::collections::BTreeSet;
-
-use serde_json::json;
-
 use super::{
     Fate, Moved, Mover, Status,
     comparison::Comparison,
     handover::Handover,
-    parties::{LastManifest, is_a_tools_key, is_declared, last_sent},
+    membership::{Membership, moved_from},
+    parties::{LastManifest, Parties},
     sources::Candidate,
-    values,
 };
 use crate::{
-    advice::patch_that_keeps,
     change::{Edit, json_patch},
     cluster::edits,
-    fields::{Ledger, Path},
+    fields::{Entry, Ledger, Path},
     guards::{Depth, Inspection},
-    kubernetes::{Kind, managers},
+    kubernetes::managers,
     object::{Object, Stored},
-    policy::Stray,
     repair::Job,
     session::Error,
     text::summarize,
@@ -91,8 +85,8 @@ impl Mover<'_> {
     async fn round(self, Candidate { kind, is_by_label, .. }: &Candidate, live: &Stored<'_>) -> Result<Round, Error> {
         let mut found = Moved::of(live.subject.to_string());
         let nothing_to_do = |found| Ok(Round { operations: Vec::new(), found });
-        if let Some(other) = self.other_release(live) {
-            found.notes.push(format!("It is in the Helm release {other} now, and stays there."));
+        if let Some(note) = self.has_left_its_release(live) {
+            found.notes.push(note);
             return nothing_to_do(Some(found));
         }
         let membership = self.membership(live).await;
@@ -101,9 +95,7 @@ impl Mover<'_> {
             Ok(parties) => parties,
             Err(problem) => return nothing_to_do(Some(found.left(problem))),
         };
-        let is_deployed =
-            !parties.former.is_empty() || parties.heirs_entry(&live.object).is_some() || released.is_some();
-        if *is_by_label && !is_deployed {
+        if *is_by_label && !parties.has_any(&live.object) && released.is_none() {
             return nothing_to_do(None);
         }
         if self.order.to == helm::MANAGER && membership.joins.is_none() {
@@ -119,12 +111,12 @@ impl Mover<'_> {
                 summarize(outdated),
                 live.subject.api_version()
             ));
+            if self.order.dry_run && (released.is_some() || parties.last_applied(live, kind).is_some()) {
+                found.problem = Some("A dry run cannot compare it with its manifest before that.".into());
+            }
             return Ok(Round { operations: operations(live, &[], ledger), found: Some(found) });
         }
-        if !is_deployed && membership.joins.is_none() {
-            let managers = summarize(live.object.entries().iter().map(|entry| &entry.manager));
-            let wanted = if self.order.from.is_empty() { "No deploy tool" } else { "No such manager" };
-            let problem = format!("{wanted} has an entry. Name one with --from; it has these: {managers}.");
+        if let Some(problem) = self.lack_of_parties(live, &parties, &membership) {
             return nothing_to_do(Some(found.left(problem)));
         }
 
@@ -139,9 +131,6 @@ impl Mover<'_> {
             }
             _ => Comparison::default(),
         };
-        if let (Some(release), None) = (&membership.unread, &membership.listed_in) {
-            found.notes.push(format!("The Helm release {release} cannot be read, so it was not compared with that."));
-        }
         let handover = Handover {
             mover: self,
             live,
@@ -159,22 +148,40 @@ impl Mover<'_> {
                     .push("It is too large for a client-side apply, so only a server-side one prunes it.".into());
             }
         }
-        match &comparison.refusal {
-            Some(refusal) if is_heirs => {
-                found.problem = Some(format!("A server-side apply of its manifest fails. {refusal}"));
-            }
-            Some(refusal) => found.notes.push(format!("Not all of it could be compared with its manifest. {refusal}")),
-            None => {}
-        }
         handover.describe(&mut found, kind, &given);
         Ok(Round { operations: operations(live, &keys, ledger), found: Some(found) })
     }
 
-    /// For an object that the moving release lists, and that has gone to a third one.
-    fn other_release(self, live: &Stored<'_>) -> Option<helm::ReleaseName> {
-        let (source, present) = (self.source?, helm::ReleaseName::of(&live.object)?);
-        let is_expected = present == *source || Some(&present) == self.order.to_release.as_ref();
-        if is_expected { None } else { Some(present) }
+    /// In a sentence, if the moving release lists the object and another has it now.
+    fn has_left_its_release(self, live: &Stored<'_>) -> Option<String> {
+        let (source, present) = (self.source?, helm::ReleaseName::of(&live.object));
+        if let Some(other) = present.filter(|it| it != source && Some(it) != self.order.to_release.as_ref()) {
+            return Some(format!("It is in the Helm release {other} now, and stays there."));
+        }
+        let would_come_back = helm::keeps_releases(&self.order.to) && self.order.to_release.is_none();
+        let is_on_its_way = would_come_back && moved_from(&live.object).contains(source);
+        is_on_its_way
+            .then(|| "An earlier move has taken it out of this release. To bring it back, move it by its name.".into())
+    }
+
+    /// In a sentence, why no field of the object can move.
+    fn lack_of_parties(self, live: &Stored<'_>, parties: &Parties<'_, '_>, membership: &Membership) -> Option<String> {
+        let managers = || summarize(live.object.entries().iter().map(|entry| &entry.manager));
+        let released_by = membership.listed_in.as_ref().map(|release| release.revisions.compared().manager);
+        let is_passed_over = |Entry { manager, .. }: &Entry<'_>| {
+            released_by == Some(&manager.name)
+                && manager.name != self.order.to
+                && !manager.is_shelter
+                && !parties.is_former(manager)
+        };
+        if self.source.is_some() && live.object.entries().iter().any(is_passed_over) {
+            return Some(format!("--from does not name the manager of its release. It has these: {}.", managers()));
+        }
+        if parties.has_any(&live.object) || released_by.is_some() || membership.joins.is_some() {
+            return None;
+        }
+        let wanted = if self.order.from.is_empty() { "No deploy tool" } else { "No such manager" };
+        Some(format!("{wanted} has an entry. Name one with --from; it has these: {}.", managers()))
     }
 }
 
@@ -184,81 +191,4 @@ fn operations<'a>(live: &Stored<'a>, keys: &[Edit], ledger: Ledger<'a>) -> Vec<S
     // Removing the last key of a map would edit the stored entries once more, so ours come last.
     [json_patch(keys, &live.object, &Object::default()), json_patch(&entries, &live.object, &Object::default())]
         .concat()
-}
-
-impl Handover<'_, '_> {
-    fn describe(&self, found: &mut Moved, kind: &Kind, given: &BTreeSet<Path>) {
-        let Self { live, parties, comparison, membership, .. } = self;
-        let names = parties.former.iter().map(|entry| entry.manager.name.to_string());
-        found.from = names.filter(|name| name != managers::MOVE).collect();
-        found.still_listed_by = membership.leaves.iter().map(ToString::to_string).collect();
-        for claim in tools::claims_on(&live.object).into_iter().filter(|claim| claim.key.1 != helm::RELEASE_NAME) {
-            if live
-                .object
-                .owners_of(&claim.path())
-                .any(|entry| parties.is_former(&entry.manager) && entry.manager.name != parties.heir.name)
-            {
-                found.still_deployed_by.push(claim.to_string());
-            }
-        }
-        if found.from.contains(helm::FLUX_MANAGER) && parties.heir.name != helm::FLUX_MANAGER {
-            found.still_deployed_by.extend(tools::of(helm::FLUX_MANAGER).release_of(&live.object));
-        }
-        for (path, difference) in &comparison.differences {
-            let values = membership.listed_in.as_ref().map(|release| &release.compared.values);
-            let in_values = values.and_then(|values| values::place_of(values, path, &json!(difference.manifest)));
-            found.differences.push(super::Difference { in_values, ..difference.clone() });
-        }
-        let worth_keeping =
-            comparison.differences.iter().filter(|(_, it)| it.fate != Fate::Held && !it.is_a_controllers);
-        found.patch = patch_that_keeps(kind, live, worth_keeping.map(|(path, _)| path));
-        found.prunes = self.pruned_next(given).iter().map(Path::to_string).collect();
-    }
-
-    /// Only known if the new tool has deployed the object before.
-    fn pruned_next(&self, given: &BTreeSet<Path>) -> Vec<Path> {
-        let object = &self.live.object;
-        let Some(entry) = self.parties.heirs_entry(object) else { return Vec::new() };
-        if !self.parties.has_heir_deployed(object)
-            || self.manifest.is_some_and(|(last, _)| last.released_by == Some(&entry.manager.name))
-        {
-            return Vec::new();
-        }
-        let sent = last_sent(object, &entry.manager);
-        let sent = sent.as_deref().and_then(|text| Object::parse(text).ok());
-        let is_lacking = |path: &&Path| {
-            !entry.set().reaches(path)
-                && !sent.as_ref().is_some_and(|sent| is_declared(sent, path))
-                && !is_a_tools_key(path)
-                && Stray::counts(&self.live.subject.resource, path)
-        };
-        Path::worth_naming(given.iter().filter(is_lacking))
-    }
-}
-
-impl Moved {
-    fn left(self, problem: String) -> Self {
-        Self { status: Status::Left, problem: Some(problem), ..self }
-    }
-
-    /// With what the `earlier` rounds have done, of which the object no longer shows anything.
-    fn after(mut self, earlier: Option<Self>) -> Self {
-        let Some(mut earlier) = earlier else { return self };
-        earlier
-            .differences
-            .retain(|it| it.fate == Fate::Moved && self.differences.iter().all(|own| own.field != it.field));
-        earlier.notes.retain(|note| !self.notes.contains(note));
-        self.differences.append(&mut earlier.differences);
-        self.notes.append(&mut earlier.notes);
-        self.from.append(&mut earlier.from);
-        self.still_deployed_by.append(&mut earlier.still_deployed_by);
-        self.patch = earlier.patch.or(self.patch);
-        if self.prunes.is_empty() {
-            self.prunes = earlier.prunes;
-        }
-        if self.status == Status::Unchanged {
-            self.status = earlier.status;
-        }
-        self
-    }
 }

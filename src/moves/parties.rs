@@ -91,6 +91,11 @@ impl Parties<'_, '_> {
         self.former.iter().any(|entry| entry.manager.is(manager))
     }
 
+    /// Whether the new tool or a former one has an entry.
+    pub fn has_any(&self, live: &Object<'_>) -> bool {
+        !self.former.is_empty() || self.heirs_entry(live).is_some()
+    }
+
     pub fn heirs_entry<'o, 'a>(&self, live: &'o Object<'a>) -> Option<&'o Entry<'a>> {
         live.entries().iter().find(|entry| entry.manager.is(&self.heir))
     }
@@ -118,7 +123,7 @@ impl LastManifest {
     pub fn released(membership: &Membership, live: &Stored<'_>, kind: &Kind) -> Option<Self> {
         let release = membership.listed_in.as_ref()?;
         let mut value = with_protocols(serde_json::from_str(release.manifest_of(&live.subject)?).ok()?, kind);
-        membership.joins.as_ref().unwrap_or(&release.revisions.release).add_keys_to(&mut value);
+        membership.joins.as_ref().unwrap_or(&release.name).add_keys_to(&mut value);
         Some(Self { value, released_by: Some(release.revisions.compared().manager) })
     }
 

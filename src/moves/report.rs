@@ -88,4 +88,29 @@ impl Moved {
     pub fn is_complete(&self) -> bool {
         self.problem.is_none() && self.differences.iter().all(|difference| difference.fate != Fate::Left)
     }
+
+    pub(super) fn left(self, problem: String) -> Self {
+        Self { status: Status::Left, problem: Some(problem), ..self }
+    }
+
+    /// With what the `earlier` rounds have done, of which the object no longer shows anything.
+    pub(super) fn after(mut self, earlier: Option<Self>) -> Self {
+        let Some(mut earlier) = earlier else { return self };
+        earlier
+            .differences
+            .retain(|it| it.fate == Fate::Moved && self.differences.iter().all(|own| own.field != it.field));
+        earlier.notes.retain(|note| !self.notes.contains(note));
+        self.differences.append(&mut earlier.differences);
+        self.notes.append(&mut earlier.notes);
+        self.from.append(&mut earlier.from);
+        self.still_deployed_by.append(&mut earlier.still_deployed_by);
+        self.patch = earlier.patch.or(self.patch);
+        if self.prunes.is_empty() {
+            self.prunes = earlier.prunes;
+        }
+        if self.status == Status::Unchanged {
+            self.status = earlier.status;
+        }
+        self
+    }
 }

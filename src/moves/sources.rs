@@ -114,7 +114,7 @@ pub async fn in_release(session: &Session, apis: &Apis, release: &StoredRelease)
     let (mut candidates, mut failures, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for manifest in release.compared.manifests().iter().chain(&release.newest.manifests()) {
         let [api_version, kind_name, name] = ["/apiVersion", "/kind", "/metadata/name"].map(|it| manifest.text(it));
-        let namespace = manifest.namespace_or(&release.revisions.release.namespace);
+        let namespace = manifest.namespace_or(&release.name.namespace);
         if !seen.insert([split_api_version(api_version).0, kind_name, namespace, name].map(String::from)) {
             continue;
         }

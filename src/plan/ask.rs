@@ -44,7 +44,7 @@ impl<'p> Planner<'p> {
 
     /// Any other tool only deploys the same manifests.
     pub fn of(self, release: &'p StoredRelease) -> Self {
-        let namespace = Some(release.revisions.release.namespace.as_str());
+        let namespace = Some(release.name.namespace.as_str());
         let release = if keeps_releases(self.request.manager) { Some(release) } else { None };
         Self { namespace, release, ..self }
     }
@@ -88,7 +88,8 @@ impl<'p> Planner<'p> {
             }
             _ if name.is_empty() => (Action::Skip, "It has no name, so it is created and not applied.".into()),
             (None, Err(error)) => (Action::Unknown, format!("Its API could not be read: {error}")),
-            (None, _) if self.defines(manifest.text("/apiVersion"), kind_name) => {
+            // An upgrade by Helm resolves all kinds before it writes anything.
+            (None, _) if self.release.is_none() && self.defines(manifest.text("/apiVersion"), kind_name) => {
                 (Action::Skip, "Its CRD is in this input.".into())
             }
             (None, _) => {
@@ -125,7 +126,7 @@ impl<'p> Planner<'p> {
             let live = &Stored::new(target.kind, parse(text.as_deref().unwrap_or("{}"))?);
             let mut deployed = self.request.as_deployed(manifest, &live.object);
             if let Some(release) = self.release {
-                release.revisions.release.add_keys_to(&mut deployed);
+                release.name.add_keys_to(&mut deployed);
             }
             let declared = with_protocols(deployed.clone(), target.kind).to_string();
             let declared = &parse(&declared)?;
@@ -190,14 +191,13 @@ impl<'p> Planner<'p> {
             (Some(release), Some(last)) => {
                 let last = with_protocols(last, applied.target.kind).to_string();
                 plan.undoes = effects::undone(applied, &parse(&last)?, &plan.takes, self.repeats_release);
-                if let Some(other) = other_deployer(live, &release.revisions.release) {
+                if let Some(other) = other_deployer(live, &release.name) {
                     plan.notes.push(format!("It is deployed by {other} too. Helm does not check that."));
                     plan.is_news_to_its_release = true;
                 }
             }
             (Some(release), None) => {
-                plan.release =
-                    helm::Membership::of_newcomer(live, manifest, applied.manager, &release.revisions.release);
+                plan.release = helm::Membership::of_newcomer(live, manifest, applied.manager, &release.name);
             }
             (None, _) => plan.release = helm::Membership::of(live, manifest, applied.manager),
         }

@@ -54,7 +54,7 @@ pub async fn run<'r>(
     let (objects, guessed_release) = planner.plan_all(&chosen, progress).await;
     (session.progress)("");
     let release = match release {
-        Some(release) => Some(upgrade::of_input(&planner, release, &objects).await?),
+        Some(release) => Some(upgrade::of_input(&planner, release, &objects).await),
         None => None,
     };
     Ok(Report { manager: request.manager, force: request.forces(), guessed_release, release, objects })

@@ -27,6 +27,10 @@ impl Planner<'_> {
         answer: &Answer,
     ) -> Result<(), LookupError> {
         note_warnings(plan, applied.target.kind, &answer.reply.warnings);
+        if self.repeats_release {
+            // These are the warnings of others, which may quote the manifest.
+            plan.notes.clear();
+        }
         self.note_bad_annotation(plan, applied);
         if answer.is_guessed {
             plan.not_known.push("What Helm would remove, since its stored release could not be read.".into());

@@ -47,7 +47,11 @@ impl Planner<'_> {
             ));
             return Ok(());
         }
-        if refusal.is_of_an_unknown_field() && self.defines(&target.kind.api_version(), &target.kind.name) {
+        // A release that is repeated has the CRD that the cluster has.
+        if refusal.is_of_an_unknown_field()
+            && !self.repeats_release
+            && self.defines(&target.kind.api_version(), &target.kind.name)
+        {
             plan.action = Action::Skip;
             plan.notes.push("It has a field that the cluster's CRD lacks, and its CRD is in this input.".into());
             return Ok(());

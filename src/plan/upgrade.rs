@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use futures::StreamExt;
+use serde_json::json;
 
 use super::{
     ask::Planner,
     helm::is_hook,
-    report::{Action, Deleted, Plan, Report, Upgrade, Verdict},
+    report::{Action, Contested, Deleted, Plan, Report, Upgrade, Verdict},
     way::Request,
 };
 use crate::{
@@ -57,13 +58,13 @@ async fn forecast_one<'r>(session: &Session, apis: &Apis, request: Request<'r>, 
             let input = release.compared.manifests();
             let planner =
                 Planner { repeats_release: true, ..Planner::new(session, apis, request, &input).of(&release) };
-            objects = planner.plan_all(&session.chosen_among(&input), |_| ()).await.0;
-            objects.iter_mut().for_each(hide_manifest);
+            objects = planner.plan_all(&Vec::from_iter(&input), |_| ()).await.0;
+            objects.iter_mut().for_each(hide_values);
             if upgrade.revision != upgrade.newest_revision {
                 upgrade.notes.push("To plan what the chart has now, pass it with -f.".into());
             }
             upgrade.sum_up(&objects, true);
-            if upgrade.conflicts > 0 && request.manager == helm::MANAGER {
+            if upgrade.conflicts + upgrade.lost_edits > 0 && request.manager == helm::MANAGER {
                 upgrade.advice.push(advice::compare(&release.revisions.release, &session.flags));
             }
         }
@@ -75,58 +76,82 @@ async fn forecast_one<'r>(session: &Session, apis: &Apis, request: Request<'r>, 
     Report { manager: request.manager, force: request.forces(), guessed_release: None, release: Some(upgrade), objects }
 }
 
-/// A release can have a password anywhere. Remedies quote the manifest too.
-fn hide_manifest(plan: &mut Plan) {
-    let contested = plan.conflicts.iter_mut().chain(&mut plan.takes).map(|it| &mut it.wanted);
-    for value in contested.chain(plan.ended_holds.iter_mut().map(|it| &mut it.becomes)) {
-        if *value != Shown::Absent {
-            *value = Shown::Hidden;
+/// A release can have a password anywhere, and a live text can be the release's with one part changed. Remedies quote both.
+fn hide_values(plan: &mut Plan) {
+    let mut values: Vec<&mut Shown> = Vec::new();
+    for Contested { live, wanted, .. } in plan.conflicts.iter_mut().chain(&mut plan.takes) {
+        if !json!(live).is_number() {
+            values.push(live);
         }
+        values.push(wanted);
+    }
+    values.extend(plan.undoes.iter_mut().map(|it| &mut it.live));
+    values.extend(plan.prunes.iter_mut().chain(&mut plan.resets).map(|it| &mut it.live));
+    values.extend(plan.ended_holds.iter_mut().flat_map(|it| [&mut it.live, &mut it.becomes]));
+    for value in values.into_iter().filter(|value| **value != Shown::Absent) {
+        *value = Shown::Hidden;
     }
     plan.advice.clear();
     plan.remedies.clear();
 }
 
 /// What is to be said of the release, once the `objects` of the planner's input are planned.
-pub async fn of_input(planner: &Planner<'_>, release: &StoredRelease, objects: &[Plan]) -> Result<Upgrade, Error> {
-    let (session, home) = (planner.session, &release.revisions.release);
-    let mut upgrade = Upgrade::of(&release.revisions);
-    let mut declared = HashSet::new();
+pub async fn of_input(planner: &Planner<'_>, release: &StoredRelease, objects: &[Plan]) -> Upgrade {
+    let (mut upgrade, mut declared, mut is_complete) = (Upgrade::of(&release.revisions), HashSet::new(), true);
     for manifest in planner.input.iter().filter(|manifest| !is_hook(manifest, planner.request.manager)) {
-        declared.insert(identity(planner, manifest, home).await?);
+        // An object whose API cannot be read has a plan that says so.
+        declared.extend(identity(planner, manifest, &release.name).await);
     }
     for manifest in release.compared.manifests() {
-        let (api_version, kind_name) = (manifest.text("/apiVersion"), manifest.text("/kind"));
-        let Some(kind) = planner.apis.kind(&session.lookups, api_version, kind_name).await? else {
-            upgrade.refusal.get_or_insert(format!(
-                "The stored release has a {kind_name} in {api_version}, which the cluster no longer serves, so Helm cannot \
-                 compare with it. Helm's plugin mapkubeapis rewrites the release."
-            ));
-            continue;
-        };
-        let dropped = identity(planner, &manifest, home).await?;
-        if declared.contains(&dropped) {
-            continue;
+        if let Err(error) = note_if_dropped(planner, &mut upgrade, (&manifest, &release.name), &declared).await {
+            let [kind, name] = ["/kind", "/metadata/name"].map(|pointer| manifest.text(pointer));
+            upgrade.notes.push(format!("Whether Helm deletes {kind} {name} is not known: {error}"));
+            is_complete = false;
         }
-        let [_, _, namespace, name] = &dropped;
-        let Some(text) = session.lookups.object(&kind, namespace, name, Depth::Metadata).await? else { continue };
-        let live = Stored::new(&kind, Object::parse(&text)?);
-        if helm::is_kept(&live.object) {
-            upgrade.notes.push(format!(
-                "{} leaves the release, and stays for its {}.",
-                live.subject,
-                helm::RESOURCE_POLICY
-            ));
-            continue;
-        }
-        let deployed_by = helm::other_deployer(&live.object, home);
-        if deployed_by.is_some() {
-            upgrade.advice.push(advice::keep(&live.subject, &session.flags));
-        }
-        upgrade.deletes.push(Deleted { object: live.subject.to_string(), deployed_by });
     }
     upgrade.sum_up(objects, false);
-    Ok(upgrade)
+    if !is_complete && upgrade.verdict == Verdict::Ready {
+        upgrade.verdict = Verdict::Unknown;
+    }
+    upgrade
+}
+
+/// For one manifest of the release `home`.
+async fn note_if_dropped(
+    planner: &Planner<'_>,
+    upgrade: &mut Upgrade,
+    (manifest, home): (&Manifest, &ReleaseName),
+    declared: &HashSet<[String; 4]>,
+) -> Result<(), Error> {
+    let (session, api_version, kind_name) = (planner.session, manifest.text("/apiVersion"), manifest.text("/kind"));
+    let Some(kind) = planner.apis.kind(&session.lookups, api_version, kind_name).await? else {
+        upgrade.refusal.get_or_insert(format!(
+            "The stored release has a {kind_name} in {api_version}, which the cluster no longer serves, so Helm cannot \
+             compare with it. Helm's plugin mapkubeapis rewrites the release."
+        ));
+        return Ok(());
+    };
+    let dropped = identity(planner, manifest, home).await?;
+    if declared.contains(&dropped) {
+        return Ok(());
+    }
+    let [_, _, namespace, name] = &dropped;
+    let Some(text) = session.lookups.object(&kind, namespace, name, Depth::Metadata).await? else { return Ok(()) };
+    let live = Stored::new(&kind, Object::parse(&text)?);
+    if helm::is_kept(&live.object) {
+        upgrade.notes.push(format!(
+            "{} leaves the release, and stays for its {}.",
+            live.subject,
+            helm::RESOURCE_POLICY
+        ));
+        return Ok(());
+    }
+    let deployed_by = helm::other_deployer(&live.object, home);
+    if deployed_by.is_some() {
+        upgrade.advice.push(advice::keep(&live.subject, &session.flags));
+    }
+    upgrade.deletes.push(Deleted { object: live.subject.to_string(), deployed_by });
+    Ok(())
 }
 
 /// The group, the kind, the namespace and the name.

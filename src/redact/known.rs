@@ -44,9 +44,14 @@ pub fn remember_values(values: &Value) {
         let name = if name == "value" { values["name"].as_str().unwrap_or_default() } else { name }.to_lowercase();
         match value.as_str() {
             Some(text) if ENDINGS.iter().any(|ending| name.ends_with(ending)) => learn([text.to_owned()]),
-            _ => remember_values(value),
+            Some(text) => learn(password_in_url(text).map(String::from)),
+            None => remember_values(value),
         }
     }
+}
+
+fn password_in_url(text: &str) -> Option<&str> {
+    Some(text.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?.1)
 }
 
 fn learn(texts: impl IntoIterator<Item = String>) {

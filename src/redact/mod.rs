@@ -88,6 +88,13 @@ pub fn refusal(resource: &Resource, status: &Status) -> String {
 /// The same for a manifest of which no value may be shown. A cause reads `Invalid value: "x": the reason`.
 pub fn refusal_without_values(resource: &Resource, status: &Status) -> String {
     let causes: Vec<_> = status.details.iter().flat_map(|details| &details.causes).collect();
+    let judge = status.message.find(" denied ").map(|end| &status.message[..end]);
+    if let Some(judge) = judge
+        && !is_our_denial(status)
+        && !resource.is("secrets")
+    {
+        return format!("{judge} denied the request. Its message may quote the release.");
+    }
     if resource.is("secrets") || status.code != 422 || causes.is_empty() {
         return refusal(resource, status);
     }

@@ -32,6 +32,15 @@ impl Shown {
         }
     }
 
+    /// Whether nothing of it is hidden, so that it can be pasted.
+    pub fn is_whole(&self) -> bool {
+        match self {
+            Self::Value(value) => scrub(&value.to_string()) == value.to_string(),
+            Self::Absent => true,
+            Self::Hidden => false,
+        }
+    }
+
     pub fn short(&self) -> String {
         excerpt(&self.to_string(), 0)
     }

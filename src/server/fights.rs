@@ -14,6 +14,7 @@ use kube::Client;
 use tracing::warn;
 
 use crate::{
+    advice::Flags,
     cluster::{
         discovery,
         events::{Events, Notice},
@@ -135,8 +136,10 @@ impl Watcher<'_> {
     }
 
     fn report(&self, policy: &Policy, fight: &Fight) {
-        let (subject, advice) =
-            (&fight.subject, fight.advice(policy, &self.live.caches.catalog.load(), &self.installation.load()));
+        let (subject, advice) = (
+            &fight.subject,
+            fight.advice(policy, &self.live.caches.catalog.load(), &self.installation.load(), &Flags::default()),
+        );
         let rule = advice.rule.map(|rule| rule.to_line());
         warn!(
             resource = %subject.resource,

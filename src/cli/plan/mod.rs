@@ -19,8 +19,6 @@ use crate::{
     tools::helm,
 };
 
-const BAD_VERDICTS: [Verdict; 2] = [Verdict::Fails, Verdict::Overwrites];
-
 /// Say what a deploy would conflict with, prune or leave behind. Changes nothing, and needs no install
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -100,11 +98,19 @@ async fn plan_input(arguments: &Arguments, mut request: Request<'_>) -> Result<E
     }
     let report = plan::run(&session, request, &objects, release.as_ref()).await?;
     print_one(arguments.output, &report)?;
-    let has_problem = report.objects.iter().any(Plan::has_problem) || has_verdict(&report, &BAD_VERDICTS);
-    Ok(status(has_problem, report.objects.iter().any(|plan| plan.action == Action::Unknown)))
+    let mut deleted = report.release.iter().flat_map(|upgrade| &upgrade.deletes);
+    let has_problem = report.objects.iter().any(Plan::has_problem)
+        || has_verdict(&report, &[Verdict::Fails])
+        || deleted.any(|object| object.deployed_by.is_some());
+    let is_incomplete =
+        report.objects.iter().any(|plan| plan.action == Action::Unknown) || has_verdict(&report, &[Verdict::Unknown]);
+    Ok(status(has_problem, is_incomplete))
 }
 
 async fn forecast(arguments: &Arguments, request: Request<'_>, name: &str) -> Result<ExitCode, Error> {
+    if arguments.connection.selector.is_some() {
+        return Err("a release is upgraded whole, so -l needs -f".into());
+    }
     let mut session = arguments.connection.open(arguments.all_namespaces).await?;
     // The dry runs show what the webhook does, whatever else may not be read.
     session.summary.gaps.clear();
@@ -121,7 +127,10 @@ async fn forecast(arguments: &Arguments, request: Request<'_>, name: &str) -> Re
         }
     }
     let any = |verdicts: &[Verdict]| reports.iter().any(|report| has_verdict(report, verdicts));
-    Ok(status(any(&BAD_VERDICTS), any(&[Verdict::Unknown]) || !session.summary.gaps.is_empty()))
+    Ok(status(
+        any(&[Verdict::Fails, Verdict::Overwrites]),
+        any(&[Verdict::Unknown]) || !session.summary.gaps.is_empty(),
+    ))
 }
 
 impl Arguments {

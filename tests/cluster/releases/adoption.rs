@@ -100,6 +100,7 @@ fn an_object_that_goes_to_another_tool_survives_the_upgrade_that_drops_it() {
     let shop = Shop::installed(Tool::Helm4, &[web(), settings()]);
     shop.ours("move cm/settings --to ci").ok();
     shop.ns.by("ci").apply(&settings()).ok();
+    shop.ours("move --helm-release * --to helm").ok();
     shop.upgrade(Tool::Helm4, "web", &[web()]).ok();
     shop.ours("move cm/settings --to ci").ok();
     assert_eq!(shop.managers(&settings()), ["ci/Apply"]);

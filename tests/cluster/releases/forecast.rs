@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     cli::{on_a_terminal, paste, plan::plan},
-    support::{in_parallel, run},
+    support::{in_parallel, objects::crd, run, unique, wait_until},
 };
 
 #[test]
@@ -57,7 +57,7 @@ fn every_release_has_a_row_and_each_advised_command_runs() {
     assert_eq!(output.code, Some(1));
 
     let details = paste(bare(), output.stdout.lines().last().unwrap());
-    assert!(details.stdout.contains(r#"live "app:hotfix", wanted (hidden)"#), "{details:?}");
+    assert!(details.stdout.contains("owned by kubectl-set"), "{details:?}");
     let compared = paste(bare(), details.stdout.lines().find(|line| line.contains("fieldwarden move")).unwrap());
     assert!(compared.stdout.contains(r#"live "app:hotfix", manifest "app:v1""#), "{compared:?}");
     assert_eq!(edited.managers(&web()), ["helm/Update", "kubectl-set/Update"]);
@@ -139,4 +139,21 @@ fn a_manifest_that_only_a_client_side_upgrade_accepts_fails_the_forecast() {
     let (report, code) = shop.moves("--helm-release web --to helm", &objects);
     assert!(code == 1 && report.text("/objects/0/problem").contains("duplicate entries"), "{report:#}");
     shop.switch(&objects).fails_with("duplicate entries");
+}
+
+#[test]
+fn a_crd_in_the_chart_excuses_neither_an_unknown_field_nor_an_unknown_kind() {
+    let (shop, group) = (Shop::new(), format!("{}.example.com", unique("strict")));
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object"}}});
+    let definition = crd(&group, "Widget").with("/spec/versions/0/schema/openAPIV3Schema", schema);
+    let objects = [definition.clone(), named(&format!("{group}/v1"), "Widget", "w").with("/spec/unknown", 1)];
+    shop.upgrade(Tool::Helm3, "web", &[settings()]).ok();
+    let output = plan(bare(), &shop.ns, "--helm-release web", &documents(&objects));
+    assert!(output.code == Some(1) && output.stdout.contains("serves no kind Widget"), "{output:?}");
+    shop.upgrade(Tool::Helm3, "web", &objects).fails_with("no matches for kind");
+
+    shop.upgrade(Tool::Helm3, "web", &objects[..1]).ok();
+    wait_until("the kind", || shop.upgrade(Tool::Helm3, "web --disable-openapi-validation", &objects).code == Some(0));
+    assert_eq!(shop.json("plan --helm-release web --server-side").0["release"]["verdict"], "fails");
+    shop.switch(&objects).fails_with("unknown");
 }

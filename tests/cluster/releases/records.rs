@@ -67,6 +67,7 @@ fn a_release_that_is_not_stored_or_may_not_be_read_says_so() {
     assert!(install.stderr.contains("is not stored") && install.stdout.contains("1 new"), "{install:?}");
     shop.run(Tool::Helm3, "uninstall web --keep-history").ok();
     refused("plan --helm-release web", "is uninstalled");
+    refused("plan --helm-release web -l a=b", "-l needs -f");
     refused("plan --helm-release *", "no Helm release is stored");
 }
 
@@ -115,11 +116,42 @@ fn no_value_of_a_release_is_in_a_forecast_and_no_password_in_a_move() {
         for format in ["text", "json"] {
             let Output { stdout, stderr, code } = shop.ours(&format!("{command} --helm-release web -o {format}"));
             let printed = stdout + &stderr;
-            assert!(code == Some(1) && printed.contains("edited"), "{printed}");
+            assert!(code == Some(1) && printed.contains("PLAIN"), "{printed}");
             assert_eq!(printed.contains("only-in-the-chart"), !hides_all, "{printed}");
             for text in [PASSWORD, "In-a-Secret-9", "Edited-by-hand-1"] {
                 assert!(!printed.contains(text) && !printed.contains(&STANDARD.encode(text)), "{printed}");
             }
         }
     }
+}
+
+#[test]
+fn a_release_that_flux_stores_in_another_namespace_is_planned_and_moved_where_it_deploys() {
+    let (shop, flux) = (Shop::installed(Tool::Helm4, &[settings(), web()]), Shop::new());
+    let mut stored = shop.ns.get(&revision(1));
+    stored["metadata"] = json!({"name": stored.name(), "labels": stored["metadata"]["labels"]});
+    flux.ns.by("helm-controller").create(&stored).ok();
+    shop.ns.delete(&revision(1)).ok();
+    assert_eq!(flux.json("plan --helm-release web --manager helm").0["release"]["verdict"], "ready");
+
+    shop.ours("move cm/settings --to-release config").ok();
+    assert_eq!(shop.ns.get(&settings()).annotation_value("helm.sh/resource-policy"), "keep");
+    flux.ours("move --helm-release web --to ci --forget").ok();
+    assert_eq!((shop.managers(&web()), flux.ns.exists(&revision(1))), (vec!["ci/Apply".into()], false));
+    let (report, _) = shop.json("move deploy/web --to-release other --from ci");
+    assert!(report.text("/objects/0/notes/0").contains("is not stored in this cluster"), "{report:#}");
+}
+
+#[test]
+fn a_patch_to_paste_leaves_out_what_has_a_password_in_it() {
+    let arguments = |level: &str| json!([format!("--database=db://app:{PASSWORD}@db"), level]);
+    let (shop, path) = (Shop::new(), format!("{CONTAINER}/args"));
+    shop.upgrade(Tool::Helm3, &format!("web --set url=db://app:{PASSWORD}@db"), &[web().with(&path, arguments("-v1"))])
+        .ok();
+    shop.ns.by("kubectl-edit").edit(&web(), |stored| stored.with(&path, arguments("-v2"))).ok();
+    let printed = shop.ours("move --helm-release web --to helm").stdout;
+    assert!(
+        printed.contains("`kubectl get -o yaml` shows it") && !printed.contains("patch") && !printed.contains(PASSWORD),
+        "{printed}"
+    );
 }

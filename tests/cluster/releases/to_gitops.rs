@@ -35,9 +35,9 @@ fn the_new_tool_prunes_what_it_drops_whether_or_not_it_has_deployed_before() {
         if !is_first {
             // Without force, a manifest's `1000m` conflicts with Helm's stored `1`.
             let cpu = format!("{CONTAINER}/resources/limits/cpu");
-            [slimmer()[0].clone().with(&cpu, "1"), slimmer()[1].clone()]
-                .iter()
-                .for_each(|manifest| shop.sync(words, manifest));
+            for manifest in &[slimmer()[0].clone().with(&cpu, "1"), slimmer()[1].clone()] {
+                shop.sync(words, manifest);
+            }
         }
         let (report, code) = shop.moves(&format!("--helm-release web --to {}", manager(words)), &objects);
         assert!(code == 0 && report.text("/notes/0").contains("`helm uninstall`"), "{words}: {report:#}");
@@ -77,7 +77,9 @@ fn a_release_comes_back_with_or_without_its_record() {
         .ok();
         assert_eq!(shop.run(Tool::Helm4, "list -q").ok().stdout.is_empty(), is_forgotten);
         let newer = settings().with("/data", json!({"a": "1", "b": "1", "c": "1"}));
-        [web().replicas(3), newer.clone()].iter().for_each(|manifest| shop.sync(words, manifest));
+        for manifest in &[web().replicas(3), newer.clone()] {
+            shop.sync(words, manifest);
+        }
 
         let source =
             if is_forgotten { "deploy/web cm/settings --to-release web" } else { "--helm-release web --to helm" };
@@ -149,4 +151,35 @@ fn of_two_tools_on_one_object_the_user_has_to_name_one() {
     assert!(report["objects"].as_array().unwrap().iter().all(|it| it.text("/problem").contains("--from")));
     shop.ours("move cm/settings --from kustomize-controller --to ci").ok();
     assert_eq!(shop.ns.by("ci").apply(&settings().without("/data/b")).ok()["data"], json!({"a": "1", "own": "1"}));
+}
+
+#[test]
+fn the_first_client_side_sync_leaves_the_keys_that_others_have_added() {
+    let objects = [settings(), application()[3].clone()];
+    let shop = Shop::installed(Tool::Helm3, &objects);
+    for object in &objects {
+        shop.ns.by("operator").merge(object, &json!({"data": {"theirs": "MQ=="}}).label("theirs", "1")).ok();
+    }
+    shop.ours("move --helm-release web --to argocd-controller").ok();
+    for object in &objects {
+        shop.sync("argocd", object);
+        let stored = shop.ns.get(object);
+        assert_eq!([stored.text("/data/theirs"), stored.label_value("theirs")], ["MQ==", "1"]);
+    }
+}
+
+#[test]
+fn the_record_stays_if_a_manager_is_misspelt_or_an_object_cannot_be_compared() {
+    let twice = json!([{"name": "LEVEL", "value": "a"}, {"name": "LEVEL", "value": "b"}]);
+    for (object, flags, cause) in [
+        (web(), "--from hlem", "--from does not name"),
+        (web().with(&format!("{CONTAINER}/env"), twice), "", "compared"),
+    ] {
+        let shop = Shop::installed(Tool::Helm3, &[object]);
+        let (report, code) = shop.json(&format!("move --helm-release web --to argocd-controller --forget {flags}"));
+        assert!(
+            code == 1 && report.text("/objects/0/problem").contains(cause) && report["forgotten"] == json!([]),
+            "{report:#}"
+        );
+    }
 }
