@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Flags, releases::keeping};
+use super::releases::keeping;
 use crate::{
     facts::{Installation, Metadata, Unguarded, Unholdable},
     fields::Path,
@@ -21,7 +21,13 @@ pub struct Advice {
 }
 
 impl Fight {
-    pub fn advice(&self, policy: &Policy, catalog: &Catalog, installation: &Installation, flags: &Flags) -> Advice {
+    pub fn advice(
+        &self,
+        policy: &Policy,
+        catalog: &Catalog,
+        installation: &Installation,
+        cluster_flags: &str,
+    ) -> Advice {
         let subject = &self.subject;
         let count = catalog.get(&subject.resource).and_then(|kind| kind.count_path(&subject.version));
         let (words, rule) = match &self.over {
@@ -29,15 +35,15 @@ impl Fight {
                 format!(
                     "See what each owns with: fieldwarden explain {} --fields{}",
                     subject.as_arguments(),
-                    flags.cluster
+                    cluster_flags
                 ),
                 None,
             ),
             Over::Churn => {
                 let words = "No rule ends that: it is a fault of that program, such as a time in a pod template. See what changes with";
-                (format!("{words}: kubectl get {} -o yaml --watch{}", subject.as_arguments(), flags.cluster), None)
+                (format!("{words}: kubectl get {} -o yaml --watch{}", subject.as_arguments(), cluster_flags), None)
             }
-            Over::Releases(claims) => self.for_releases(policy, installation, claims, flags),
+            Over::Releases(claims) => self.for_releases(policy, installation, claims, cluster_flags),
             _ if let Some(cause @ (Unguarded::Kind | Unguarded::Namespace)) =
                 installation.why_nothing_is_guarded(policy, subject) =>
             {
@@ -61,12 +67,12 @@ impl Fight {
         policy: &Policy,
         installation: &Installation,
         claims: &[Claim],
-        flags: &Flags,
+        cluster_flags: &str,
     ) -> (String, Option<Draft>) {
         let subject = &self.subject;
         let Some(claim) = claims.last() else { return Default::default() };
         let mut words = if claim.key.1 == helm::RELEASE_NAME {
-            format!("Run `{}`, and then take it out of all charts but one.", keeping(subject, flags))
+            format!("Run `{}`, and then take it out of all charts but one.", keeping(subject, cluster_flags))
         } else {
             "Turn pruning off for it, and then take it out of all but one.".into()
         };

@@ -27,16 +27,16 @@ pub fn end_pending(release: &ReleaseName, deployed: Option<u64>) -> Remedy {
 }
 
 pub fn keep(subject: &Subject<'_>, flags: &Flags) -> Remedy {
-    Remedy::run(&format!("To keep {subject}"), keeping(subject, flags))
+    Remedy::run(&format!("To keep {subject}"), keeping(subject, &flags.cluster))
 }
 
 /// The command after which no upgrade by Helm deletes the object.
-pub fn keeping(subject: &Subject<'_>, flags: &Flags) -> String {
+pub fn keeping(subject: &Subject<'_>, cluster_flags: &str) -> String {
     format!(
         "kubectl annotate {} {}={} --overwrite{}",
         subject.as_arguments(),
         helm::RESOURCE_POLICY,
         helm::KEEP,
-        flags.cluster
+        cluster_flags
     )
 }

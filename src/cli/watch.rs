@@ -184,7 +184,7 @@ impl Watch<'_> {
             &self.session.policy,
             &self.session.caches.catalog.load(),
             &self.session.installation,
-            &self.session.flags,
+            &self.session.flags.cluster,
         );
         let (rule, since) = (advice.rule.map(|rule| rule.to_yaml()), format!("{:.0}", fight.since));
         let shown = if self.output.is_json() {

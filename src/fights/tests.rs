@@ -2,7 +2,6 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    advice::Flags,
     facts::Installation,
     kubernetes::{Catalog, Resource},
     object::{Object, Stored},
@@ -107,7 +106,7 @@ fn each_kind_of_fight_is_found_once_with_a_rule_that_loads() {
         assert!(fight.sentence().contains(sentence), "{}", fight.sentence());
         assert!((fight.rate() - 30.0).abs() < 0.1, "{}", fight.rate());
         let yaml = fight
-            .advice(&Policy::default(), &Catalog::built_in(), &Installation::default(), &Flags::default())
+            .advice(&Policy::default(), &Catalog::built_in(), &Installation::default(), "")
             .rule
             .map(|it| it.to_yaml())
             .unwrap_or_default();
@@ -199,11 +198,7 @@ fn an_objects_controller_wins_a_field_that_it_sets_and_not_one_that_it_only_stri
             let stored = Stored::new(catalog.get(&Resource::named(resource)).unwrap(), Object::parse(&text).unwrap());
             fights.extend(tracker.observe(&stored, at(number)));
         }
-        let rule = fights[0]
-            .advice(&Policy::default(), &catalog, &Installation::default(), &Flags::default())
-            .rule
-            .unwrap()
-            .to_yaml();
+        let rule = fights[0].advice(&Policy::default(), &catalog, &Installation::default(), "").rule.unwrap().to_yaml();
         assert!(rule.contains(&format!("for: [{{managers: [{winner}]}}]")), "{resource} {states:?}: {rule}");
         assert_eq!(rule.contains("onManifestChange: hold"), resource == "secrets" || winner == "issuer", "{rule}");
     }
@@ -215,12 +210,7 @@ fn no_rule_is_advised_where_none_is_called_or_the_policy_is_not_known() {
     for (installation, cause) in
         [(excluded, "not guarded"), (Installation { is_policy_known: false, ..Installation::default() }, "not known")]
     {
-        let advice = fights_in(&FLIP, 8, 1)[0].advice(
-            &Policy::default(),
-            &Catalog::built_in(),
-            &installation,
-            &Flags::default(),
-        );
+        let advice = fights_in(&FLIP, 8, 1)[0].advice(&Policy::default(), &Catalog::built_in(), &installation, "");
         assert!(advice.rule.is_none() && advice.words.contains(cause), "{}", advice.words);
     }
 }

@@ -61,7 +61,7 @@ impl Handover<'_, '_> {
             found.notes.push(format!(
                 "Its Helm release {release} is not stored in this cluster. If that still exists, its next upgrade can delete \
                  this object, unless you run: {}",
-                keeping(&live.subject, &mover.session.flags)
+                keeping(&live.subject, &mover.session.flags.cluster)
             ));
         }
         let is_heirs = self.manifest.is_some_and(|(last, _)| last.released_by == Some(&parties.heir.name));

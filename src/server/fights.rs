@@ -14,7 +14,6 @@ use kube::Client;
 use tracing::warn;
 
 use crate::{
-    advice::Flags,
     cluster::{
         discovery,
         events::{Events, Notice},
@@ -136,10 +135,8 @@ impl Watcher<'_> {
     }
 
     fn report(&self, policy: &Policy, fight: &Fight) {
-        let (subject, advice) = (
-            &fight.subject,
-            fight.advice(policy, &self.live.caches.catalog.load(), &self.installation.load(), &Flags::default()),
-        );
+        let (subject, advice) =
+            (&fight.subject, fight.advice(policy, &self.live.caches.catalog.load(), &self.installation.load(), ""));
         let rule = advice.rule.map(|rule| rule.to_line());
         warn!(
             resource = %subject.resource,

@@ -77,7 +77,7 @@ fn the_new_release_takes_an_object_and_the_old_one_does_not_delete_it() {
 
         // Once the old release has let go, the new one can delete it again.
         assert_eq!(shop.moves("cm/settings --to-release config", &[settings()]).0["notes"], json!([]));
-        assert!(!shop.ns.get(&settings())["metadata"].to_string().contains("fieldwarden"));
+        assert_eq!(shop.ns.get(&settings())["metadata"]["annotations"].as_object().unwrap().len(), 2);
         shop.upgrade(new, "config", &[config_map("other")]).ok();
         assert!(!shop.ns.exists(&settings()));
     }

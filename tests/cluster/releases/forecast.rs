@@ -144,7 +144,7 @@ fn a_manifest_that_only_a_client_side_upgrade_accepts_fails_the_forecast() {
 #[test]
 fn a_crd_in_the_chart_excuses_neither_an_unknown_field_nor_an_unknown_kind() {
     let (shop, group) = (Shop::new(), format!("{}.example.com", unique("strict")));
-    let schema = json!({"type": "object", "properties": {"spec": {"type": "object"}}});
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": {"known": {"type": "integer"}}}}});
     let definition = crd(&group, "Widget").with("/spec/versions/0/schema/openAPIV3Schema", schema);
     let objects = [definition.clone(), named(&format!("{group}/v1"), "Widget", "w").with("/spec/unknown", 1)];
     shop.upgrade(Tool::Helm3, "web", &[settings()]).ok();
@@ -154,6 +154,7 @@ fn a_crd_in_the_chart_excuses_neither_an_unknown_field_nor_an_unknown_kind() {
 
     shop.upgrade(Tool::Helm3, "web", &objects[..1]).ok();
     wait_until("the kind", || shop.upgrade(Tool::Helm3, "web --disable-openapi-validation", &objects).code == Some(0));
-    assert_eq!(shop.json("plan --helm-release web --server-side").0["release"]["verdict"], "fails");
+    let (report, _) = shop.json("plan --helm-release web --server-side");
     shop.switch(&objects).fails_with("unknown");
+    assert_eq!(report["release"]["verdict"], "fails", "{report:#}");
 }
