@@ -32,7 +32,7 @@ use crate::{
 const MAX_BYTES: u64 = 64 << 20;
 /// The manifests are parsed, and then take many times their size.
 const MAX_MANIFEST_BYTES: usize = 16 << 20;
-/// Larger values are passed over. They only improve the advice, and hide more passwords in it.
+/// So do the values.
 const MAX_VALUES_BYTES: usize = 2 << 20;
 
 /// What the labels say of one release.
@@ -73,8 +73,10 @@ pub struct Found {
 /// Why a revision cannot be opened. It never quotes the release.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unreadable {
-    #[error("it unpacks to more than 64 MiB, or its manifests to more than 16 MiB")]
+    #[error("it unpacks to more than 64 MiB, its manifests to more than 16 MiB or its values to more than 2 MiB")]
     TooLarge,
+    #[error("it is a copy of a release in another namespace, whose objects it names")]
+    Copied,
     #[error("it is damaged, or not in Helm's format")]
     Damaged,
     #[error(transparent)]
@@ -216,13 +218,17 @@ impl Revisions {
                 Err(_) if unpacked.limit() == 0 => return Err(Unreadable::TooLarge),
                 Err(_) => return Err(Unreadable::Damaged),
             };
-        if manifest.len() > MAX_MANIFEST_BYTES {
+        let values: Vec<Box<RawValue>> = chart.values.into_iter().chain(config).collect();
+        if manifest.len() > MAX_MANIFEST_BYTES || values.iter().any(|text| text.get().len() > MAX_VALUES_BYTES) {
             return Err(Unreadable::TooLarge);
         }
         let manifests = manifests::parse(&manifest).map_err(|_| Unreadable::Damaged)?;
         let namespace = if helm::can_be_a_name(&namespace) { &namespace } else { &self.release.namespace };
+        if *namespace != self.release.namespace && revision.manager != helm::FLUX_MANAGER {
+            return Err(Unreadable::Copied);
+        }
         let mut release = Release::new(namespace, &manifests, &apply_method, &info.status);
-        for text in [chart.values, config].iter().flatten().filter(|text| text.get().len() <= MAX_VALUES_BYTES) {
+        for text in values {
             if let Ok(values @ Value::Object(_)) = serde_json::from_str(text.get()) {
                 json_patch::merge(&mut release.values, &values);
             }

@@ -76,7 +76,7 @@ async fn read(session: &Session, wanted: &ReleaseName) -> Known {
     // Flux can store it in any namespace.
     for namespace in [Some(wanted.namespace.as_str()), None] {
         let found = match releases::list(&session.lookups, &catalog, namespace, Some(&wanted.name)).await {
-            Ok(found) if found.refusal.is_none() || namespace.is_none() => found,
+            Ok(found) if found.refusal.is_none() => found,
             _ => return Known::Unreadable,
         };
         let may_be_it = |it: &Revisions| {
@@ -85,8 +85,8 @@ async fn read(session: &Session, wanted: &ReleaseName) -> Known {
         for revisions in found.releases.into_iter().filter(may_be_it) {
             match revisions.open(&session.lookups).await {
                 Ok(release) if release.name == *wanted => return Known::Stored(Arc::new(release)),
-                Err(_) if namespace.is_some() => return Known::Unreadable,
-                _ => {}
+                Ok(_) => {}
+                Err(_) => return Known::Unreadable,
             }
         }
     }

@@ -109,11 +109,20 @@ impl Mover<'_> {
             Err(cause) => return report.objects.push(whole(Status::Failed, format!("It cannot be read: {cause}."))),
         };
         let name = release.name.clone();
+        let stays = helm::keeps_releases(&self.order.to) && self.order.to_release.as_ref().is_none_or(|to| *to == name);
+        if self.order.forget && stays {
+            return report
+                .objects
+                .push(whole(Status::Left, "--forget would remove the release that is to keep them.".into()));
+        }
+        if name != stored_as && self.order.to_release.as_ref().is_some_and(|to| to.namespace == stored_as.namespace) {
+            let problem = format!("It deploys to {0}, so name the new release as {0}/NAME.", name.namespace);
+            return report.objects.push(whole(Status::Left, problem));
+        }
         let (candidates, mut objects) = sources::in_release(self.session, self.apis, &release).await;
         let mover = Mover { source: Some(&name), ..self };
         objects.extend(mover.move_all(&candidates).await);
         let is_whole = objects.iter().all(Moved::is_complete);
-        let stays = helm::keeps_releases(&self.order.to) && self.order.to_release.as_ref().is_none_or(|to| *to == name);
         if self.order.forget && is_whole {
             if !self.order.dry_run {
                 let last_pass = Mover { is_forgetting: true, ..mover }.move_all(&candidates).await;

@@ -172,6 +172,7 @@ impl Mover<'_> {
             released_by == Some(&manager.name)
                 && manager.name != self.order.to
                 && !manager.is_shelter
+                && manager.subresource.is_empty()
                 && !parties.is_former(manager)
         };
         if self.source.is_some() && live.object.entries().iter().any(is_passed_over) {

@@ -85,6 +85,7 @@ fn hide_values(plan: &mut Plan) {
         }
         values.push(wanted);
     }
+    values.extend(plan.leftovers.iter_mut().map(|it| &mut it.live));
     values.extend(plan.undoes.iter_mut().map(|it| &mut it.live));
     values.extend(plan.prunes.iter_mut().chain(&mut plan.resets).map(|it| &mut it.live));
     values.extend(plan.ended_holds.iter_mut().flat_map(|it| [&mut it.live, &mut it.becomes]));

@@ -88,12 +88,12 @@ pub fn refusal(resource: &Resource, status: &Status) -> String {
 /// The same for a manifest of which no value may be shown. A cause reads `Invalid value: "x": the reason`.
 pub fn refusal_without_values(resource: &Resource, status: &Status) -> String {
     let causes: Vec<_> = status.details.iter().flat_map(|details| &details.causes).collect();
-    let judge = status.message.find(" denied ").map(|end| &status.message[..end]);
-    if let Some(judge) = judge
+    let webhook = status.message.strip_prefix("admission webhook \"").and_then(|rest| rest.split('"').next());
+    let policy = status.message.split_once("ValidatingAdmissionPolicy '").and_then(|(_, rest)| rest.split('\'').next());
+    if let Some(judge) = webhook.or(policy)
         && !is_our_denial(status)
-        && !resource.is("secrets")
     {
-        return format!("{judge} denied the request. Its message may quote the release.");
+        return format!("The admission check {judge:?} has denied it. Its message may quote the release.");
     }
     if resource.is("secrets") || status.code != 422 || causes.is_empty() {
         return refusal(resource, status);

@@ -104,6 +104,10 @@ fn an_object_that_goes_to_another_tool_survives_the_upgrade_that_drops_it() {
     shop.upgrade(Tool::Helm4, "web", &[web()]).ok();
     shop.ours("move cm/settings --to ci").ok();
     assert_eq!(shop.managers(&settings()), ["ci/Apply"]);
+
+    shop.ours("move deploy/web --to argocd-controller").ok();
+    shop.ours("move --helm-release web --to-release web").ok();
+    assert_eq!(shop.managers(&web()), ["helm/Apply"]);
     assert_eq!(shop.ns.get(&settings())["metadata"].get("annotations"), None);
 }
 

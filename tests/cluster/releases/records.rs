@@ -130,7 +130,16 @@ fn a_release_that_flux_stores_in_another_namespace_is_planned_and_moved_where_it
     let (shop, flux) = (Shop::installed(Tool::Helm4, &[settings(), web()]), Shop::new());
     let mut stored = shop.ns.get(&revision(1));
     stored["metadata"] = json!({"name": stored.name(), "labels": stored["metadata"]["labels"]});
+    flux.ns.by("velero").create(&stored).ok();
+    assert!(flux.ours("move --helm-release web --to ci --forget").stdout.contains("a copy of a release in another"));
+    flux.ns.delete(&stored).ok();
     flux.ns.by("helm-controller").create(&stored).ok();
+    for (to, cause) in
+        [(format!("{}/web --forget", shop.ns.namespace), "--forget would remove"), ("new".into(), "It deploys to")]
+    {
+        let refused = flux.ours(&format!("move --helm-release web --to helm-controller --to-release {to}"));
+        assert!(refused.code == Some(1) && refused.stdout.contains(cause), "{refused:?}");
+    }
     shop.ns.delete(&revision(1)).ok();
     assert_eq!(flux.json("plan --helm-release web --manager helm").0["release"]["verdict"], "ready");
 
