@@ -52,6 +52,8 @@ pub struct StoredRevision {
     name: String,
     /// The manager under which its objects were deployed.
     pub manager: &'static str,
+    /// Whether Velero has restored it. That keeps the entries of whoever made it.
+    is_restored: bool,
 }
 
 /// A release with the two revisions that decide its next upgrade. They are one, unless an upgrade has failed or is pending.
@@ -162,6 +164,7 @@ async fn stored_in(lookups: &Lookups, selection: Selection<'_>) -> Result<Vec<Re
             let release = ReleaseName { namespace: object.meta_text("namespace").into(), name };
             releases.entry(release).or_default().push(StoredRevision {
                 number,
+                is_restored: labels.contains_key("velero.io/restore-name"),
                 status: labels.remove("status").unwrap_or_default(),
                 name: object.meta_text("name").into(),
                 manager: if is_of_flux { helm::FLUX_MANAGER } else { helm::MANAGER },
@@ -218,25 +221,28 @@ impl Revisions {
                 Err(_) if unpacked.limit() == 0 => return Err(Unreadable::TooLarge),
                 Err(_) => return Err(Unreadable::Damaged),
             };
-        let values: Vec<Box<RawValue>> = chart.values.into_iter().chain(config).collect();
-        if manifest.len() > MAX_MANIFEST_BYTES || values.iter().any(|text| text.get().len() > MAX_VALUES_BYTES) {
+        if manifest.len() > MAX_MANIFEST_BYTES {
             return Err(Unreadable::TooLarge);
         }
+        // A command can go on without the release, and must still hide its passwords.
         let manifests = manifests::parse(&manifest).map_err(|_| Unreadable::Damaged)?;
-        let namespace = if helm::can_be_a_name(&namespace) { &namespace } else { &self.release.namespace };
-        if *namespace != self.release.namespace && revision.manager != helm::FLUX_MANAGER {
-            return Err(Unreadable::Copied);
+        for manifest in &manifests {
+            redact::remember(&manifest.0);
         }
+        let namespace = if helm::can_be_a_name(&namespace) { &namespace } else { &self.release.namespace };
         let mut release = Release::new(namespace, &manifests, &apply_method, &info.status);
-        for text in values {
+        for text in chart.values.into_iter().chain(config) {
+            if text.get().len() > MAX_VALUES_BYTES {
+                return Err(Unreadable::TooLarge);
+            }
             if let Ok(values @ Value::Object(_)) = serde_json::from_str(text.get()) {
                 json_patch::merge(&mut release.values, &values);
             }
         }
-        for manifest in &manifests {
-            redact::remember(&manifest.0);
-        }
         redact::remember_values(&release.values);
+        if *namespace != self.release.namespace && (revision.manager != helm::FLUX_MANAGER || revision.is_restored) {
+            return Err(Unreadable::Copied);
+        }
         Ok(release)
     }
 

@@ -111,6 +111,7 @@ impl Mover<'_> {
                     }
                     continue;
                 }
+                Known::Unreadable if joined.as_ref() == Some(name) && present.as_ref() != Some(name) => continue,
                 Known::Unreadable => drop(membership.unread.get_or_insert(name.clone())),
                 Known::Stored(release) if release.manifest_of(&live.subject).is_none() => continue,
                 Known::Stored(release) => drop(membership.listed_in.get_or_insert(release)),

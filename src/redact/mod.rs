@@ -95,6 +95,9 @@ pub fn refusal_without_values(resource: &Resource, status: &Status) -> String {
     {
         return format!("The admission check {judge:?} has denied it. Its message may quote the release.");
     }
+    if status.code == 403 && status.message.contains(" denied ") && !is_our_denial(status) {
+        return "An admission check has denied it. Its message may quote the release.".into();
+    }
     if resource.is("secrets") || status.code != 422 || causes.is_empty() {
         return refusal(resource, status);
     }
