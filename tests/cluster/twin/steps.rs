@@ -247,17 +247,17 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
         "applying" | "unnamed" => "tuner",
         _ => way,
     };
+    // A scale that changes nothing can damage managedFields, with no webhook too. So it is never repeated.
+    let is_a_scale = matches!(way, "oncall" | "night")
+        && knob.path == "spec/replicas"
+        && !value.is_null()
+        && pair.sides.iter().all(|side| knob.get(&side.get(&base)) != value);
     let write = |side: &Client, _| {
         let edited = knob.set(side.get(&base), &value);
         let edited = convert.map_or_else(|| edited.clone(), |convert| convert(edited.clone()));
         match way {
             "unnamed" => side.by_agent("tuner/v1").update(&edited),
-            // A scale that changes nothing can damage managedFields, with no webhook too.
-            "oncall" | "night"
-                if knob.path == "spec/replicas" && !value.is_null() && knob.get(&side.get(&base)) != value =>
-            {
-                side.as_user("ada", &[way]).by(way).scale(&base, value.as_i64().unwrap())
-            }
+            _ if is_a_scale => side.as_user("ada", &[way]).by(way).scale(&base, value.as_i64().unwrap()),
             "oncall" | "night" => side.as_user("ada", &[way]).by(way).update(&edited),
             "applying" if knob.path.starts_with("data/") && !value.is_null() => {
                 side.by(manager).force_apply(&knob.set(base.clone().without("/metadata/labels"), &value))
@@ -266,7 +266,12 @@ fn set(world: &World, pair: &mut Pair<'_>, rng: &mut Rng) -> Result<(), String> 
         }
     };
     let version = if convert.is_some() { " in the other version" } else { "" };
-    pair.write_twice(world, &format!("{way} sets {} = {value}{version}", knob.path), By::Manager(manager), &write)?;
+    let what = format!("{way} sets {} = {value}{version}", knob.path);
+    if is_a_scale {
+        pair.write(world, &what, By::Manager(manager), &write)?;
+    } else {
+        pair.write_twice(world, &what, By::Manager(manager), &write)?;
+    }
     if knob.path.ends_with("image") {
         pair.note_owner_of_a_mirrored_image();
     }
