@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use crate::{
     cli::{chart, fieldwarden, json_of},
     planes::Shared,
-    support::{Client, ControlPlane, Install, Object, Output, Tool, in_parallel, objects::deployment, wait_until},
+    support::{
+        Client, ControlPlane, Install, Object, Output, Tool, eventually, in_parallel, objects::deployment, wait_until,
+    },
 };
 
 const RECORD: &str = "fieldwarden.io/held-fields";
@@ -82,6 +84,10 @@ fn try_deploy(ns: &Client, tool: &str, manifest: &Value) -> Output {
         "helm 3" => run(Tool::Helm3, &upgrade()),
         "helm 4" => run(Tool::Helm4, &upgrade()),
         "replace" if !ns.exists(manifest) => run(Tool::Kubectl, "create -f -"),
+        // kubectl reads the object's version first, and the Deployment controller can write in between.
+        "replace" => eventually("a replace with no write in between", || {
+            Some(run(Tool::Kubectl, "replace -f -")).filter(|output| !output.stderr.contains("has been modified"))
+        }),
         _ => run(Tool::Kubectl, &format!("{tool} -f -")),
     }
 }
