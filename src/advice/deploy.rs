@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Advisor, Loss, Remedy, Way, hand_back::Taken, remedy::in_words};
 use crate::{
-    change::Located,
+    change::is_declared,
     facts::{Metadata, Unholdable},
     fields::{Entry, Manager, Owner, Path},
     guards::{StoredCase, replicas::Count},
@@ -48,7 +48,7 @@ struct Known<'k> {
 
 impl Deploy<'_> {
     pub fn declares(self, path: &Path) -> bool {
-        Located::value_at(self.manifest, path).is_some() || self.manifest.has_string_data_for(path)
+        is_declared(self.manifest, path)
     }
 
     /// Whether the tool makes this entry of `live` its own before it applies.

@@ -25,6 +25,11 @@ pub struct Located<'o, 'a> {
     depth: usize,
 }
 
+/// Whether a manifest has this field. It can have a Secret's key under `stringData`.
+pub fn is_declared(manifest: &Object<'_>, path: &Path) -> bool {
+    Located::value_at(manifest, path).is_some() || manifest.has_string_data_for(path)
+}
+
 impl<'o, 'a> Located<'o, 'a> {
     /// Nothing if an item that would hold the field is missing.
     pub fn find(object: &'o Object<'a>, path: &Path) -> Option<Self> {

@@ -17,7 +17,7 @@ mod write;
 
 pub use glance::may_change;
 pub use inside::{Undo, for_each_field_change, for_each_keyed_change, owned_as};
-pub use located::Located;
+pub use located::{Located, is_declared};
 pub use meaning::{Declared, Manifest, Meaning, Method};
 pub use ownership::{Direction, Shift, claims_on, restore_owners, shifts};
 pub use pairing::item_steps;

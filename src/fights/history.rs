@@ -111,7 +111,10 @@ impl History {
             let is_named =
                 self.fights().any(|moves| matches!(&moves.over, Some(Over::Field(around)) if path.is_within(around)));
             let has_room = self.fights().count() < MAX_FIGHTS;
-            if let Some(moves) = self.moves.get_mut(&Key::Field(field)).filter(|_| has_room && !is_named) {
+            if has_room
+                && !is_named
+                && let Some(moves) = self.moves.get_mut(&Key::Field(field))
+            {
                 moves.over = Some(Over::Field(path));
                 started.push(Key::Field(field));
             }

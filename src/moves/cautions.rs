@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Fate, Moved, Order};
-use crate::tools::{self, Role, helm::ReleaseName};
+use crate::tools::{self, helm::ReleaseName};
 
 pub fn of_uninstall(release: &ReleaseName) -> String {
     format!(
@@ -33,7 +33,7 @@ pub fn of_objects(order: &Order, objects: &[Moved], forgotten: &[String]) -> Vec
         ));
     }
     let has_left_some = objects.iter().flat_map(|object| &object.differences).any(|it| it.fate == Fate::Left);
-    if has_left_some && matches!(tools::role(&order.to), Role::AppliesForced(_) | Role::Updates(_)) {
+    if has_left_some && !tools::can_conflict(&order.to) {
         cautions.push(format!("{} stops at no conflict, so its next deploy overwrites what is left too.", order.to));
     }
     cautions

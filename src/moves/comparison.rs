@@ -7,10 +7,10 @@ use kube::core::Status;
 
 use super::{
     Difference, Fate, Mover,
-    parties::{LastManifest, Parties, is_a_tools_key, is_declared, last_sent},
+    parties::{LastManifest, Parties, is_a_tools_key, last_sent},
 };
 use crate::{
-    change::Located,
+    change::{Located, is_declared},
     cluster::{dry_run::DryRun, lookups::LookupError},
     facts::Facts,
     fields::{Entry, Manager, Owner, Path},
@@ -86,7 +86,7 @@ impl Mover<'_> {
         let mut comparison = Comparison::default();
         match &reply {
             Ok(result) => compared.note_changes(&mut comparison, &parse(result)?),
-            Err(status) if redact::is_for_lack_of_permission(status) || matches!(status.code, 401 | 429 | 504) => {
+            Err(status) if redact::is_no_verdict(status) => {
                 return Err(LookupError::Failed(redact::refusal(&kind.resource, status)));
             }
             Err(status) => compared.note_refusal(&mut comparison, status),

@@ -7,11 +7,12 @@ use serde_json::json;
 use super::{
     Difference, Fate, Moved,
     handover::Handover,
-    parties::{is_a_tools_key, is_declared, last_sent},
+    parties::{is_a_tools_key, last_sent},
     values,
 };
 use crate::{
     advice::{patch_that_keeps, releases::keeping},
+    change::is_declared,
     fields::Path,
     kubernetes::{Kind, managers},
     object::Object,

@@ -6,10 +6,10 @@ use super::{
     Fate, Mover,
     comparison::Comparison,
     membership::{Membership, guarding_keys},
-    parties::{LastManifest, Parties, is_a_tools_key, is_declared, last_sent},
+    parties::{LastManifest, Parties, is_a_tools_key, last_sent},
 };
 use crate::{
-    change::Located,
+    change::{Located, is_declared},
     fields::{Entry, FieldSet, Ledger, Manager, Path, Step, marks},
     json::Json,
     kubernetes::{KeyKind, managers, removal},
@@ -121,10 +121,8 @@ impl<'a> Handover<'_, 'a> {
         if manager.is_apply() || is_a_tools_key(path) {
             return true;
         }
-        let is_of_a_deploy = self.mover.session.policy.replicas.is_of_a_deploy(manager)
-            || matches!(tools::role(&manager.name), tools::Role::Maker | tools::Role::Updates(_));
         match self.manifest {
-            Some((_, manifest)) if is_of_a_deploy => {
+            Some((_, manifest)) if self.mover.is_of_a_deploy(manager) => {
                 is_declared(manifest, path) || sent.is_some_and(|sent| is_declared(sent, path))
             }
             _ => !self.must_not_be_pruned(path),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{handover::Handover, parties::is_a_tools_key};
 use crate::{
-    change::{Edit, Located},
+    change::{Edit, Located, is_declared},
     fields::Path,
     json::{Json, quote},
     kubernetes::{KeyKind, managers::LAST_APPLIED},
@@ -36,7 +36,7 @@ impl Handover<'_, '_> {
         let mut paths = given.iter().peekable();
         while let Some(path) = paths.next() {
             let is_a_leaf = paths.peek().is_none_or(|next| !next.is_within(path));
-            let is_lacking = Located::value_at(&known, path).is_none() && !known.has_string_data_for(path);
+            let is_lacking = !is_declared(&known, path);
             // Where a manifest lacks a map that the annotation has, the apply removes all of it, also the keys of others.
             let is_helms_label = is_a_tools_key(path) && KeyKind::of(path) == Some(KeyKind::Label);
             if is_a_leaf && is_lacking && (!is_helms_label || has_labels) {

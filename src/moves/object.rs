@@ -18,7 +18,7 @@ use crate::{
     repair::Job,
     session::Error,
     text::summarize,
-    tools::{self, Role, helm},
+    tools::{self, helm},
 };
 
 /// The API server credits us with each key that we set, which a second patch passes on. The rest is for others' writes.
@@ -78,8 +78,7 @@ impl Mover<'_> {
     }
 
     fn awaits_hand_back(self, found: &Moved) -> bool {
-        let can_conflict = !matches!(tools::role(&self.order.to), Role::AppliesForced(_) | Role::Updates(_));
-        can_conflict && found.differences.iter().any(|difference| difference.fate == Fate::Held)
+        tools::can_conflict(&self.order.to) && found.differences.iter().any(|difference| difference.fate == Fate::Held)
     }
 
     async fn round(self, Candidate { kind, is_by_label, .. }: &Candidate, live: &Stored<'_>) -> Result<Round, Error> {

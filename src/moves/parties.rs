@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::{Mover, membership::Membership};
 use crate::{
-    change::Located,
     fields::{Entry, Manager, Path, marks},
     kubernetes::{KeyKind, Kind, managers},
     object::{Object, Stored},
@@ -67,11 +66,15 @@ impl Mover<'_> {
 
     /// Flux can be told to only add something of its own to an object that another tool deploys.
     fn has_deployed(self, live: &Stored<'_>, entry: &Entry<'_>) -> bool {
-        let (policy, manager) = (&self.session.policy, &entry.manager);
+        let manager = &entry.manager;
         let only_adds = manager.name == flux::KUSTOMIZE && flux::leaves_entries(&live.object);
-        let is_a_deploy = policy.replicas.is_of_a_deploy(manager)
-            || matches!(tools::role(&manager.name), Role::Maker | Role::Updates(_));
-        is_a_deploy && !only_adds
+        self.is_of_a_deploy(manager) && !only_adds
+    }
+
+    /// Also one that only makes or replaces a whole object.
+    pub fn is_of_a_deploy(self, manager: &Manager<'_>) -> bool {
+        self.session.policy.replicas.is_of_a_deploy(manager)
+            || matches!(tools::role(&manager.name), Role::Maker | Role::Updates(_))
     }
 }
 
@@ -131,10 +134,6 @@ impl LastManifest {
     pub fn is_of(&self, manager: &Manager<'_>) -> bool {
         self.released_by.is_none_or(|name| manager.name == name)
     }
-}
-
-pub fn is_declared(manifest: &Object<'_>, path: &Path) -> bool {
-    Located::value_at(manifest, path).is_some() || manifest.has_string_data_for(path)
 }
 
 /// Whether this is a label or an annotation that a deploy tool adds, and that is in no manifest.

@@ -7,7 +7,7 @@ use super::{
     report::{Contested, EndedHold, Pruned, Undone},
 };
 use crate::{
-    change::Located,
+    change::{Located, is_declared},
     fields::{Literal, Path},
     guards::hold::{self, HeldField},
     json::Json,
@@ -45,7 +45,7 @@ pub fn undone(
     for entry in result.entries().iter().filter(|entry| entry.manager.name == *manager) {
         for leaf in entry.set().leaves() {
             let place = live.subject.place_of_value(&leaf);
-            let was_declared = Located::value_at(last, &leaf).is_some() || last.has_string_data_for(&leaf);
+            let was_declared = is_declared(last, &leaf);
             let is_as_deployed = (is_own(&leaf) || is_own(&place)) && Located::value_at(&live.object, &place).is_some();
             let is_taken = [&leaf, &place].iter().any(|path| contested.contains(&*path.to_string()));
             if was_declared && (repeats || !is_as_deployed) && !is_taken {

@@ -58,7 +58,7 @@ impl Planner<'_> {
         }
         let describe = if self.repeats_release { redact::refusal_without_values } else { redact::refusal };
         let denial = describe(&target.kind.resource, status);
-        if redact::is_for_lack_of_permission(status) || matches!(status.code, 401 | 429 | 504) {
+        if redact::is_no_verdict(status) {
             return Err(LookupError::Failed(denial));
         }
         (plan.action, plan.denial) = (Action::Fail, Some(denial));

@@ -88,9 +88,8 @@ pub fn refusal(resource: &Resource, status: &Status) -> String {
 /// The same for a manifest of which no value may be shown. A cause reads `Invalid value: "x": the reason`.
 pub fn refusal_without_values(resource: &Resource, status: &Status) -> String {
     let causes: Vec<_> = status.details.iter().flat_map(|details| &details.causes).collect();
-    let webhook = status.message.strip_prefix("admission webhook \"").and_then(|rest| rest.split('"').next());
     let policy = status.message.split_once("ValidatingAdmissionPolicy '").and_then(|(_, rest)| rest.split('\'').next());
-    if let Some(judge) = webhook.or(policy)
+    if let Some(judge) = denying_webhook(status).or(policy)
         && !is_our_denial(status)
     {
         return format!("The admission check {judge:?} has denied it. Its message may quote the release.");
@@ -114,8 +113,16 @@ pub fn refusal_without_values(resource: &Resource, status: &Status) -> String {
 }
 
 pub fn is_our_denial(status: &Status) -> bool {
-    let webhook = status.message.strip_prefix("admission webhook \"").and_then(|rest| rest.split('"').next());
-    webhook.is_some_and(|name| name.ends_with(".fieldwarden.io"))
+    denying_webhook(status).is_some_and(|name| name.ends_with(".fieldwarden.io"))
+}
+
+fn denying_webhook(status: &Status) -> Option<&str> {
+    status.message.strip_prefix("admission webhook \"")?.split('"').next()
+}
+
+/// Whether a dry run was refused for who sent it or when, which says nothing of the manifest.
+pub fn is_no_verdict(status: &Status) -> bool {
+    is_for_lack_of_permission(status) || matches!(status.code, 401 | 429 | 504)
 }
 
 pub fn is_for_lack_of_permission(status: &Status) -> bool {

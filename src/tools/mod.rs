@@ -202,6 +202,11 @@ pub fn is_deployer(manager: &str) -> bool {
     role(manager).deploys()
 }
 
+/// Whether a field that another manager owns gives this one a 409.
+pub fn can_conflict(manager: &str) -> bool {
+    !matches!(role(manager), Role::AppliesForced(_) | Role::Updates(_))
+}
+
 pub fn forces(manager: &str) -> bool {
     matches!(role(manager), Role::AppliesForced(_))
 }

@@ -41,8 +41,8 @@ pub(super) fn judge(case: Case<'_, '_>, kind: &Kind, path: &Path) -> Vec<Finding
     }
     findings.extend(hold.as_ref().and_then(|hold| change.by_unlisted_manager(hold)));
     // An edit of the count is a scale by another route.
-    if let Some(count) =
-        change.counts.wanted.filter(|_| counts::hands_back(policy, hold.as_ref(), annotation.as_deref()))
+    if let Some(count) = change.counts.wanted
+        && counts::hands_back(policy, hold.as_ref(), annotation.as_deref())
     {
         findings.extend(hand_back::finding(case, kind, count, |entry| count_path(kind, entry)));
     }

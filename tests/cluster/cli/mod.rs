@@ -63,6 +63,10 @@ fn planned(plane: &ControlPlane, ns: &Client, arguments: &str, input: &dyn std::
     (json_of(&output)["objects"][0].take(), output.code.unwrap())
 }
 
+pub fn documents(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("---\n{object}\n")).collect::<Vec<_>>().concat()
+}
+
 /// A chart with one template, as its folder.
 pub fn chart(template: &str) -> String {
     let folder = scratch_dir();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{chart, commands, json_of, paste, plan::plan, planned, ways};
+use super::{chart, commands, documents, json_of, paste, plan::plan, planned, ways};
 use crate::{
     planes::{exclusive, namespace, shared},
     support::{
@@ -11,10 +11,6 @@ use crate::{
         unique,
     },
 };
-
-fn documents(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("---\n{object}\n")).collect::<Vec<_>>().concat()
-}
 
 #[test]
 fn an_input_that_was_rendered_for_another_namespace_is_refused() {

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use crate::{
-    cli::{chart, fieldwarden, json_of},
+    cli::{chart, documents, fieldwarden, json_of},
     support::{
         Client, ControlPlane, Object, Output, Tool,
         objects::{config_map, deployment, named, secret},
@@ -104,10 +104,6 @@ impl Shop {
         names.sort();
         names
     }
-}
-
-fn documents(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("---\n{object}\n")).collect::<Vec<_>>().concat()
 }
 
 fn web() -> Value {
